@@ -1,0 +1,1 @@
+//! The parts of the `rowband` binary. They may change in any release.

@@ -1,0 +1,4 @@
+//! Rowband.
+
+#[doc(hidden)]
+pub mod internal;
