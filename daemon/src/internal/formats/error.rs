@@ -1,0 +1,163 @@
+//! Why a file could not be read or written, and where in it.
+
+use super::limits::ByteCount;
+use std::{fmt, io};
+
+pub(super) type Result<T, E = Fault> = std::result::Result<T, E>;
+
+/// A failure that names the file, the place and the cause.
+#[derive(Debug, thiserror::Error)]
+#[error("{file}{place}: {cause}")]
+pub struct Error {
+    /// The file as the user named it.
+    pub file: String,
+    /// Where in it.
+    pub place: Place,
+    /// What is wrong.
+    pub cause: Cause,
+}
+
+impl Error {
+    /// Whether the user's file or usage is at fault, and not the machine.
+    pub fn is_bad_input(&self) -> bool {
+        use io::ErrorKind::{BrokenPipe, OutOfMemory, QuotaExceeded, StorageFull};
+        match &self.cause {
+            Cause::NoMemory(_) => false,
+            Cause::Io(error) => {
+                !matches!(error.kind(), BrokenPipe | OutOfMemory | QuotaExceeded | StorageFull)
+            }
+            _ => true,
+        }
+    }
+}
+
+/// A position in a file. Lines and columns count from one, and a column is a cell.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Place {
+    WholeFile,
+    Line(usize),
+    Cell { line: usize, column: usize },
+    Member(String),
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::WholeFile => Ok(()),
+            Self::Line(line) => write!(out, ", line {line}"),
+            Self::Cell { line, column } => write!(out, ", line {line}, column {column}"),
+            Self::Member(name) => write!(out, ", array {}", quoted(name.as_bytes())),
+        }
+    }
+}
+
+/// The kinds of failure.
+#[derive(Debug, thiserror::Error)]
+pub enum Cause {
+    /// The system refused a read or a write.
+    #[error("{0}")]
+    Io(io::Error),
+    /// The system refused this many bytes.
+    #[error("no memory for {}", ByteCount(*.0))]
+    NoMemory(usize),
+    /// The content breaks the rules of its format.
+    #[error("{0}")]
+    Invalid(String),
+    /// The content is sound, but not an array that we read or that the format can hold.
+    #[error("{0}")]
+    Unsupported(String),
+    /// The content has two readings; the text says what settles it.
+    #[error("{0}")]
+    Ambiguous(String),
+    /// The content is over a limit; the text says what raises it.
+    #[error("{0}")]
+    TooLarge(String),
+}
+
+/// An [`Error`] that does not know its file yet.
+#[derive(Debug)]
+pub(super) struct Fault {
+    place: Place,
+    cause: Cause,
+}
+
+impl Fault {
+    pub fn invalid(why: impl Into<String>) -> Self {
+        Cause::Invalid(why.into()).into()
+    }
+
+    pub fn unsupported(why: impl Into<String>) -> Self {
+        Cause::Unsupported(why.into()).into()
+    }
+
+    pub fn ambiguous(why: impl Into<String>) -> Self {
+        Cause::Ambiguous(why.into()).into()
+    }
+
+    pub fn too_large(why: impl Into<String>) -> Self {
+        Cause::TooLarge(why.into()).into()
+    }
+
+    /// For an error from a decompressor or an archive reader.
+    pub fn damaged(error: impl fmt::Display) -> Self {
+        Self::invalid(format!("the data is damaged or cut short ({error})"))
+    }
+
+    pub fn at(self, place: Place) -> Self {
+        Self { place, ..self }
+    }
+
+    pub fn in_member(self, name: &str) -> Self {
+        self.at(Place::Member(name.into()))
+    }
+
+    pub fn in_file(self, file: impl fmt::Display) -> Error {
+        Error { file: file.to_string(), place: self.place, cause: self.cause }
+    }
+}
+
+impl From<Cause> for Fault {
+    fn from(cause: Cause) -> Self {
+        Self { place: Place::WholeFile, cause }
+    }
+}
+
+impl From<io::Error> for Fault {
+    fn from(error: io::Error) -> Self {
+        Cause::Io(error).into()
+    }
+}
+
+/// A piece of a file, made short and safe to print on a terminal.
+pub(super) fn quoted(text: &[u8]) -> String {
+    const LONGEST: usize = 60;
+    let start = String::from_utf8_lossy(&text[..text.len().min(LONGEST)]);
+    let printable = start.replace(char::is_control, " ");
+    format!("`{printable}{}`", if text.len() > LONGEST { "..." } else { "" })
+}
+
+/// The first few of `names`, quoted.
+pub(super) fn listed(names: &[impl AsRef<str>]) -> String {
+    const MOST: usize = 12;
+    let first: Vec<_> = names.iter().take(MOST).map(|n| quoted(n.as_ref().as_bytes())).collect();
+    match names.len() {
+        0 => "nothing".into(),
+        1..=MOST => first.join(", "),
+        all => format!("{} and {} more", first.join(", "), all - MOST),
+    }
+}
+
+/// `1 row` or `2 rows`.
+pub(super) fn counted(count: usize, noun: &str) -> String {
+    match (count, noun) {
+        (1, _) => format!("1 {noun}"),
+        (_, "entry") => format!("{count} entries"),
+        _ => format!("{count} {noun}s"),
+    }
+}
+
+/// `2 x 3`.
+pub(super) fn dimensions(shape: &[usize]) -> String {
+    shape.iter().map(usize::to_string).collect::<Vec<_>>().join(" x ")
+}

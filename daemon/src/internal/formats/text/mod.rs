@@ -1,0 +1,42 @@
+//! Text in any common encoding: Matrix Market, tables and the sized form.
+//!
+//! The start of a file settles its dialect and its headings. One parser then reads the rows of
+//! every form, in parallel. Lines are slices of the whole text, and get numbers only in a message.
+
+mod dialect;
+mod encoding;
+mod headings;
+mod lines;
+mod market;
+mod number;
+mod rows;
+mod table;
+
+pub(super) use encoding::Encoding;
+
+use super::Reading;
+use super::error::{Fault, Result, counted};
+use super::options::Layout;
+use lines::{Text, lines};
+use rowband_core::internal::array::Array;
+
+pub(super) fn read(bytes: &[u8], named_mtx: bool, reading: &mut Reading) -> Result<Array> {
+    let decoded = encoding::decode(bytes)?;
+    let whole = Text::new(&decoded);
+    let text = match reading.options.skip_lines {
+        0 => whole,
+        count => {
+            reading.notes.push(format!("skipped {} at the top", counted(count, "line")));
+            lines(whole.rest).nth(count - 1).map_or(Text::new(&[]), |line| whole.after(line))
+        }
+    };
+    if text.content().next().is_none() && market::find_banner(text).is_none() {
+        return Err(Fault::invalid("there is no data in the file"));
+    }
+    match (market::find_banner(text), reading.options.layout) {
+        (Some(banner), _) => market::read(text, banner, reading),
+        (None, Some(Layout::Coordinate)) => market::read_without_banner(text, reading),
+        (None, None) if named_mtx => market::read_without_banner(text, reading),
+        (None, _) => table::read(text, reading),
+    }
+}
