@@ -24,9 +24,13 @@ pub enum Format {
 
 impl Format {
     /// The format that the extension names. `-`, a device or a pipe with none takes text.
+    /// Also refuses a path where no file can be, so that a caller can ask before long work.
     pub fn of_path(path: &Path) -> Result<Self, Error> {
         if path.is_dir() {
             return Err(refusal(path, "this is a folder; name a file".into()));
+        }
+        if path.parent().is_some_and(|folder| folder != Path::new("") && !folder.is_dir()) {
+            return Err(refusal(path, "there is no such folder".into()));
         }
         let extension = path.extension().map(|found| found.to_string_lossy().to_lowercase());
         match extension.as_deref() {

@@ -101,8 +101,7 @@ pub(super) enum Content {
 }
 
 /// Files that people will try, by their first bytes.
-const FOREIGN: [(&[u8], &str); 7] = [
-    (b"MATLAB 7.3", "a MATLAB v7.3 file, which is HDF5; save it again with -v7"),
+const FOREIGN: [(&[u8], &str); 6] = [
     (b"\x89HDF", "an HDF5 file; save the array as .npy"),
     (b"BZh", "compressed with bzip2; unpack it, or use gzip"),
     (b"\xfd7zXZ", "compressed with xz; unpack it, or use gzip"),
@@ -118,12 +117,16 @@ impl Content {
         if let Some((_, what)) = FOREIGN.iter().find(|(magic, _)| head.starts_with(magic)) {
             return refuse(*what);
         }
+        let matlab_version = head.get(124..128);
         match head {
             [0x1f, 0x8b, ..] => Ok(Self::Gzip),
             [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => Ok(Self::Npy),
             [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => Ok(Self::Npz),
+            _ if matches!(matlab_version, Some(b"\0\x02IM" | b"\x02\0MI")) => {
+                refuse("a MATLAB v7.3 file, which is HDF5; save it again with -v7")
+            }
             _ if head.starts_with(b"MATLAB 5.0 MAT-file") => Ok(Self::Mat),
-            _ if matches!(head.get(124..128), Some(b"\0\x01IM" | b"\x01\0MI")) => Ok(Self::Mat),
+            _ if matches!(matlab_version, Some(b"\0\x01IM" | b"\x01\0MI")) => Ok(Self::Mat),
             _ if Encoding::of(head).is_some() => Ok(Self::Text),
             _ if head.get(257..262) == Some(b"ustar") => refuse("a tar archive; unpack it first"),
             _ => refuse(

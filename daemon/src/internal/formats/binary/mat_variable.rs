@@ -4,12 +4,13 @@
 use super::elements::{Scalar, decode};
 use super::order::from_fortran;
 use crate::internal::formats::Reading;
-use crate::internal::formats::error::{Fault, Result, dimensions, listed, quoted};
+use crate::internal::formats::error::{Fault, Result, counted, dimensions, listed, quoted};
 use crate::internal::formats::memory::Buffer;
 use crate::internal::formats::sparse::{Scatter, indices, spans};
 use bytes::{Buf, Bytes};
 use rowband_core::internal::array::{Array, Dtype};
 
+const DOUBLE: u32 = 9;
 pub(super) const MATRIX: u32 = 14;
 pub(super) const COMPRESSED: u32 = 15;
 
@@ -73,7 +74,7 @@ impl Elements {
             5 => Scalar::I32,
             6 => Scalar::U32,
             7 => Scalar::F32,
-            9 => Scalar::F64,
+            DOUBLE => Scalar::F64,
             12 => Scalar::I64,
             13 => Scalar::U64,
             _ => return Err(Fault::damaged(format!("type {kind} is not a type of number"))),
@@ -176,8 +177,8 @@ impl Variable {
         let mut next_part = || {
             let values = self.content.numbers(reading)?;
             if values.len() != length / dtype.size() {
-                let (found, shape) = (values.len(), dimensions(&self.shape));
-                return Err(Fault::invalid(format!("{found} values do not fill {shape}")));
+                let (found, shape) = (counted(values.len(), "value"), dimensions(&self.shape));
+                return Err(Fault::invalid(format!("{found} cannot fill {shape}")));
             }
             Ok(values.with_precision(dtype.part()))
         };
@@ -204,12 +205,11 @@ impl Variable {
         let rows = indices(&self.content.numbers(reading)?)?;
         let starts = indices(&self.content.numbers(reading)?)?;
         let entries = starts.last().copied().unwrap_or(0);
-        let (mut kind, bytes) = self.content.next()?;
-        if self.flags & LOGICAL_FLAG != 0 && bytes.len() <= rows.len() {
-            // MATLAB stores one byte an entry, but tags them as doubles.
-            kind = 2;
-        }
-        let real = self.content.decode(kind, bytes, reading)?.to_f64();
+        let real = match self.content.next()? {
+            // MATLAB tags these as doubles but stores a byte each. It stores only true ones.
+            (DOUBLE, _) if self.flags & LOGICAL_FLAG != 0 => vec![1.0; rows.len()],
+            (kind, bytes) => self.content.decode(kind, bytes, reading)?.to_f64(),
+        };
         let imaginary = match self.is_complex() {
             true => self.content.numbers(reading)?.to_f64(),
             false => vec![0.0; real.len()],

@@ -39,6 +39,32 @@ pub(super) fn delimiter(sample: &[&[u8]], decimal: Option<Decimal>) -> Delimiter
     candidates.min_by_key(score).unwrap_or(Delimiter::Space)
 }
 
+/// `1,5` above `2,25` is two columns, or one with decimal commas. A fraction such as the `05` of
+/// `1,05` makes that a real doubt. Without one, the user is only told, unless the table is square.
+pub(super) fn doubt_two_columns(body: Text) -> Result<Option<String>> {
+    let (mut rows, mut padded) = (0, None);
+    for line in body.content() {
+        let unsigned = line.trim_ascii().strip_prefix(b"-").unwrap_or(line.trim_ascii());
+        let Some((whole, fraction)) = memchr(b',', unsigned).map(|at| unsigned.split_at(at)) else {
+            return Ok(None);
+        };
+        if fraction.len() < 2 || !whole.iter().chain(&fraction[1..]).all(u8::is_ascii_digit) {
+            return Ok(None);
+        }
+        padded = padded.or(matches!(fraction, [_, b'0', _, ..]).then_some(line));
+        rows += 1;
+    }
+    let Some(line) = padded else {
+        let note = "read two columns; for one with decimal commas, use --decimal comma";
+        return Ok((rows != 2).then(|| note.into()));
+    };
+    let why = format!(
+        "{} may be two cells or one number; settle it with --delimiter comma or --decimal comma",
+        quoted(line)
+    );
+    Err(Fault::ambiguous(why).at(body.place(line)))
+}
+
 /// The mark that the first cell with only one reading uses. `1,234` and `1.234` have two.
 pub(super) fn decimal(body: Text, delimiter: Delimiter, labels: bool) -> Result<Decimal> {
     let may_be_comma = match delimiter {

@@ -3,7 +3,7 @@
 //! A line is skipped only if it cannot be a row with a mistake in it. Any other stays, and the
 //! parser then refuses its first bad cell.
 
-use super::lines::{Text, filled_cells};
+use super::lines::{Text, cells, filled_cells};
 use super::number::{Numbers, count, is_word};
 use crate::internal::formats::error::{Fault, Result, quoted};
 use crate::internal::formats::options::{Decimal, Delimiter, ReadOptions};
@@ -46,6 +46,24 @@ pub(super) fn find(
         None => has_labels(above, body).map_err(|fault| fault.at(text.place(sample[lines - 1])))?,
     };
     Ok(Headings { lines, labels })
+}
+
+/// A spreadsheet's last row of sums would pass for one more labelled row.
+pub(super) fn refuse_totals(body: Text, delimiter: Delimiter) -> Result<()> {
+    const NAMES: [&str; 4] = ["total", "totals", "grand total", "sum"];
+    let line = body.content().last().unwrap_or_default();
+    match cells(line, delimiter).next().filter(|label| is_one_of(label, &NAMES)) {
+        None => Ok(()),
+        Some(label) => Err(Fault::ambiguous(format!(
+            "the row {} may be data or sums; remove it, or keep it with --row-labels yes",
+            quoted(label)
+        ))
+        .at(body.place(line))),
+    }
+}
+
+fn is_one_of(cell: &[u8], names: &[&str]) -> bool {
+    names.iter().any(|name| cell.eq_ignore_ascii_case(name.as_bytes()))
 }
 
 fn is_number(cell: &[u8]) -> bool {
@@ -113,7 +131,7 @@ fn has_labels(above: &[Row], body: &[Row]) -> Result<bool> {
     // R leaves the column of row numbers without a name, but so does a title of that many words.
     let is_unnamed = header.len() + 1 == width;
     let name = header.first().copied().unwrap_or_default();
-    let is_index = INDEX_NAMES.iter().any(|known| name.eq_ignore_ascii_case(known.as_bytes()));
+    let is_index = is_one_of(name, &INDEX_NAMES);
     if (is_unnamed || is_index) && body.len() > 1 && counts_up(first_column(body)) {
         return Err(Fault::ambiguous(format!(
             "the first column below {} counts the rows, and may be labels or data; \

@@ -13,10 +13,12 @@ pub(super) struct Text<'a> {
 }
 
 impl<'a> Text<'a> {
-    /// Drops a byte-order mark, the end-of-file mark of DOS, and white space at the end.
+    /// Drops a byte-order mark, the end-of-file mark of DOS, and blank lines at the end.
     pub fn new(text: &'a [u8]) -> Self {
         let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
-        let whole = text.strip_suffix(b"\x1a").unwrap_or(text).trim_ascii_end();
+        let text = text.strip_suffix(b"\x1a").unwrap_or(text);
+        let filled = text.trim_ascii_end().len();
+        let whole = &text[..filled + split_line(&text[filled..]).0.len()];
         Self { whole, rest: whole }
     }
 

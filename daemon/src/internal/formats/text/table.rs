@@ -42,11 +42,19 @@ pub(super) fn read(text: Text, reading: &mut Reading) -> Result<Array> {
     } else if options.layout.is_none() && above.is_empty() && is_coordinates(body, &rows, form)? {
         return market::read_without_banner(text, reading);
     }
+    if labels && options.row_labels.is_none() {
+        headings::refuse_totals(body, delimiter)?;
+    }
+    if delimiter == Delimiter::Comma && options.delimiter.is_none() && options.decimal.is_none() {
+        reading.notes.extend(dialect::doubt_two_columns(body)?);
+    }
     for line in above {
         reading.notes.push(format!("skipped line {}, {}", text.line_number(line), quoted(line)));
     }
     let mut skipped = rows.skipped();
-    skipped.comments += text.above(first).filter(|line| Line::of(line) == Line::Comment).count();
+    let count_above = |kind| text.above(first).filter(|line| Line::of(line) == kind).count();
+    skipped.comments += count_above(Line::Comment);
+    skipped.blank_lines += count_above(Line::Blank);
     mention(&skipped, form, &mut reading.notes);
     rows.into_array(reading)
 }
