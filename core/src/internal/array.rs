@@ -3,66 +3,8 @@
 use alloc::{vec, vec::Vec};
 use bytemuck::Pod;
 use bytes::Bytes;
-use serde::{Deserialize, Serialize};
 
-/// An element type. A complex number is its real part, then its imaginary part.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[allow(missing_docs)]
-pub enum Dtype {
-    U8,
-    U32,
-    I32,
-    F32,
-    F64,
-    Complex64,
-    Complex128,
-}
-
-impl Dtype {
-    /// Bytes in one element.
-    pub const fn size(self) -> usize {
-        match self {
-            Self::U8 => 1,
-            Self::U32 | Self::I32 | Self::F32 => 4,
-            Self::F64 | Self::Complex64 => 8,
-            Self::Complex128 => 16,
-        }
-    }
-
-    /// The type of each part of a complex number; any other type is its own.
-    pub const fn part(self) -> Self {
-        match self {
-            Self::Complex64 => Self::F32,
-            Self::Complex128 => Self::F64,
-            real => real,
-        }
-    }
-
-    /// Whether an element has two parts.
-    pub const fn is_complex(self) -> bool {
-        matches!(self, Self::Complex64 | Self::Complex128)
-    }
-
-    /// Bytes in an array of this shape, unless that overflows.
-    pub fn bytes_in(self, shape: &[usize]) -> Option<usize> {
-        shape.iter().try_fold(self.size(), |bytes, &extent| bytes.checked_mul(extent))
-    }
-}
-
-/// A Rust type that an [`Array`] can hold.
-pub trait Element: Pod + Send + Sync {
-    /// Its tag.
-    const DTYPE: Dtype;
-}
-
-macro_rules! elements {
-    ($($type:ty => $dtype:ident),*) => {
-        $(impl Element for $type { const DTYPE: Dtype = Dtype::$dtype; })*
-    };
-}
-elements!(u8 => U8, u32 => U32, i32 => I32, f32 => F32, f64 => F64);
-elements!([f32; 2] => Complex64, [f64; 2] => Complex128);
+pub use super::element::{Dtype, Element};
 
 /// An array whose bytes are aligned for its type and exactly fill its shape.
 #[derive(Clone, Debug, PartialEq)]

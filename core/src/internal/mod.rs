@@ -1,4 +1,20 @@
 //! What Rowband's crates share with each other. It may change in any release.
 
+pub mod accuracy;
+pub mod element;
+pub mod kernel;
+pub mod kernels;
+pub mod layout;
+pub mod random;
+pub mod small;
+
 #[cfg(feature = "alloc")]
 pub mod array;
+#[cfg(feature = "alloc")]
+pub mod device;
+#[cfg(feature = "alloc")]
+pub mod list;
+#[cfg(feature = "alloc")]
+pub mod operation;
+#[cfg(feature = "alloc")]
+pub mod operations;

@@ -1,0 +1,149 @@
+//! A device says what it is and runs command lists.
+
+use super::kernel::{Arithmetic, Cost};
+use super::list::{Command, List};
+use alloc::{boxed::Box, string::String, vec::Vec};
+use core::time::Duration;
+use serde::{Deserialize, Serialize};
+
+/// Something that runs lists, in the order submitted.
+pub trait Device: Send {
+    /// What it is.
+    fn info(&self) -> DeviceInfo;
+
+    /// Starts a list. After an error there is nothing to wait for, and the list's effect is unknown.
+    fn submit(&mut self, list: List) -> Result<(), DeviceError>;
+
+    /// Waits for the oldest list not yet waited for, and delivers its downloads.
+    fn wait(&mut self) -> Result<Timing, DeviceError>;
+
+    /// A way to ask, from any thread, how many bytes Rowband may hold now, given other programs.
+    fn gauge(&self) -> Gauge {
+        let memory = self.info().memory;
+        Box::new(move || memory)
+    }
+
+    /// Gives pooled memory back to the system. No list is in flight.
+    fn trim(&mut self) {}
+}
+
+/// See [`Device::gauge`].
+pub type Gauge = Box<dyn Fn() -> usize + Send + Sync>;
+
+/// The family that a device belongs to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DeviceKind {
+    /// The host's cores, running Rust.
+    Cpu,
+    /// Hardware, running shaders.
+    Gpu,
+    /// The host's cores, running shaders through a software Vulkan driver.
+    Software,
+}
+
+/// What planners know of a device.
+#[derive(Clone, Debug, PartialEq)]
+pub struct DeviceInfo {
+    /// The name on the command line, such as `vk0`. A device opened twice has it twice.
+    pub id: String,
+    /// The maker's name for it.
+    pub name: String,
+    /// Its family.
+    pub kind: DeviceKind,
+    /// Bytes that jobs may use.
+    pub memory: usize,
+    /// Bytes in the largest buffer.
+    pub largest_buffer: usize,
+    /// Whether it computes in `f64`.
+    pub has_f64: bool,
+    /// The side of its square cooperative matrices of `f16`, if it has any.
+    pub tensor_tile: Option<usize>,
+    /// Its speed: a guess until it is calibrated.
+    pub rates: Rates,
+}
+
+/// How fast a device is.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rates {
+    /// Operations a second in an `f32` product.
+    pub single: f64,
+    /// The same in `f64`.
+    pub double: f64,
+    /// The same in split `f16`.
+    pub split: f64,
+    /// Bytes a second of its own memory, read plus written.
+    pub memory: f64,
+    /// Bytes a second to or from the host.
+    pub link: f64,
+    /// Seconds for the least dispatch.
+    pub dispatch: f64,
+}
+
+impl Rates {
+    /// A guess for any device of `kind`.
+    pub fn typical(kind: DeviceKind) -> Self {
+        let (single, memory, link, dispatch) = match kind {
+            DeviceKind::Gpu => (2e13, 1e12, 2e10, 5e-6),
+            DeviceKind::Cpu => (2e11, 2e10, 1e10, 2e-6),
+            DeviceKind::Software => (5e9, 2e9, 5e9, 5e-5),
+        };
+        let split = if kind == DeviceKind::Gpu { single * 2.0 } else { single / 4.0 };
+        Self { single, double: single / 2.0, split, memory, link, dispatch }
+    }
+
+    /// The time that one dispatch should take.
+    pub fn seconds(&self, cost: Cost) -> f64 {
+        let rate = match cost.arithmetic {
+            Arithmetic::Single => self.single,
+            Arithmetic::Double => self.double,
+            Arithmetic::Split => self.split,
+        };
+        self.dispatch + (cost.operations / rate).max(cost.bytes / self.memory)
+    }
+
+    /// The time that any command should take.
+    pub fn seconds_for(&self, command: &Command) -> f64 {
+        match command {
+            Command::Allocate(region) => region.bytes() as f64 / self.memory,
+            Command::Free(_) => 0.0,
+            Command::Upload { to: region, .. } | Command::Download { from: region, .. } => {
+                self.dispatch + region.bytes() as f64 / self.link
+            }
+            Command::Dispatch(kernel) => self.seconds(kernel.cost()),
+        }
+    }
+}
+
+/// How long a list took on the device.
+#[derive(Clone, Debug, Default)]
+pub struct Timing {
+    /// From its first command to its last.
+    pub busy: Duration,
+    /// For a profiled list, a kernel's name and time for each stretch between barriers.
+    pub kernels: Vec<(&'static str, Duration)>,
+}
+
+/// Why a device did not run a list.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum DeviceError {
+    /// It can still run other lists.
+    #[error("ran out of memory")]
+    OutOfMemory,
+    /// It can still run other lists.
+    #[error("could not run a command: {0}")]
+    Refused(String),
+    /// It runs nothing more.
+    #[error("was lost: {0}")]
+    Lost(String),
+    /// It runs nothing more.
+    #[error("hung")]
+    Hung,
+}
+
+impl DeviceError {
+    /// Whether the device is gone for good.
+    pub fn is_fatal(&self) -> bool {
+        matches!(self, Self::Lost(_) | Self::Hung)
+    }
+}

@@ -1,0 +1,203 @@
+// Each member is padded to SIZE with an identity, equilibrated, and inverted in registers by
+// Gauss-Jordan elimination. That gives rcond exactly, and makes a solve a product with no steps.
+// An invocation holds one of the SLICES of one row. Rows never move: each remembers its step.
+layout(local_size_x = MEMBERS * SIZE * SLICES) in;
+layout(push_constant) uniform Arguments {
+    View matrices, sides;
+    Floats verdicts;
+    uint order;
+    float error_limit, least_rcond, growth_limit;
+};
+
+const uint WIDTH = SIZE / SLICES, CLUSTER = SIZE < SUBGROUP ? SIZE : SUBGROUP;
+const uint ROW_BITS = 127;
+const uint ONE = 1023 << 20, RANGE = 300 << 20; // magnitudes in 2^-300 .. 2^300 are safe to scale
+
+shared uint column_bits[MEMBERS][SIZE + 1], best_bids[MEMBERS][SIZE + 1];
+shared uint maxima[MEMBERS][SIZE * SLICES / CLUSTER];
+shared dvec2 offers[MEMBERS][SIZE / 2 + 1];
+shared double vector[MEMBERS][SIZE + 1], exchanged[MEMBERS][SLICES][SIZE];
+
+uint team, member, row, slice;
+double row_scale = 1;
+
+#if IS_SINGLE
+#define READ(view, index) widen(AT(Uints, view, member, index))
+#else
+#define READ(view, index) AT(Doubles, view, member, index)
+#endif
+
+double from_bits(uint bits) { return packDouble2x32(uvec2(0, bits)); }
+double scale_for(uint bits) { return from_bits(2 * ONE - (bits & 0x7ff00000)); }
+bool is_in_range(uint bits) { return bits - (ONE - RANGE) < 2 * RANGE; }
+double column_scale(uint column) { return scale_for(column_bits[team][column]); }
+
+double entry(uint place) {
+    uint column = slice * WIDTH + place;
+    double stored = READ(matrices, min(row, order - 1) * order + min(column, order - 1));
+    return row < order && column < order ? stored : double(row == column);
+}
+
+// The largest of a value over CLUSTER neighbouring rows.
+uint cluster_max(uint value) {
+    if (CLUSTER == SUBGROUP) return subgroupMax(value);
+    [[unroll]] for (uint distance = 1; distance < CLUSTER; distance *= 2) value = max(value, subgroupShuffleXor(value, distance));
+    return value;
+}
+
+// The largest of a value over the whole member.
+uint member_max(uint value) {
+    value = cluster_max(value);
+    if (SIZE * SLICES == CLUSTER) return value;
+    barrier();
+    maxima[team][(slice * SIZE + row) / CLUSTER] = value;
+    barrier();
+    UNROLL(i, SIZE * SLICES / CLUSTER) value = max(value, maxima[team][i]);
+    return value;
+}
+
+double member_norm(double value) { return from_bits(member_max(magnitude_bits(value))); }
+
+// The sum or the largest of a value over the slices of a row.
+double over_row(double value, bool sums) {
+    if (SLICES == 1) return value;
+    barrier();
+    exchanged[team][slice][row] = value;
+    barrier();
+    value = exchanged[team][0][row];
+    UNROLL(i, SLICES - 1) value = sums ? value + exchanged[team][i + 1][row] : max(value, exchanged[team][i + 1][row]);
+    return value;
+}
+
+void share(uint place, double value) {
+    barrier();
+    if (slice == 0) vector[team][place] = value;
+    barrier();
+}
+
+double inverse_row[WIDTH];
+uint won_at = SIZE;
+double pivot_reciprocal;
+
+// Inverts in place, and says whether this row's pivot was sound. Each step rotates the slice by one
+// column, so that the current column is always the first and the loop need not be unrolled.
+bool invert() {
+    [[dont_unroll]] for (uint column = 0; column < SIZE; column++) {
+        bool holds_column = slice == column / WIDTH;
+        uint bid = holds_column && won_at == SIZE ? (magnitude_bits(inverse_row[0]) & ~ROW_BITS) + ROW_BITS + 1 | ROW_BITS - row : 0;
+        bid = cluster_max(bid);
+        if (SIZE * SLICES > CLUSTER) {
+            if (row % CLUSTER == 0 && holds_column) atomicMax(best_bids[team][column], bid);
+            if (SLICES > 1 && holds_column) vector[team][row] = inverse_row[0];
+        }
+        barrier();
+        if (SIZE * SLICES > CLUSTER) bid = best_bids[team][column];
+        double leading = SLICES > 1 ? vector[team][row] : inverse_row[0];
+        bool wins = row == ROW_BITS - (bid & ROW_BITS);
+        if (wins) {
+            won_at = column;
+            pivot_reciprocal = 1 / leading;
+            UNROLL(i, WIDTH / 2) offers[team][slice * WIDTH / 2 + i] = dvec2(inverse_row[2 * i], inverse_row[2 * i + 1]);
+            if (holds_column) offers[team][SIZE / 2].x = pivot_reciprocal;
+        }
+        barrier();
+
+        // The pivot row is left unscaled: pivot_reciprocal is applied to whatever it yields.
+        double multiplier = wins ? 0 : leading * offers[team][SIZE / 2].x, last;
+        UNROLL(i, WIDTH / 2) {
+            dvec2 offer = offers[team][slice * WIDTH / 2 + i];
+            double even = fma(-multiplier, offer.x, inverse_row[2 * i]);
+            if (i == 0) last = even;
+            else inverse_row[2 * i - 1] = even;
+            inverse_row[2 * i] = fma(-multiplier, offer.y, inverse_row[2 * i + 1]);
+        }
+        inverse_row[WIDTH - 1] = holds_column ? (wins ? 1 : -multiplier) : last;
+    }
+    return abs(pivot_reciprocal) * growth_limit >= 1;
+}
+
+// A whole row stays in registers for the residuals. Longer ones are read again.
+#if SLICES == 1
+double kept_row[WIDTH];
+#define SCALED(place) kept_row[place]
+#else
+#define SCALED(place) (entry(place) * row_scale * column_scale(slice * WIDTH + place))
+#endif
+
+// Solves for one right-hand side, corrects once, and gives the backward error.
+double solve(uint side, uint width, double matrix_norm, bool is_stored) {
+    double given = row < order ? READ(sides, row * width + side) : 0, b = given * row_scale;
+    uvec2 words = unpackDouble2x32(given);
+    uint b_bits = member_max(max(magnitude_bits(b), min(words.x | words.y << 1, 1)));
+    double x = 0, residual = b, delivered;
+    [[dont_unroll]] for (uint pass = 0; pass < 2; pass++) {
+        share(won_at, residual);
+        double sum = 0;
+        UNROLL(i, WIDTH) sum = fma(inverse_row[i], vector[team][slice * WIDTH + i], sum);
+        delivered = fma(over_row(sum, true), pivot_reciprocal, x) * column_scale(won_at);
+        if (IS_SINGLE != 0) delivered = widen(floatBitsToUint(float(delivered)));
+        x = delivered * from_bits(column_bits[team][won_at] & 0x7ff00000);
+        share(won_at, x);
+        sum = 0;
+        UNROLL(i, WIDTH) sum = fma(SCALED(i), vector[team][slice * WIDTH + i], sum);
+        residual = b - over_row(sum, true);
+    }
+    double size = matrix_norm * member_norm(x) + from_bits(b_bits), error = member_norm(residual) / size;
+    if (is_stored && slice == 0 && won_at < order) {
+#if IS_SINGLE
+        AT(Floats, sides, member, won_at * width + side) = float(delivered);
+#else
+        AT(Doubles, sides, member, won_at * width + side) = delivered;
+#endif
+    }
+    return b_bits == 0 && size == 0 ? 0 : is_in_range(b_bits) && is_in_range(magnitude_bits(size)) ? error : 1;
+}
+
+void main() {
+    team = THREAD / (SIZE * SLICES);
+    slice = THREAD / SIZE % SLICES;
+    row = THREAD % SIZE;
+    bool is_stored = GROUP * MEMBERS + team < matrices.height;
+    member = min(GROUP * MEMBERS + team, matrices.height - 1);
+    column_bits[team][row] = best_bids[team][row] = 0;
+
+    uint row_bits = 0;
+    UNROLL(i, WIDTH) inverse_row[i] = entry(i);
+    UNROLL(i, WIDTH) row_bits = max(row_bits, magnitude_bits(inverse_row[i]));
+    row_bits = magnitude_bits(over_row(from_bits(min(row_bits, ONE + RANGE)), false));
+    row_scale = scale_for(row_bits);
+    barrier();
+    UNROLL(i, WIDTH) {
+        inverse_row[i] *= row_scale;
+        uint bits = cluster_max(magnitude_bits(inverse_row[i]));
+        if (row % CLUSTER == 0) {
+            if (SIZE == CLUSTER) column_bits[team][slice * WIDTH + i] = bits;
+            else atomicMax(column_bits[team][slice * WIDTH + i], bits);
+        }
+    }
+    barrier();
+    double sum = 0;
+    UNROLL(i, WIDTH) {
+        inverse_row[i] *= column_scale(slice * WIDTH + i);
+        sum += abs(inverse_row[i]);
+#if SLICES == 1
+        kept_row[i] = inverse_row[i];
+#endif
+    }
+    double matrix_norm = member_norm(over_row(sum, true));
+
+    bool is_sound = invert() && is_in_range(row_bits) && is_in_range(column_bits[team][row]);
+    sum = 0;
+    UNROLL(i, WIDTH) sum += abs(inverse_row[i]);
+    sum = over_row(sum, true) * pivot_reciprocal;
+    uint condition_bits = member_max(is_sound ? magnitude_bits(row < order ? sum * matrix_norm : 0) : ONE + RANGE);
+
+    uint width = sides.width / order, error_bits = 0;
+    for (uint side = 0; side < width; side++) error_bits = max(error_bits, magnitude_bits(solve(side, width, matrix_norm, is_stored)));
+
+    if (is_stored && row == 0 && slice == 0) {
+        bool is_settled = error_bits < magnitude_bits(double(error_limit)) && condition_bits < magnitude_bits(double(1 / least_rcond));
+        verdicts.at[2 * member] = is_settled ? float(from_bits(error_bits)) : uintBitsToFloat(0x7f800000);
+        verdicts.at[2 * member + 1] = is_settled ? min(1 / float(from_bits(condition_bits)), 1) : 0;
+    }
+}

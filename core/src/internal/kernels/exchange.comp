@@ -1,0 +1,26 @@
+// LANES invocations share a row. Each reads EACH pivots and the columns that they displace, and
+// writes them once the whole row has been read.
+layout(local_size_x = 256) in;
+layout(push_constant) uniform Arguments { View matrix; Reals origins; uint pivots, undoes; };
+
+void main() {
+    uint row = GROUP * (256 / LANES) + THREAD / LANES;
+    uvec2 targets[EACH];
+    Real pivot[EACH], displaced[EACH];
+    UNROLL(i, EACH) {
+        uint front = min(i * LANES + THREAD % LANES, pivots - 1), origin = uint(origins.at[front]);
+        // A pivot that was at the front already displaces nothing, and is simply moved twice.
+        uvec2 to = uvec2(front, origin < pivots ? front : origin);
+        uvec2 from = uvec2(origin, uint(origins.at[to.y]));
+        targets[i] = undoes == 0 ? to : from;
+        from = undoes == 0 ? from : to;
+        pivot[i] = AT(Reals, matrix, min(row, matrix.height - 1), from.x);
+        displaced[i] = AT(Reals, matrix, min(row, matrix.height - 1), from.y);
+    }
+    memoryBarrierBuffer();
+    barrier();
+    UNROLL(i, EACH) if (row < matrix.height && i * LANES + THREAD % LANES < pivots) {
+        AT(Reals, matrix, row, targets[i].x) = pivot[i];
+        AT(Reals, matrix, row, targets[i].y) = displaced[i];
+    }
+}

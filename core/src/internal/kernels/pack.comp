@@ -1,0 +1,49 @@
+// A workgroup takes TILE rows: one pass finds their largest entry, and another splits them.
+layout(local_size_x = 256) in;
+layout(push_constant) uniform Arguments { View source, halves; Floats scales; };
+
+const uint PAIRS = TILE * TILE / 2;      // pairs of entries in a tile
+const uint STRIDE = 256 / PAIRS * TILE;  // depth that the workgroup covers at once
+const uint AHEAD = 8;
+
+shared uint largest;
+
+vec2 pair_at(uint row, uint depth) {
+    vec2 pair = vec2(0);
+    UNROLL(i, 2) if (row < source.height && depth + i < source.width) pair[i] = AT(Floats, source, row, depth + i);
+    return pair;
+}
+
+void main() {
+    if (GROUP >= halves.height / TILE) return;
+    uint in_tile = THREAD % PAIRS;
+    uint row = IS_TRANSPOSED != 0 ? in_tile % TILE : in_tile / (TILE / 2);
+    uint pair = IS_TRANSPOSED != 0 ? in_tile / TILE : in_tile % (TILE / 2);
+    uint first = THREAD / PAIRS * TILE + pair * 2, bits = 0;
+    if (THREAD == 0) largest = 0;
+    barrier();
+    for (uint depth = first; depth < source.width; depth += AHEAD * STRIDE) UNROLL(i, AHEAD) {
+        vec2 entries = pair_at(GROUP * TILE + row, depth + i * STRIDE);
+        bits = max(bits, max(magnitude_bits(entries.x), magnitude_bits(entries.y)));
+    }
+    bits = subgroupMax(bits);
+    if (gl_SubgroupInvocationID == 0) atomicMax(largest, bits);
+    barrier();
+
+    uint exponent = max(largest >> 23, 14) - 13;
+    if (THREAD == 0) scales.at[GROUP] = uintBitsToFloat(exponent << 23);
+    for (uint base = first; base < halves.width; base += AHEAD * STRIDE) {
+        vec2 scaled[AHEAD];
+        UNROLL(i, AHEAD) scaled[i] = pair_at(GROUP * TILE + row, base + i * STRIDE) * uintBitsToFloat((254 - exponent) << 23);
+        UNROLL(i, AHEAD) {
+            // Rounded to 11 bits by hand: a compiler may drop a conversion to f16 and back.
+            vec2 high = uintBitsToFloat(floatBitsToUint(scaled[i]) + 0x1000 & 0xffffe000u);
+            uint depth = base + i * STRIDE, step_index = GROUP / 4 * (halves.width / TILE) + depth / TILE;
+            uint at = (step_index * 4 + GROUP % 4) * 2 * PAIRS + row * TILE / 2 + pair;
+            if (depth < halves.width) {
+                Uints(halves.address).at[at] = packHalf2x16(high);
+                Uints(halves.address).at[at + PAIRS] = packHalf2x16(scaled[i] - high);
+            }
+        }
+    }
+}

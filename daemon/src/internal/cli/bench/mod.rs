@@ -1,0 +1,24 @@
+//! `rowband bench`.
+
+mod solve;
+
+use super::output::Console;
+use rowband_scheduler::internal::report::{Error, Status};
+
+#[derive(clap::Subcommand)]
+pub enum Subject {
+    /// Time checked solves of seeded matrices
+    Solve(solve::Arguments),
+}
+
+pub fn run(subject: &Subject, console: &Console) -> Result<Status, Error> {
+    match subject {
+        Subject::Solve(arguments) => solve::run(arguments, console),
+    }
+}
+
+fn median(values: impl IntoIterator<Item = f64>) -> f64 {
+    let mut values: Vec<_> = values.into_iter().collect();
+    values.sort_by(f64::total_cmp);
+    (values[(values.len() - 1) / 2] + values[values.len() / 2]) / 2.0
+}

@@ -1,0 +1,85 @@
+//! `rowband bench solve`.
+
+use super::median;
+use crate::internal::cli::flags::Setup;
+use crate::internal::cli::output::{Console, report_json};
+use crate::internal::generate::{Kind, Recipe};
+use crate::internal::machine::Machine;
+use rowband_scheduler::internal::engine::Patience;
+use rowband_scheduler::internal::job::Job;
+use rowband_scheduler::internal::report::{Error, Outcome, Status};
+use serde_json::json;
+use std::sync::Arc;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    recipe: Recipe,
+    /// The kind of matrix
+    #[arg(long, default_value = "uniform")]
+    kind: Kind,
+    /// How many different matrices to time, after a warm-up
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u64).range(1..))]
+    runs: u64,
+    /// Also give each kernel's time, from a further run with timestamps
+    #[arg(long)]
+    profile: bool,
+    #[command(flatten)]
+    setup: Setup,
+}
+
+pub fn run(arguments: &Arguments, console: &Console) -> Result<Status, Error> {
+    let config = arguments.setup.config()?;
+    let (engine, notes) = Machine::default().engine(&config.devices, Patience::default())?;
+    notes.iter().for_each(|note| console.note(note));
+
+    let (mut outcomes, mut profile) = (Vec::new(), None);
+    for run in 0..arguments.runs {
+        let recipe = Recipe { seed: arguments.recipe.seed.wrapping_add(run), ..arguments.recipe };
+        let mut job =
+            Job::solve(recipe.make(arguments.kind)?, recipe.make(Kind::Vector)?, config.options());
+        let solve = |job: &Job| {
+            engine
+                .run(job, &Arc::default())
+                .map(|outcome| Outcome { arrays: Vec::new(), ..outcome })
+        };
+        if run == 0 {
+            solve(&job)?;
+        }
+        outcomes.push(solve(&job)?);
+        if arguments.profile && run + 1 == arguments.runs {
+            job.options.experimental.profile = true;
+            profile = Some(solve(&job)?.trace.kernels);
+        }
+    }
+
+    let resident =
+        median(outcomes.iter().map(|outcome| outcome.trace.resident.as_secs_f64() * 1e3));
+    let host = median(outcomes.iter().map(|outcome| outcome.report.time_ms.total));
+    let solves = || outcomes.iter().filter_map(|outcome| outcome.report.solve.as_ref());
+    let backward_error = solves().map(|solve| solve.backward_error).fold(0.0, f64::max);
+    let steps: Vec<_> = solves().map(|solve| solve.refinement_steps).collect();
+    let gravity = |outcome: &&Outcome| {
+        (outcome.report.status, outcome.report.solve.as_ref().map(|solve| solve.factors))
+    };
+    let worst = &outcomes.iter().max_by_key(gravity).expect("there was a run").report;
+
+    let mut report = report_json(worst, "process");
+    (report["resident_ms"], report["host_ms"], report["backward_error"]) =
+        (json!(resident), json!(host), json!(backward_error));
+    let mut text = format!(
+        "resident {resident:.3} ms, from the host {host:.3} ms, on {}\nstatus {}, factors {}, refinement steps {steps:?}, backward error {backward_error:.1e}\n",
+        worst.devices.iter().map(|device| &*device.id).collect::<Vec<_>>().join(","),
+        report["status"],
+        report["factors"],
+    );
+    let mut kernels: Vec<_> = profile.into_iter().flatten().collect();
+    kernels.sort_by_key(|(_, (_, time))| std::cmp::Reverse(*time));
+    for (name, (count, time)) in kernels {
+        let milliseconds = time.as_secs_f64() * 1e3;
+        text += &format!("{name:>16} {milliseconds:>10.3} ms in {count}\n");
+        report["kernels_ms"][name] = json!(milliseconds);
+    }
+    console.print(&report, text)?;
+    Ok(worst.status)
+}

@@ -1,0 +1,42 @@
+//! `rowband gen`.
+
+use super::flags::one_of;
+use super::output::{Console, Destination, write_out};
+use crate::internal::formats;
+use crate::internal::generate::{Kind, Recipe};
+use rowband_core::internal::array::Dtype;
+use rowband_scheduler::internal::report::{Error, Status};
+use serde_json::json;
+
+#[derive(clap::Args)]
+#[group(id = "gen")]
+pub struct Arguments {
+    kind: Kind,
+    #[command(flatten)]
+    recipe: Recipe,
+    /// The type of the numbers
+    #[arg(long, default_value = "f64", value_parser = one_of::<Dtype>(&["f32", "f64"]))]
+    dtype: Dtype,
+    #[command(flatten)]
+    destination: Destination,
+}
+
+pub fn run(arguments: &Arguments, console: &Console) -> Result<Status, Error> {
+    arguments.destination.check()?;
+    let array = arguments.recipe.make(arguments.kind)?.with_precision(arguments.dtype);
+    let is_lone_system = arguments.kind == Kind::System && arguments.recipe.count.is_none();
+    match &arguments.destination.output {
+        Some(path)
+            if is_lone_system && path.extension().is_some_and(|extension| extension == "txt") =>
+        {
+            formats::write_sized(path, &array)?;
+        }
+        Some(path) => formats::write(path, &array)?,
+        None if console.is_json => {
+            return Err(Error::bad_input("with --json, the numbers need a file: give -o"));
+        }
+        None => write_out(|out| formats::write_text(out, &array))?,
+    }
+    console
+        .print(&json!({"status": Status::Ok, "shape": array.shape(), "dtype": array.dtype()}), "")
+}

@@ -1,0 +1,80 @@
+//! The command line. Each command has a file, with its arguments and a `run`.
+
+mod bench;
+mod config;
+mod convert;
+mod devices;
+mod flags;
+mod generate;
+mod output;
+mod run;
+mod solve;
+mod submit;
+
+use clap::{Parser, Subcommand};
+use output::Console;
+use rowband_scheduler::internal::report::{Error, Status};
+use std::process::ExitCode;
+
+/// A dense linear solver and compute service for machines with several GPUs
+#[derive(Parser)]
+#[command(name = "rowband", version)]
+struct Cli {
+    /// Print one JSON report on standard output, and nothing else there
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Solve A X = B, and check the answer
+    Solve(solve::Arguments),
+    /// Run any other operation
+    Run(run::Arguments),
+    /// Convert between file formats
+    Convert(convert::Arguments),
+    /// Write seeded test input
+    Gen(generate::Arguments),
+    /// List the devices, and why any is unusable
+    Devices,
+    /// Time work, with and without transfers
+    #[command(subcommand)]
+    Bench(bench::Subject),
+    /// Work with config files
+    #[command(subcommand)]
+    Config(config::Action),
+}
+
+/// Runs the command in the process's arguments.
+pub fn main() -> ExitCode {
+    env_logger::Builder::from_env(env_logger::Env::default().default_filter_or("warn")).init();
+    let console = Console { is_json: std::env::args_os().any(|argument| argument == "--json") };
+    let result = match Cli::try_parse() {
+        Ok(cli) => dispatch(cli.command, &Console { is_json: cli.json }),
+        Err(error) if console.is_json && error.use_stderr() => {
+            Err(Error::bad_input(error.to_string().trim_start_matches("error: ").trim()))
+        }
+        Err(error) => error.exit(),
+    };
+    ExitCode::from(match result.unwrap_or_else(|error| console.fail(&error)) {
+        Status::Ok => 0,
+        Status::Failed => 1,
+        Status::BadInput => 2,
+        Status::Singular => 3,
+        Status::IllConditioned => 4,
+    })
+}
+
+fn dispatch(command: Command, console: &Console) -> Result<Status, Error> {
+    match command {
+        Command::Solve(arguments) => solve::run(&arguments, console),
+        Command::Run(arguments) => run::run(&arguments, console),
+        Command::Convert(arguments) => convert::run(&arguments, console),
+        Command::Gen(arguments) => generate::run(&arguments, console),
+        Command::Devices => devices::run(console),
+        Command::Bench(subject) => bench::run(&subject, console),
+        Command::Config(action) => config::run(&action, console),
+    }
+}

@@ -1,0 +1,183 @@
+//! The devices of this machine: which there are, which `auto` takes, and opening them.
+
+use super::config::DeviceConfig;
+use rowband_core::internal::device::{Device, DeviceInfo, DeviceKind};
+use rowband_scheduler::internal::devices::Cpu;
+use rowband_scheduler::internal::engine::{Engine, Patience};
+use rowband_scheduler::internal::report::Error;
+use rowband_vulkan::internal::{Adapter, LoadError, adapters};
+use std::cell::LazyCell;
+use std::path::PathBuf;
+
+/// The PCI id of NVIDIA.
+pub const NVIDIA: u32 = 0x10de;
+const AMD: u32 = 0x1002;
+
+/// This machine. Vulkan is loaded only when something asks for it, since that takes a while.
+pub struct Machine {
+    vulkan: LazyCell<Result<Vec<Adapter>, LoadError>>,
+}
+
+impl Default for Machine {
+    fn default() -> Self {
+        Self { vulkan: LazyCell::new(adapters) }
+    }
+}
+
+impl Machine {
+    /// The Vulkan devices, usable or not.
+    pub fn adapters(&self) -> &[Adapter] {
+        self.vulkan.as_deref().unwrap_or_default()
+    }
+
+    /// Why there is no Vulkan, if there is none.
+    pub fn load_error(&self) -> Option<&LoadError> {
+        self.vulkan.as_ref().err()
+    }
+
+    /// Why `auto` leaves a device out, if it does.
+    pub fn passed_over(&self, adapter: &Adapter) -> Option<String> {
+        if adapter.info.kind == DeviceKind::Software && adapter.problem.is_none() {
+            return Some("it is a software driver".into());
+        }
+        let variables: &[&str] = match adapter.vendor {
+            NVIDIA => &["CUDA_VISIBLE_DEVICES"],
+            AMD => &["ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"],
+            _ => &[],
+        };
+        let index = self
+            .adapters()
+            .iter()
+            .filter(|other| other.vendor == adapter.vendor && other.bus < adapter.bus)
+            .count();
+        let setting = variables.iter().find_map(|name| Some((name, std::env::var(name).ok()?)));
+        let is_set = |name| std::env::var_os(name).is_some();
+        adapter.problem.clone().or_else(|| match setting {
+            Some((name, list)) => {
+                (!is_listed(&list, index, &adapter.uuid)).then(|| format!("{name} withholds it"))
+            }
+            None => {
+                (is_set("SLURM_JOB_ID") && !is_set("SLURM_JOB_GPUS") && !is_set("SLURM_STEP_GPUS"))
+                    .then(|| "Slurm gave this job no GPU".into())
+            }
+        })
+    }
+
+    /// What `auto` stands for: every GPU that is not passed over, and the CPU.
+    pub fn automatic(&self) -> Vec<DeviceConfig> {
+        let gpus = self.adapters().iter().filter(|adapter| self.passed_over(adapter).is_none());
+        gpus.map(|adapter| &*adapter.info.id).chain(["cpu"]).map(DeviceConfig::plain).collect()
+    }
+
+    /// Opens `devices`, or the automatic ones if there are none. Also says what a user should know.
+    pub fn engine(
+        &self,
+        devices: &[DeviceConfig],
+        patience: Patience,
+    ) -> Result<(Engine, Vec<String>), Error> {
+        if !devices.is_empty() {
+            let opened =
+                devices.iter().map(|config| self.open(config)).collect::<Result<_, _>>()?;
+            return Ok((Engine::new(opened, patience), Vec::new()));
+        }
+        let mut notes = Vec::new();
+        let open = |config| self.open(config).map_err(|error| notes.push(error.message)).ok();
+        let opened: Vec<_> = self.automatic().iter().filter_map(open).collect();
+        if opened.len() == 1 {
+            let why = self.load_error().map_or("no usable GPU".into(), LoadError::to_string);
+            notes.push(format!("{why}, so work runs on the CPU; see `rowband devices`"));
+        }
+        Ok((Engine::new(opened, patience), notes))
+    }
+
+    /// Opens one device.
+    pub fn open(&self, config: &DeviceConfig) -> Result<Box<dyn Device>, Error> {
+        let restrict = |info: &mut DeviceInfo| {
+            info.memory = config
+                .memory_mib
+                .map_or(info.memory, |cap| info.memory.min(cap.saturating_mul(1 << 20)));
+            info.has_f64 &= config.f64 || info.kind == DeviceKind::Cpu;
+            info.tensor_tile = info.tensor_tile.filter(|_| config.tensor);
+        };
+        if config.select == "cpu" {
+            let mut cpu = cpu();
+            restrict(&mut cpu.info);
+            return Ok(Box::new(cpu));
+        }
+        let mut adapter = self.find(&config.select)?.clone();
+        restrict(&mut adapter.info);
+        let cannot = |error| {
+            Error::failed("no_device", format!("cannot open {}: it {error}", adapter.info.id))
+        };
+        adapter.open(cache_folder().as_deref()).map_err(cannot)
+    }
+
+    fn find(&self, select: &str) -> Result<&Adapter, Error> {
+        let wanted = select.to_lowercase();
+        let is_exact = |adapter: &&Adapter| {
+            adapter.info.id == wanted || adapter.uuid == wanted.trim_start_matches("gpu-")
+        };
+        let is_named = |adapter: &&Adapter| {
+            !wanted.is_empty() && adapter.info.name.to_lowercase().contains(&wanted)
+        };
+        let found =
+            self.adapters().iter().find(is_exact).or_else(|| self.adapters().iter().find(is_named));
+        found.ok_or_else(|| {
+            let ids: String =
+                self.adapters().iter().map(|adapter| format!("{}, ", adapter.info.id)).collect();
+            let why = self.load_error().map_or(String::new(), |error| format!(", and {error}"));
+            Error::bad_input(format!(
+                "there is no device {select:?}: this machine has {ids}cpu{why}"
+            ))
+        })
+    }
+}
+
+/// Whether a list such as `0,2` or `GPU-1f3a` names a GPU, by its place on the bus or its UUID.
+fn is_listed(list: &str, index: usize, uuid: &str) -> bool {
+    let entries = list.split(',').map(|entry| entry.trim().to_lowercase());
+    // As in CUDA, a list ends at its first entry that names nothing, such as -1.
+    let verdicts = entries.map_while(|entry| match entry.strip_prefix("gpu-") {
+        Some(start) => Some(uuid.starts_with(start)),
+        None => entry.parse::<usize>().ok().map(|place| place == index),
+    });
+    verdicts.into_iter().any(|is_match| is_match)
+}
+
+/// The CPU device, with this machine's name for it and its memory.
+pub fn cpu() -> Cpu {
+    let field = |file: &str, key: &str| {
+        let text = std::fs::read_to_string(file).ok()?;
+        Some(text.lines().find(|line| line.starts_with(key))?.split_once(':')?.1.trim().to_owned())
+    };
+    let kibibytes = field("/proc/meminfo", "MemTotal")
+        .and_then(|text| text.trim_end_matches(" kB").parse::<usize>().ok());
+    let mut cpu = Cpu::default();
+    cpu.info.name = field("/proc/cpuinfo", "model name").unwrap_or(cpu.info.name);
+    cpu.info.memory = kibibytes.map_or(cpu.info.memory, |total| total << 10);
+    cpu
+}
+
+/// Where compiled shaders are kept: `$XDG_CACHE_HOME/rowband`, or `~/.cache/rowband`.
+pub fn cache_folder() -> Option<PathBuf> {
+    let folder = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    Some(folder("XDG_CACHE_HOME").or_else(|| Some(folder("HOME")?.join(".cache")))?.join("rowband"))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_visibility_list_names_gpus_by_place_or_uuid() {
+        for (list, is_listed) in [
+            ("1", true),
+            ("0, 1", true),
+            ("GPU-1F3a", true),
+            ("0", false),
+            ("", false),
+            ("-1,1", false),
+            ("GPU-2", false),
+        ] {
+            assert_eq!(super::is_listed(list, 1, "1f3a0000-0000"), is_listed, "{list:?}");
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! The `rowband` command.
+
+fn main() -> std::process::ExitCode {
+    rowband::internal::cli::main()
+}

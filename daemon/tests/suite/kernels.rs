@@ -1,0 +1,329 @@
+//! Conformance: each of the solver's kernels, on Vulkan and on the CPU's fast paths, against its
+//! reference code. Whole buffers are compared, so a stray write shows too.
+
+use crate::common::{ENGINE, largest, vulkan};
+use rowband_core::internal::accuracy::Standard;
+use rowband_core::internal::array::{Array, Dtype};
+use rowband_core::internal::kernels::equilibrate::{Equilibrate, Pass};
+use rowband_core::internal::kernels::split_product::{Pack, Packed, SplitProduct};
+use rowband_core::internal::kernels::substitute::{Substitute, Triangle};
+use rowband_core::internal::kernels::{
+    batch::SolveBatch, convert::Convert, exchange::Exchange, fill::Fill,
+};
+use rowband_core::internal::kernels::{pivot_round::PivotRound, product::Product};
+use rowband_core::internal::{layout::Region, random::Random};
+use rowband_scheduler::internal::{devices::Cpu, engine::Engine, plan::Plan};
+
+const REALS: [Dtype; 2] = [Dtype::F32, Dtype::F64];
+
+/// One device, with the same seeded numbers as any other.
+struct Rig {
+    plan: Plan,
+    device: usize,
+    random: Random,
+}
+
+impl Rig {
+    fn zeros(&mut self, dtype: Dtype, height: usize, width: usize) -> Region {
+        self.plan.allocate(self.device, dtype, height, width)
+    }
+
+    fn filled(
+        &mut self,
+        dtype: Dtype,
+        height: usize,
+        width: usize,
+        mut entry: impl FnMut(usize, usize, f64) -> f64,
+    ) -> Region {
+        let values = crate::common::matrix(height, width, |row, column| {
+            entry(row, column, self.random.centred())
+        });
+        let region = self.zeros(dtype, height, width);
+        self.plan.upload(values.with_precision(dtype).bytes().clone(), region);
+        region
+    }
+
+    fn random(&mut self, dtype: Dtype, height: usize, width: usize) -> Region {
+        self.filled(dtype, height, width, |_, _, draw| draw)
+    }
+
+    fn fetch(&mut self, region: Region) -> Vec<f64> {
+        let pending = self.plan.download(region).unwrap();
+        let bytes = self.plan.receive(pending).unwrap().freeze();
+        Array::from_bytes(region.dtype, &[region.height, region.width], bytes).to_f64()
+    }
+
+    /// A random matrix that is stored transposed, or not, within a larger one.
+    fn operand(
+        &mut self,
+        dtype: Dtype,
+        height: usize,
+        width: usize,
+        is_transposed: bool,
+    ) -> Region {
+        let stored = if is_transposed {
+            self.random(dtype, width + 1, height + 1).transposed()
+        } else {
+            self.random(dtype, height + 1, width + 1)
+        };
+        stored.rows(1..).columns(1..)
+    }
+}
+
+/// Requires the regions that `case` gives to be as the reference leaves them, within `tolerance`
+/// of their largest value.
+fn conform(name: &str, tolerance: f64, case: impl Fn(&mut Rig) -> Vec<Region>) {
+    let run = |engine: &Engine, device| {
+        let mut rig =
+            Rig { plan: engine.plan(&Default::default()), device, random: Random::new(7) };
+        case(&mut rig).into_iter().map(|region| rig.fetch(region)).collect::<Vec<_>>()
+    };
+    let mut plain = Cpu::default();
+    plain.is_plain = true;
+    let expected = run(&Engine::new(vec![Box::new(plain)], Default::default()), 0);
+    for device in 0..ENGINE.devices().len().min(2) {
+        for (index, (found, expected)) in run(&ENGINE, device).iter().zip(&expected).enumerate() {
+            let error =
+                largest(found.iter().zip(expected).map(|(a, b)| if a == b { 0.0 } else { a - b }));
+            let allowed =
+                tolerance * largest(expected.iter().copied().filter(|value| value.is_finite()));
+            assert!(
+                error <= allowed,
+                "{name}: result {index} on {} is off by {error:e}",
+                ENGINE.devices()[device].name
+            );
+        }
+    }
+}
+
+fn roundoffs(count: f64, dtype: Dtype) -> f64 {
+    count * Standard::new(1, dtype).roundoff
+}
+
+#[test]
+fn fill_and_convert() {
+    for (from, to) in REALS.into_iter().flat_map(|from| REALS.map(|to| (from, to))) {
+        conform("convert", 0.0, |rig| {
+            let (source, target) = (rig.operand(from, 5, 1030, false), rig.random(to, 12, 1040));
+            rig.plan.run(Convert::copy(source, target.rows(..5).columns(3..1033)));
+            rig.plan.run(Convert::add(source, target.rows(5..10).columns(..1030)));
+            rig.plan.run(Fill::counting(target.rows(10..11).columns(7..300)));
+            rig.plan.run(Fill::ones_on_diagonal(target.rows(..9).columns(1031..)));
+            vec![target]
+        });
+    }
+    conform("subnormal f32", 0.0, |rig| {
+        let (source, target) = (
+            rig.filled(Dtype::F32, 1, 50, |_, _, draw| draw * 1e-40),
+            rig.zeros(Dtype::F64, 1, 50),
+        );
+        rig.plan.run(Convert::copy(source, target));
+        vec![target]
+    });
+}
+
+#[test]
+fn equilibrate() {
+    for (height, width) in [(1, 1), (33, 1025), (70, 255)] {
+        conform("equilibrate", 1e-13, |rig| {
+            let scale = |row: usize, column: usize| {
+                [1.0, 1e300, 1e-310, 1e-20][row % 4] * [1.0, 1e-9, 64.0][column % 3]
+            };
+            let matrix = rig
+                .filled(Dtype::F64, height, width, |row, column, draw| draw * scale(row, column));
+            let (row_exponents, column_exponents) =
+                (rig.zeros(Dtype::U32, 1, height), rig.zeros(Dtype::U32, 1, width));
+            let row_sums = rig.zeros(Dtype::F64, 1, height);
+            for pass in [Pass::Rows, Pass::Columns, Pass::Scale] {
+                rig.plan.run(Equilibrate {
+                    pass,
+                    matrix,
+                    row_exponents,
+                    column_exponents,
+                    row_sums,
+                });
+            }
+            vec![row_exponents, column_exponents, matrix, row_sums]
+        });
+    }
+}
+
+#[test]
+fn exchange() {
+    for (dtype, pivots, undoes) in [
+        (Dtype::F32, 32, false),
+        (Dtype::F64, 96, true),
+        (Dtype::F32, 1024, true),
+        (Dtype::F64, 32, false),
+    ] {
+        conform("exchange", 0.0, |rig| {
+            let mut order: Vec<_> = (0..2 * pivots).collect();
+            (0..pivots)
+                .for_each(|step| order.swap(step, step + rig.random.below(2 * pivots - step)));
+            let (matrix, origins) = (
+                rig.random(dtype, 11, 2 * pivots),
+                rig.filled(dtype, 1, 2 * pivots, |_, j, _| order[j] as f64),
+            );
+            rig.plan.run(Exchange { matrix: matrix.rows(1..10), origins, pivots, undoes });
+            vec![matrix]
+        });
+    }
+}
+
+#[test]
+fn pivot_rounds() {
+    for (dtype, width, zero_row) in
+        REALS.into_iter().flat_map(|dtype| [(dtype, 32, 99), (dtype, 608, 99), (dtype, 96, 31)])
+    {
+        conform("pivot round", roundoffs(500.0, dtype), |rig| {
+            // Magnitudes lie far apart, so that rounding does not change who wins.
+            let strip = rig.filled(dtype, 32, width, |row, _, draw| {
+                if row == zero_row { 0.0 } else { (2.0 * draw).powi(101) }
+            });
+            let (winners, origins, zero_pivot) = (
+                rig.zeros(dtype, 1, width.div_ceil(256) * 32),
+                rig.zeros(dtype, 1, width),
+                rig.zeros(Dtype::U32, 1, 1),
+            );
+            let candidates = (width > 256).then_some(winners);
+            if candidates.is_some() {
+                rig.plan.run(PivotRound {
+                    strip,
+                    candidates: None,
+                    group: 256,
+                    winners,
+                    zero_pivot,
+                });
+            }
+            rig.plan.run(PivotRound {
+                strip,
+                candidates,
+                group: 256,
+                winners: origins,
+                zero_pivot,
+            });
+            vec![winners, origins, zero_pivot, strip]
+        });
+    }
+}
+
+#[test]
+fn substitute() {
+    for (dtype, width, form) in REALS
+        .into_iter()
+        .flat_map(|dtype| (0..8).map(move |form| (dtype, 32 * (1 + form % 4), form)))
+    {
+        conform("substitute", roundoffs(50.0, dtype), |rig| {
+            let square = rig.filled(dtype, width, width, |row, column, draw| {
+                if row == column { 2.0 + draw } else { draw / 4.0 }
+            });
+            let triangle = Triangle { square, is_lower: form & 1 != 0, is_unit: form & 2 != 0 };
+            let whole = rig.random(dtype, 140, 140);
+            let (rows, triangle) = if form & 4 == 0 {
+                (whole, triangle)
+            } else {
+                (whole.transposed(), triangle.transposed())
+            };
+            rig.plan.run(Substitute {
+                rows: rows.rows(1..[2, 38, 132][form % 3]).columns(3..3 + width),
+                triangle,
+            });
+            vec![whole]
+        });
+    }
+}
+
+#[test]
+fn product() {
+    let shapes = [
+        (1, 1, 1),
+        (2, 1500, 37),
+        (3, 33, 130),
+        (4, 70, 5),
+        (5, 17, 64),
+        (65, 40, 127),
+        (130, 16, 68),
+        (1400, 9, 1540),
+    ];
+    for (dtype, (index, (height, depth, width))) in REALS
+        .into_iter()
+        .flat_map(|dtype| shapes.into_iter().enumerate().map(move |shape| (dtype, shape)))
+    {
+        for is_transposed in [false, true] {
+            conform("product", roundoffs(30.0, dtype), |rig| {
+                let (left, right) = (
+                    rig.operand(dtype, height, depth, index == 4),
+                    rig.operand(dtype, depth, width, is_transposed),
+                );
+                let whole = rig.random(dtype, height + 2, width + 8);
+                let result = whole.rows(1..=height).columns(4..4 + width);
+                rig.plan.run(Product {
+                    result,
+                    left,
+                    right,
+                    subtracts: (index % 2 == 0) == is_transposed,
+                });
+                vec![whole]
+            });
+        }
+    }
+}
+
+#[test]
+fn split_product() {
+    let Some(tile) = vulkan().and_then(|info| info.tensor_tile) else { return };
+    for (height, depth, width, scale) in
+        [(128, 16, 128, 1.0), (250, 100, 130, 1e-12), (1152, 24, 128, 1e12)]
+    {
+        conform("split product", roundoffs(30.0, Dtype::F32), |rig| {
+            let left = rig.filled(Dtype::F32, height, depth, |row, _, draw| {
+                draw * scale / (1 + row / 16 % 7) as f64
+            });
+            let right =
+                rig.filled(Dtype::F32, depth, width, |_, _, draw| draw / scale).transposed();
+            let [left, right] = [left, right].map(|source| {
+                let packed = Packed::new(
+                    rig.zeros(Dtype::F32, 1, Packed::len(source.height, depth, tile)),
+                    source.height,
+                    depth,
+                    tile,
+                );
+                rig.plan.run(Pack { source, packed });
+                packed
+            });
+            let whole = rig.random(Dtype::F32, left.halves.height, right.halves.height + 32);
+            rig.plan.run(SplitProduct { result: whole.columns(32..), left, right });
+            vec![whole, left.scales, right.scales]
+        });
+    }
+}
+
+#[test]
+fn solve_batch() {
+    for (dtype, order) in
+        [1, 3, 8, 13, 32, 33, 100].map(|order| (REALS[usize::from(order != 13)], order))
+    {
+        conform("batch", roundoffs(8.0, dtype), |rig| {
+            // A heavy antidiagonal makes each member well conditioned, and every step exchange rows.
+            let weight =
+                |at: usize| if at / order + at % order + 1 == order { order as f64 } else { 0.0 };
+            let matrices = rig.filled(dtype, 37, order * order, |member, at, draw| {
+                if member == 5 { 0.0 } else { (draw + weight(at)) * (1 + at % order) as f64 }
+            });
+            let (sides, verdicts) =
+                (rig.random(dtype, 37, 2 * order), rig.zeros(Dtype::F32, 37, 2));
+            let standard = Standard::new(order, dtype);
+            rig.plan.run(SolveBatch { order, matrices, sides, verdicts, standard });
+            // Verdicts cannot be compared, since the reference only estimates rcond.
+            for (member, verdict) in rig.fetch(verdicts).chunks(2).enumerate() {
+                let is_settled = verdict[0] <= standard.limit && (0.01..=1.0).contains(&verdict[1]);
+                assert_eq!(
+                    is_settled,
+                    member != 5,
+                    "member {member} of order {order}: {verdict:?}"
+                );
+            }
+            vec![sides.rows(..5), sides.rows(6..)]
+        });
+    }
+}

@@ -1,0 +1,9 @@
+//! Tests that need devices or the binary. They are one program, so that it is linked once.
+
+mod cli;
+mod common;
+mod hard_systems;
+mod kernels;
+mod matrix_kinds;
+mod operations;
+mod solver;

@@ -1,0 +1,64 @@
+//! Chooses the devices and the strategy for a job.
+
+use super::job::{Options, Strategy};
+use super::report::Error;
+use rowband_core::internal::device::DeviceInfo;
+
+/// Who does a job, and how.
+#[derive(Clone, Debug)]
+pub struct Choice {
+    pub devices: Vec<usize>,
+    /// Never `Auto`.
+    pub strategy: Strategy,
+    pub reason: String,
+}
+
+/// The devices that a job's options leave it. An id that is named twice takes two devices.
+pub fn narrow(offered: &[DeviceInfo], options: &Options) -> Result<Vec<usize>, Error> {
+    if options.devices.is_empty() {
+        return Ok((0..offered.len()).collect());
+    }
+    let mut chosen = Vec::new();
+    for id in &options.devices {
+        let is_free = |&device: &usize| offered[device].id == *id && !chosen.contains(&device);
+        let Some(device) = (0..offered.len()).find(is_free) else {
+            let ids: Vec<_> = offered.iter().map(|device| device.id.as_str()).collect();
+            return Err(Error::bad_input(format!(
+                "device {id:?} is not among those on offer: {}",
+                ids.join(",")
+            )));
+        };
+        chosen.push(device);
+    }
+    Ok(chosen)
+}
+
+/// Applies the strategy that was asked for to `candidates`, or finds the fastest.
+///
+/// `split` is the strategy that suits the job on several devices, and `seconds` estimates its time
+/// on a set of them, or gives nothing if it does not fit there.
+pub fn choose(
+    candidates: &[usize],
+    asked: Strategy,
+    split: Strategy,
+    seconds: impl Fn(&[usize]) -> Option<f64>,
+) -> Choice {
+    let estimate = |devices: &[usize]| seconds(devices).unwrap_or(f64::INFINITY);
+    let mut ranked = candidates.to_vec();
+    ranked.sort_by(|&a, &b| estimate(&[a]).total_cmp(&estimate(&[b])));
+    let (devices, reason) = match asked {
+        Strategy::Auto => {
+            let teams = (1..=ranked.len()).map(|count| &ranked[..count]);
+            let best = teams.min_by(|a, b| estimate(a).total_cmp(&estimate(b))).unwrap_or_default();
+            (best, format!("the fastest choice, estimated at {:.3} ms", estimate(best) * 1e3))
+        }
+        Strategy::Single => (&ranked[..1], "the fastest single device".into()),
+        _ => (candidates, "as asked".into()),
+    };
+    let strategy = match (asked, devices) {
+        (Strategy::Auto, [_]) => Strategy::Single,
+        (Strategy::Auto, _) => split,
+        _ => asked,
+    };
+    Choice { devices: devices.to_vec(), strategy, reason }
+}

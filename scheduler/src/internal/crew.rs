@@ -1,0 +1,159 @@
+//! Runs the master in real time: a lock around it, a clock, and a slave thread for each device.
+
+use super::master::Master;
+use parking_lot::{Condvar, Mutex};
+use rowband_core::internal::device::{Device, DeviceError, DeviceInfo, DeviceKind, Gauge};
+use rowband_core::internal::list::List;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+/// How long the crew waits.
+#[derive(Clone, Copy, Debug)]
+pub struct Patience {
+    /// A device that spends longer on one list counts as hung. The CPU never does.
+    pub hang: Duration,
+    /// A device that is idle for longer gives its pooled memory back.
+    pub idle: Duration,
+}
+
+impl Default for Patience {
+    fn default() -> Self {
+        Self { hang: Duration::from_secs(60), idle: Duration::from_secs(30) }
+    }
+}
+
+pub struct Crew {
+    pub devices: Vec<DeviceInfo>,
+    gauges: Vec<Gauge>,
+    master: Mutex<Master>,
+    /// Signalled whenever the master changes.
+    changed: Condvar,
+    epoch: Instant,
+    patience: Patience,
+    last_serial: AtomicU64,
+}
+
+impl Crew {
+    /// Starts a slave for each device. They end once the master is told to stop.
+    pub fn start(
+        devices: Vec<Box<dyn Device>>,
+        patience: Patience,
+    ) -> (Arc<Self>, Vec<JoinHandle<()>>) {
+        let crew = Arc::new(Self {
+            devices: devices.iter().map(|device| device.info()).collect(),
+            gauges: devices.iter().map(|device| device.gauge()).collect(),
+            master: Mutex::new(Master::new(devices.len())),
+            changed: Condvar::new(),
+            epoch: Instant::now(),
+            patience,
+            last_serial: AtomicU64::new(0),
+        });
+        let slaves = devices.into_iter().enumerate().map(|(index, device)| {
+            let crew = crew.clone();
+            std::thread::spawn(move || crew.serve(index, device))
+        });
+        (crew.clone(), slaves.collect())
+    }
+
+    pub fn now(&self) -> Duration {
+        self.epoch.elapsed()
+    }
+
+    pub fn next_serial(&self) -> u64 {
+        self.last_serial.fetch_add(1, Relaxed)
+    }
+
+    /// The bytes that all plans together may hold on `device` now.
+    pub fn room(&self, device: usize) -> usize {
+        self.gauges[device]()
+    }
+
+    /// Changes the master, and wakes whoever waits on it.
+    pub fn update<T>(&self, change: impl FnOnce(&mut Master) -> T) -> T {
+        let result = change(&mut self.master.lock());
+        self.changed.notify_all();
+        result
+    }
+
+    /// Waits until `test` gives something. Waiters are also the watchdog, since a hung device's
+    /// slave is stuck inside its driver.
+    pub fn wait<T>(&self, mut test: impl FnMut(&mut Master) -> Option<T>) -> T {
+        let mut master = self.master.lock();
+        loop {
+            if let Some(result) = test(&mut master) {
+                return result;
+            }
+            let watched = (0..self.devices.len())
+                .filter(|&device| self.devices[device].kind != DeviceKind::Cpu);
+            let oldest =
+                watched.filter_map(|device| Some((master.busy_since(device)?, device))).min();
+            let waited =
+                oldest.map_or(Duration::ZERO, |(since, _)| self.now().saturating_sub(since));
+            match oldest {
+                Some((_, device)) if waited >= self.patience.hang => {
+                    master.fail(device, None, DeviceError::Hung);
+                    self.changed.notify_all();
+                }
+                _ => drop(self.changed.wait_for(&mut master, self.patience.hang - waited)),
+            }
+        }
+    }
+
+    /// A slave: submits lists while the master has some, and otherwise waits for the oldest.
+    fn serve(&self, index: usize, mut device: Box<dyn Device>) {
+        let mut has_pools = false;
+        loop {
+            match self.next_order(index, has_pools) {
+                Order::Submit(list) => {
+                    has_pools = true;
+                    if let Err(error) = guarded(|| device.submit(list)) {
+                        self.update(|master| master.reject(index, error));
+                    }
+                }
+                Order::Wait => {
+                    let result = guarded(|| device.wait());
+                    self.update(|master| master.finish(index, result, self.now()));
+                }
+                Order::Trim => {
+                    has_pools = false;
+                    device.trim();
+                }
+                Order::Stop => return,
+            }
+        }
+    }
+
+    fn next_order(&self, index: usize, has_pools: bool) -> Order {
+        let idle_until = Instant::now() + self.patience.idle;
+        let mut master = self.master.lock();
+        loop {
+            if let Some(list) = master.start(index, self.now()) {
+                return Order::Submit(list);
+            } else if master.busy_since(index).is_some() {
+                return Order::Wait;
+            } else if master.is_stopping || master.load(index).loss.is_some() {
+                return Order::Stop;
+            } else if !has_pools {
+                self.changed.wait(&mut master);
+            } else if self.changed.wait_until(&mut master, idle_until).timed_out() {
+                return Order::Trim;
+            }
+        }
+    }
+}
+
+enum Order {
+    Submit(List),
+    Wait,
+    Trim,
+    Stop,
+}
+
+/// A panic in a kernel's code ends that list, not the device.
+fn guarded<T>(call: impl FnOnce() -> Result<T, DeviceError>) -> Result<T, DeviceError> {
+    catch_unwind(AssertUnwindSafe(call))
+        .unwrap_or_else(|_| Err(DeviceError::Refused("it panicked".into())))
+}

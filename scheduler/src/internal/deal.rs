@@ -1,0 +1,305 @@
+//! Runs a [`Task`]: cuts its units into pieces, deals them to devices, and redoes what is lost.
+//!
+//! A fixed strategy gives each device a hand of its own beforehand. The others, and the work of a
+//! device that failed, draw from one pile.
+
+use super::choice;
+use super::engine::Context;
+use super::host::{HostBuffer, Landing};
+use super::job::{Bands, Dealing, Options, Strategy};
+use super::plan::{Plan, Ticket};
+use super::report::Error;
+use bytes::Bytes;
+use rowband_core::internal::array::Dtype;
+use rowband_core::internal::device::DeviceInfo;
+use rowband_core::internal::kernel::Kernel;
+use rowband_core::internal::layout::Region;
+use rowband_core::internal::operation::{Recorder, Task, TaskShape};
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// The most bytes, in and out, and the most seconds in one piece, unless one granule has more.
+const PIECE_BYTES: usize = 128 << 20;
+const PIECE_SECONDS: f64 = 0.1;
+
+/// Pieces that a device has at once, so that it never waits for the dealer.
+const AHEAD: usize = 2;
+
+/// Thin pieces for each device, under the strategies that cut them.
+const TURNS: usize = 32;
+
+/// A device that is being dealt to.
+struct Player {
+    device: usize,
+    hand: VecDeque<Range<usize>>,
+    playing: VecDeque<(Range<usize>, Ticket)>,
+    shared: Option<Vec<Region>>,
+    /// The most units in one of its pieces.
+    appetite: usize,
+    /// Units a second: estimated at first, and then as measured on its latest piece.
+    rate: f64,
+    since: Duration,
+}
+
+fn unit_seconds(shape: &TaskShape, device: &DeviceInfo) -> f64 {
+    let transferred = shape.unit_input + shape.unit_results.iter().sum::<usize>();
+    let seconds = device.rates.seconds(shape.unit_cost) - device.rates.dispatch
+        + transferred as f64 / device.rates.link;
+    seconds.max(1e-12)
+}
+
+/// Gives each of the task's results, with every unit's part in place.
+pub fn run(context: &mut Context, task: &dyn Task) -> Result<Vec<HostBuffer>, Error> {
+    let shape = task.shape();
+    let landing = |&bytes: &usize| Landing::new(bytes.saturating_mul(shape.units)).map(Arc::new);
+    let landings: Vec<_> = shape.unit_results.iter().map(landing).collect::<Result<_, _>>()?;
+    let mut pile: VecDeque<_> =
+        std::iter::once(0..shape.units).filter(|units| !units.is_empty()).collect();
+    while !pile.is_empty() {
+        let players = seat(context, task, &shape)?;
+        let mut table =
+            Table { plan: context.plan(), task, shape: &shape, landings: &landings, players, pile };
+        table.reserve()?;
+        table.play(context)?;
+        pile = table.pile;
+    }
+    Ok(landings.iter().map(|landing| landing.take()).collect())
+}
+
+/// Chooses the devices.
+fn seat(context: &mut Context, task: &dyn Task, shape: &TaskShape) -> Result<Vec<Player>, Error> {
+    let devices = context.devices().to_vec();
+    let candidates: Vec<_> =
+        context.usable.iter().copied().filter(|&device| task.suits(&devices[device])).collect();
+    if candidates.is_empty() {
+        return Err(context.no_device());
+    }
+    let rate = |device: usize| 1.0 / unit_seconds(shape, &devices[device]);
+    let split = if shape.has_frames { Strategy::Afr } else { Strategy::Sfr };
+    let choice = choice::choose(&candidates, context.options.strategy, split, |team| {
+        let start = |&device: &usize| {
+            40.0 * devices[device].rates.dispatch
+                + shape.shared_input as f64 / devices[device].rates.link
+        };
+        Some(
+            team.iter().map(start).sum::<f64>()
+                + shape.units as f64 / team.iter().map(|&device| rate(device)).sum::<f64>(),
+        )
+    });
+    context.adopt(&choice);
+
+    let unit_bytes = (shape.unit_input + shape.unit_results.iter().sum::<usize>()).max(1);
+    let player = |&device: &usize| {
+        let room = devices[device].memory.saturating_sub(shape.shared_input) / (2 * AHEAD);
+        let units =
+            (PIECE_BYTES.min(room) / unit_bytes).min((PIECE_SECONDS * rate(device)) as usize);
+        let appetite = (units / shape.granule).max(1) * shape.granule;
+        let (hand, playing, since) = Default::default();
+        Player { device, hand, playing, shared: None, appetite, rate: rate(device), since }
+    };
+    Ok(choice.devices.iter().map(player).collect())
+}
+
+struct Table<'a> {
+    plan: Plan,
+    task: &'a dyn Task,
+    shape: &'a TaskShape,
+    landings: &'a [Arc<Landing>],
+    players: Vec<Player>,
+    pile: VecDeque<Range<usize>>,
+}
+
+/// How pieces are cut.
+#[derive(Clone, Copy, PartialEq)]
+enum Cut {
+    Equal,
+    Weighted,
+    InTurn,
+    FirstFree,
+    Adaptive,
+}
+
+impl Cut {
+    fn of(strategy: Strategy, options: &Options) -> Self {
+        match (strategy, options.bands, options.dealing) {
+            (Strategy::Afr, _, Dealing::FirstFree) => Self::FirstFree,
+            (Strategy::Afr, ..) | (Strategy::Sfr, Some(Bands::Interleaved), _) => Self::InTurn,
+            (Strategy::Sfr, Some(Bands::Adaptive) | None, _) => Self::Adaptive,
+            (Strategy::Sfr, Some(Bands::Weighted), _) => Self::Weighted,
+            _ => Self::Equal,
+        }
+    }
+}
+
+impl Table<'_> {
+    fn reserve(&mut self) -> Result<(), Error> {
+        let unit_bytes = self.shape.unit_input + self.shape.unit_results.iter().sum::<usize>();
+        let mut wanted = vec![0; self.plan.devices().len()];
+        for player in &self.players {
+            wanted[player.device] = 1
+                + self.shape.shared_input
+                + unit_bytes * self.shape.units.min(AHEAD * player.appetite);
+        }
+        self.plan.reserve(&wanted)
+    }
+
+    /// Plays until the work is done or no player is left.
+    fn play(&mut self, context: &mut Context) -> Result<(), Error> {
+        let cut = Cut::of(context.report.strategy, &context.options);
+        let thin =
+            context.options.band_height.unwrap_or(self.shape.units / (TURNS * self.players.len()));
+        let thin = thin.max(1).next_multiple_of(self.shape.granule);
+        self.deal_hands(cut, thin);
+        let mut done = 0;
+        loop {
+            for round in 1..=AHEAD {
+                for seat in 0..self.players.len() {
+                    if self.players[seat].playing.len() < round
+                        && let Some(units) = self.draw(seat, cut, thin)
+                    {
+                        self.record(seat, units);
+                    }
+                }
+            }
+            let oldest = self
+                .players
+                .iter()
+                .enumerate()
+                .filter_map(|(seat, player)| Some((seat, player.playing.front()?.1)));
+            let (seats, tickets): (Vec<_>, Vec<_>) = oldest.unzip();
+            if tickets.is_empty() {
+                return Ok(());
+            }
+            match self.plan.wait_any(&tickets)? {
+                (index, Ok(())) => {
+                    let (player, now) = (&mut self.players[seats[index]], self.plan.now());
+                    let units = player.playing.pop_front().map_or(0, |piece| piece.0.len());
+                    player.rate = units as f64
+                        / (now - std::mem::replace(&mut player.since, now)).as_secs_f64().max(1e-9);
+                    done += units;
+                    self.plan.progress(done as f64 / self.shape.units as f64);
+                }
+                (index, Err(fault)) => {
+                    context.survive(fault)?;
+                    let player = self.players.remove(seats[index]);
+                    self.pile
+                        .extend(player.playing.into_iter().map(|piece| piece.0).chain(player.hand));
+                }
+            }
+        }
+    }
+
+    fn deal_hands(&mut self, cut: Cut, thin: usize) {
+        let count = self.players.len();
+        let weights: Vec<_> = self
+            .players
+            .iter()
+            .map(|player| if cut == Cut::Weighted { player.rate } else { 1.0 })
+            .collect();
+        let share = |seat: usize| {
+            (self.shape.units as f64 * weights[seat] / weights.iter().sum::<f64>()).ceil() as usize
+        };
+        for seat in
+            (0..count).cycle().take_while(|_| !matches!(cut, Cut::FirstFree | Cut::Adaptive))
+        {
+            let size = if cut == Cut::InTurn {
+                thin
+            } else {
+                share(seat).max(1).next_multiple_of(self.shape.granule)
+            };
+            let Some(units) = take(&mut self.pile, size) else { break };
+            self.players[seat].hand.push_back(units);
+        }
+    }
+
+    fn draw(&mut self, seat: usize, cut: Cut, thin: usize) -> Option<Range<usize>> {
+        let total_rate: f64 = self.players.iter().map(|player| player.rate).sum();
+        let player = &mut self.players[seat];
+        let size = match cut {
+            // A small part of its fair share of what is left, so that a wrong rate is soon mended.
+            Cut::Adaptive => {
+                let left: usize = self.pile.iter().map(Range::len).sum();
+                ((left as f64 * player.rate / total_rate / 8.0) as usize)
+                    .max(1)
+                    .next_multiple_of(self.shape.granule)
+            }
+            _ => thin,
+        };
+        take(&mut player.hand, player.appetite)
+            .or_else(|| take(&mut self.pile, size.min(player.appetite)))
+    }
+
+    fn record(&mut self, seat: usize, units: Range<usize>) {
+        let player = &mut self.players[seat];
+        if player.playing.is_empty() {
+            player.since = self.plan.now();
+        }
+        let mut pen = Pen {
+            plan: &mut self.plan,
+            device: player.device,
+            buffers: Vec::new(),
+            is_uploading: false,
+        };
+        let shared = player.shared.get_or_insert_with(|| self.task.share(&mut pen));
+        pen.buffers.clear();
+        let results = self.task.band(&mut pen, shared, units.clone());
+        let buffers = pen.buffers;
+        self.plan.flush(player.device);
+        for ((result, landing), bytes) in
+            results.into_iter().zip(self.landings).zip(&self.shape.unit_results)
+        {
+            assert_eq!(
+                result.bytes(),
+                bytes * units.len(),
+                "a band's result has the size that the task declared"
+            );
+            self.plan.download_into(result, landing, bytes * units.start);
+        }
+        buffers.into_iter().for_each(|buffer| self.plan.free(buffer));
+        player.playing.push_back((units, self.plan.flush(player.device)));
+    }
+}
+
+/// Takes up to `most` units from the front.
+fn take(ranges: &mut VecDeque<Range<usize>>, most: usize) -> Option<Range<usize>> {
+    let front = ranges.front_mut()?;
+    if front.len() <= most {
+        return ranges.pop_front();
+    }
+    front.start += most;
+    Some(front.start - most..front.start)
+}
+
+/// Records a task's commands for one device. Uploads get lists of their own, to be timed apart.
+struct Pen<'a> {
+    plan: &'a mut Plan,
+    device: usize,
+    buffers: Vec<Region>,
+    is_uploading: bool,
+}
+
+impl Recorder for Pen<'_> {
+    fn device(&self) -> &DeviceInfo {
+        &self.plan.devices()[self.device]
+    }
+
+    fn allocate(&mut self, dtype: Dtype, height: usize, width: usize) -> Region {
+        let region = self.plan.allocate(self.device, dtype, height, width);
+        self.buffers.push(region);
+        region
+    }
+
+    fn upload(&mut self, from: Bytes, to: Region) {
+        self.is_uploading = true;
+        self.plan.upload(from, to);
+    }
+
+    fn dispatch(&mut self, kernel: Box<dyn Kernel>) {
+        if std::mem::take(&mut self.is_uploading) {
+            self.plan.flush(self.device);
+        }
+        self.plan.dispatch(kernel);
+    }
+}

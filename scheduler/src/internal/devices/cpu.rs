@@ -1,0 +1,151 @@
+//! The CPU as a device. It runs each kernel's reference code on several threads, or a fast path.
+
+use super::fast;
+use crate::internal::host::HostBuffer;
+use rayon::prelude::*;
+use rowband_core::internal::device::{Device, DeviceError, DeviceInfo, DeviceKind, Rates, Timing};
+use rowband_core::internal::kernel::Kernel;
+use rowband_core::internal::layout::{BufferId, Memory, Region};
+use rowband_core::internal::list::{Command, List};
+use std::cell::Cell;
+use std::collections::{HashMap, VecDeque};
+use std::ptr::NonNull;
+use std::time::Instant;
+
+/// Operations plus bytes under which waking another thread costs more than it saves.
+const WORK_FOR_A_THREAD: f64 = 1e5;
+
+/// The host's cores.
+pub struct Cpu {
+    /// What it says of itself.
+    pub info: DeviceInfo,
+    /// Whether to run reference code only, for tests that compare against it.
+    pub is_plain: bool,
+    heap: Heap,
+    queued: VecDeque<List>,
+}
+
+impl Default for Cpu {
+    fn default() -> Self {
+        let info = DeviceInfo {
+            id: "cpu".into(),
+            name: "CPU".into(),
+            kind: DeviceKind::Cpu,
+            memory: usize::MAX / 4,
+            largest_buffer: usize::MAX / 4,
+            has_f64: true,
+            tensor_tile: None,
+            rates: Rates::typical(DeviceKind::Cpu),
+        };
+        Self { info, is_plain: false, heap: Heap::default(), queued: VecDeque::new() }
+    }
+}
+
+/// The CPU's buffers, each with a pointer to its contents through which alone it is reached.
+#[derive(Default)]
+pub struct Heap(HashMap<BufferId, (NonNull<[u8]>, HostBuffer)>);
+
+// SAFETY: the pointers are into buffers that the heap owns.
+unsafe impl Send for Heap {}
+// SAFETY: threads share the heap only to run the parts of one kernel, or of one copy, and the
+// `Kernel` trait has no part touch what another writes.
+unsafe impl Sync for Heap {}
+
+impl Heap {
+    /// The first element of `region`, all of which is checked to lie within its buffer.
+    pub fn start(&self, region: Region) -> *mut u8 {
+        self.cells(region.buffer)[region.extent()].as_ptr().cast_mut().cast()
+    }
+}
+
+impl Memory for Heap {
+    fn cells(&self, buffer: BufferId) -> &[Cell<u8>] {
+        // SAFETY: the buffer lives as long as `self` is borrowed, and a cell has its byte's layout.
+        unsafe { &*(self.0[&buffer].0.as_ptr() as *const [Cell<u8>]) }
+    }
+}
+
+impl Cpu {
+    fn execute(&mut self, command: &Command) -> Result<(), DeviceError> {
+        match command {
+            Command::Allocate(region) => {
+                let mut buffer =
+                    HostBuffer::new(region.bytes()).map_err(|_| DeviceError::OutOfMemory)?;
+                self.heap.0.insert(region.buffer, (NonNull::from(buffer.values_mut()), buffer));
+            }
+            Command::Free(buffer) => drop(self.heap.0.remove(buffer)),
+            Command::Upload { from, offset, to } => from.read(&mut |host| {
+                let device = self.bytes(to.buffer);
+                to.runs().enumerate().for_each(|(row, run)| {
+                    copy(&mut device[run.clone()], &host[offset + row * run.len()..])
+                });
+            }),
+            Command::Download { from, to, offset } => to.write(&mut |host| {
+                let device = self.bytes(from.buffer);
+                for (row, run) in from.runs().enumerate() {
+                    copy(&mut host[offset + row * run.len()..][..run.len()], &device[run]);
+                }
+            }),
+            Command::Dispatch(kernel) => self.dispatch(&**kernel),
+        }
+        Ok(())
+    }
+
+    fn bytes(&mut self, buffer: BufferId) -> &mut [u8] {
+        // SAFETY: the heap owns the buffer, and is borrowed uniquely.
+        unsafe { self.heap.0.get_mut(&buffer).expect("the buffer exists").0.as_mut() }
+    }
+
+    fn dispatch(&self, kernel: &dyn Kernel) {
+        let (heap, cost, parts) = (&self.heap, kernel.cost(), kernel.parts());
+        let worth = ((cost.operations + cost.bytes) / WORK_FOR_A_THREAD) as usize;
+        let threads = if worth < 2 { 1 } else { worth.min(rayon::current_num_threads()) };
+        if !self.is_plain && fast::run(kernel, heap, threads) {
+            return;
+        }
+        if threads == 1 {
+            return kernel.reference(heap, 0..parts);
+        }
+        let shares = parts.min(worth).min(4 * threads);
+        (0..shares).into_par_iter().for_each(|share| {
+            kernel.reference(heap, parts * share / shares..parts * (share + 1) / shares)
+        });
+    }
+}
+
+/// Fills `to` from the start of `from`. Fresh pages are slow to touch, so threads share that out.
+fn copy(to: &mut [u8], from: &[u8]) {
+    const SHARE: usize = 2 << 20;
+    if to.len() <= SHARE {
+        return to.copy_from_slice(&from[..to.len()]);
+    }
+    to.par_chunks_mut(SHARE)
+        .zip(from.par_chunks(SHARE))
+        .for_each(|(to, from)| to.copy_from_slice(&from[..to.len()]));
+}
+
+impl Device for Cpu {
+    fn info(&self) -> DeviceInfo {
+        self.info.clone()
+    }
+
+    fn submit(&mut self, list: List) -> Result<(), DeviceError> {
+        self.queued.push_back(list);
+        Ok(())
+    }
+
+    /// The work is done here, so that the master hears of each list as soon as it ends.
+    fn wait(&mut self) -> Result<Timing, DeviceError> {
+        let list = self.queued.pop_front().expect("a list is in flight");
+        let mut timing = Timing::default();
+        for command in &list.commands {
+            let start = Instant::now();
+            self.execute(command)?;
+            timing.busy += start.elapsed();
+            if list.is_profiled {
+                timing.kernels.push((command.name(), start.elapsed()));
+            }
+        }
+        Ok(timing)
+    }
+}

@@ -1,0 +1,6 @@
+//! The devices that need no driver.
+
+mod cpu;
+mod fast;
+
+pub use cpu::Cpu;

@@ -1,0 +1,163 @@
+//! What is asked of the engine.
+
+use super::crew::Crew;
+use rowband_core::internal::array::Array;
+use rowband_core::internal::operation::Parameters;
+use serde::{Deserialize, Serialize};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{OnceLock, Weak};
+
+/// An operation and its arguments.
+#[derive(Clone, Debug)]
+pub struct Job {
+    /// [`Job::SOLVE`], or a name from the table of operations.
+    pub operation: String,
+    /// The operation's own settings.
+    pub parameters: Parameters,
+    /// Its arrays.
+    pub inputs: Vec<Array>,
+    /// How to run it.
+    pub options: Options,
+}
+
+impl Job {
+    /// The name of the solver.
+    pub const SOLVE: &str = "solve";
+
+    /// Solves A X = B. A is n x n or count x n x n; B has as many dimensions, or one fewer.
+    pub fn solve(a: Array, b: Array, options: Options) -> Self {
+        Self {
+            operation: Self::SOLVE.into(),
+            parameters: Parameters::default(),
+            inputs: vec![a, b],
+            options,
+        }
+    }
+}
+
+/// How to run a job.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Options {
+    /// Ids that narrow the engine's devices. None means all.
+    pub devices: Vec<String>,
+    /// How work is split.
+    pub strategy: Strategy,
+    /// How split-frame cuts its bands. By default a solve interleaves them and the rest adapt.
+    pub bands: Option<Bands>,
+    /// How alternate-frame deals its frames.
+    pub dealing: Dealing,
+    /// Rows in a band, where the strategy does not decide that.
+    pub band_height: Option<usize>,
+    /// The first factors that a solve tries.
+    pub precision: Precision,
+    /// A device serves no job while one with a higher priority is using it.
+    pub priority: i32,
+    /// Settings that may change in any release.
+    pub experimental: Tuning,
+}
+
+/// How work is split over devices.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Strategy {
+    /// Whatever should be fastest.
+    #[default]
+    Auto,
+    /// One device does it all.
+    Single,
+    /// Split-frame: one job is cut into bands of rows.
+    Sfr,
+    /// Alternate-frame: whole systems or frames are dealt out.
+    Afr,
+    /// Split-samples: each device takes other sample positions.
+    Samples,
+}
+
+/// How split-frame cuts its bands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Bands {
+    /// One band for each device, all of a size.
+    Equal,
+    /// One band for each device, sized by its rate.
+    Weighted,
+    /// Bands sized by the time that earlier ones took.
+    Adaptive,
+    /// Thin bands that go round the devices.
+    Interleaved,
+}
+
+/// How alternate-frame deals its frames.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Dealing {
+    /// In turn.
+    RoundRobin,
+    /// To whichever device has room for more.
+    #[default]
+    FirstFree,
+}
+
+/// The first factors that a solve tries. Refinement, checks and fall-backs always apply.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Precision {
+    /// The fastest.
+    #[default]
+    Auto,
+    /// `f32`, with products in split `f16` where a device has cooperative matrices.
+    Mixed,
+    /// Plain `f32`.
+    F32,
+    /// `f64`.
+    F64,
+}
+
+/// Settings that may change in any release.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Tuning {
+    /// Candidates in a group of the pivot tournament: 128, 256 or 512.
+    pub pivot_group: Option<usize>,
+    /// Whether to time every kernel.
+    pub profile: bool,
+}
+
+/// A running job's link to whoever asked for it.
+#[derive(Default)]
+pub struct Control {
+    is_cancelled: AtomicBool,
+    on_progress: Option<Box<dyn Fn(f64) + Send + Sync>>,
+    crew: OnceLock<Weak<Crew>>,
+}
+
+impl Control {
+    /// Tells `on_progress` the fraction done now and then. It starts again if the work is redone.
+    pub fn with_progress(on_progress: impl Fn(f64) + Send + Sync + 'static) -> Self {
+        Self { on_progress: Some(Box::new(on_progress)), ..Self::default() }
+    }
+
+    /// Stops the job soon, from any thread.
+    pub fn cancel(&self) {
+        self.is_cancelled.store(true, SeqCst);
+        if let Some(crew) = self.crew.get().and_then(Weak::upgrade) {
+            crew.update(|_| ());
+        }
+    }
+
+    /// Whether [`Self::cancel`] was called.
+    pub fn is_cancelled(&self) -> bool {
+        self.is_cancelled.load(SeqCst)
+    }
+
+    pub(super) fn progress(&self, fraction: f64) {
+        if let Some(on_progress) = &self.on_progress {
+            on_progress(fraction);
+        }
+    }
+
+    pub(super) fn attach(&self, crew: Weak<Crew>) {
+        self.crew.get_or_init(|| crew);
+    }
+}

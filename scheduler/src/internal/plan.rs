@@ -1,0 +1,378 @@
+//! What a planner writes to. A plan gathers commands into lists for each device, hands them to the
+//! master, and owns the buffers that they make: dropping it stops its work and frees its memory.
+//!
+//! Recording never blocks and never fails. A fault shows when the planner waits.
+
+use super::crew::Crew;
+use super::host::{HostBuffer, Landing};
+use super::job::{Control, Options};
+use super::master::{Admission, PlanId, Record, Step};
+pub use super::master::{Fault, Ticket};
+use super::report::{Error, Phase, size_text};
+use bytes::Bytes;
+use parking_lot::Mutex;
+use rowband_core::internal::array::{Dtype, Element, bytes_of};
+use rowband_core::internal::device::{DeviceInfo, DeviceKind};
+use rowband_core::internal::kernel::Kernel;
+use rowband_core::internal::layout::{BufferId, Region};
+use rowband_core::internal::list::{Command, List, Source};
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// The most bytes that one list transfers, which bounds a device's staging memory.
+const LIST_BYTES: usize = 32 << 20;
+
+/// The most commands in a list, so that a device starts while the rest is being planned.
+const LIST_COMMANDS: usize = 128;
+
+/// Reservations under this size do not ask the driver for its budget, which takes a while.
+const SMALL_RESERVATION: usize = 64 << 20;
+
+/// Why a planner cannot go on.
+#[derive(Clone, Debug)]
+pub enum Halt {
+    /// A device failed, and the others may still do the job.
+    Fault(Fault),
+    /// The job is over.
+    Error(Error),
+}
+
+impl From<Error> for Halt {
+    fn from(error: Error) -> Self {
+        Self::Error(error)
+    }
+}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        Self::failed("no_memory", format!("the host has no memory for the job: {error}"))
+    }
+}
+
+/// What the plans of one job share.
+#[derive(Clone)]
+pub(super) struct Session {
+    pub crew: Arc<Crew>,
+    pub control: Arc<Control>,
+    pub record: Arc<Mutex<Record>>,
+}
+
+/// A list that is still being written.
+#[derive(Default)]
+struct Draft {
+    commands: Vec<Command>,
+    needs: Vec<Ticket>,
+    /// Estimated seconds of upload, compute and download.
+    seconds: [f64; 3],
+    transferred: usize,
+    work: f64,
+}
+
+#[derive(Default)]
+struct Lane {
+    draft: Draft,
+    submitted: usize,
+    reserved: usize,
+}
+
+/// A download that has been recorded.
+pub struct Pending {
+    landing: Arc<Landing>,
+    ticket: Ticket,
+}
+
+/// One attempt at some work.
+pub struct Plan {
+    id: PlanId,
+    session: Session,
+    lanes: Vec<Lane>,
+    /// Every buffer whose freeing has not been seen to finish.
+    buffers: HashSet<BufferId>,
+    freeing: Vec<(BufferId, Ticket)>,
+    is_profiled: bool,
+}
+
+impl Plan {
+    pub(super) fn new(session: &Session, options: &Options) -> Self {
+        Self {
+            id: session.crew.update(|master| master.open(options.priority)),
+            session: session.clone(),
+            lanes: session.crew.devices.iter().map(|_| Lane::default()).collect(),
+            buffers: HashSet::new(),
+            freeing: Vec::new(),
+            is_profiled: options.experimental.profile,
+        }
+    }
+
+    /// What each device is.
+    pub fn devices(&self) -> &[DeviceInfo] {
+        &self.session.crew.devices
+    }
+
+    /// The engine's clock.
+    pub fn now(&self) -> Duration {
+        self.session.crew.now()
+    }
+
+    /// Tells the job's owner the fraction that is done.
+    pub fn progress(&self, fraction: f64) {
+        self.session.control.progress(fraction);
+    }
+
+    /// Makes `wanted[device]` the bytes that this plan may hold. It waits for other jobs to end only
+    /// while it holds nothing, so two plans never wait for each other.
+    pub fn reserve(&mut self, wanted: &[usize]) -> Result<(), Error> {
+        let Session { crew, control, .. } = &self.session;
+        let room = |(device, &bytes): (usize, &usize)| {
+            if bytes < SMALL_RESERVATION { crew.devices[device].memory } else { crew.room(device) }
+        };
+        let room: Vec<_> = wanted.iter().enumerate().map(room).collect();
+        let may_wait = self.reserved() == 0;
+        let admission = crew.wait(|master| {
+            let admission = master.reserve(self.id, wanted, &room);
+            (admission != Admission::Later || !may_wait || control.is_cancelled())
+                .then_some(admission)
+        });
+        let message = match admission {
+            Admission::Granted => {
+                self.lanes.iter_mut().zip(wanted).for_each(|(lane, &bytes)| lane.reserved = bytes);
+                return Ok(());
+            }
+            _ if control.is_cancelled() => return Err(Error::cancelled()),
+            Admission::Later => "other jobs hold the memory".into(),
+            Admission::Never(device) => format!(
+                "the job needs {} on {}, where {} is available, less any kept factors",
+                size_text(wanted[device]),
+                crew.devices[device].id,
+                size_text(room[device])
+            ),
+        };
+        Err(Error::failed("no_memory", message))
+    }
+
+    /// The bytes reserved on all devices.
+    pub fn reserved(&self) -> usize {
+        self.lanes.iter().map(|lane| lane.reserved).sum()
+    }
+
+    /// Makes a matrix of zeros.
+    pub fn allocate(&mut self, device: usize, dtype: Dtype, height: usize, width: usize) -> Region {
+        let buffer = BufferId { device, serial: self.session.crew.next_serial() };
+        let region = Region::dense(buffer, dtype, height, width);
+        self.buffers.insert(buffer);
+        self.push(device, Command::Allocate(region));
+        region
+    }
+
+    /// Frees the whole buffer that `region` lies in.
+    pub fn free(&mut self, region: Region) {
+        let (device, lane) = (region.buffer.device, &mut self.lanes[region.buffer.device]);
+        lane.draft.commands.push(Command::Free(region.buffer));
+        self.freeing.push((region.buffer, Ticket { device, count: lane.submitted + 1 }));
+    }
+
+    /// Fills `to` from the host, row by row.
+    pub fn upload(&mut self, from: Bytes, to: Region) {
+        assert_eq!(from.len(), to.bytes());
+        self.upload_from(Arc::new(from), to);
+    }
+
+    /// The same from a vector.
+    pub fn upload_values<T: Element>(&mut self, values: Vec<T>, to: Region) {
+        self.upload(bytes_of(values), to);
+    }
+
+    fn upload_from(&mut self, from: Arc<dyn Source>, region: Region) {
+        for (offset, to) in pieces(region) {
+            self.push(to.buffer.device, Command::Upload { from: from.clone(), offset, to });
+        }
+    }
+
+    /// Writes the rows of `region` into `landing`, from `start` on.
+    pub fn download_into(&mut self, region: Region, landing: &Arc<Landing>, start: usize) {
+        for (offset, from) in pieces(region) {
+            self.push(
+                from.buffer.device,
+                Command::Download { from, to: landing.clone(), offset: start + offset },
+            );
+        }
+    }
+
+    /// Starts to bring the rows of `region` to the host.
+    pub fn download(&mut self, region: Region) -> Result<Pending, Error> {
+        let (device, landing) = (region.buffer.device, Arc::new(Landing::new(region.bytes())?));
+        self.download_into(region, &landing, 0);
+        let lane = &self.lanes[device];
+        let count = lane.submitted + usize::from(!lane.draft.commands.is_empty());
+        Ok(Pending { landing, ticket: Ticket { device, count } })
+    }
+
+    /// Waits for a download.
+    pub fn receive(&mut self, pending: Pending) -> Result<HostBuffer, Halt> {
+        self.wait(pending.ticket)?;
+        Ok(pending.landing.take())
+    }
+
+    /// Copies `from`, through the host, to regions of its shape on other devices.
+    pub fn send(&mut self, from: Region, targets: &[Region]) -> Result<(), Error> {
+        if targets.is_empty() {
+            return Ok(());
+        }
+        let Pending { landing, ticket } = self.download(from)?;
+        // Both lists end here: the sender's so that the copy leaves at once, and each receiver's so
+        // that its earlier work does not wait for it.
+        self.flush(from.buffer.device);
+        for &to in targets {
+            self.flush(to.buffer.device);
+            self.lanes[to.buffer.device].draft.needs.push(ticket);
+            self.upload_from(landing.clone(), to);
+        }
+        Ok(())
+    }
+
+    /// Runs a kernel on the device that holds its regions.
+    pub fn run(&mut self, kernel: impl Kernel) {
+        self.dispatch(Box::new(kernel));
+    }
+
+    /// The same for a kernel of any type.
+    pub fn dispatch(&mut self, kernel: Box<dyn Kernel>) {
+        let regions = kernel.arguments().regions;
+        let device = regions[0].0.region.buffer.device;
+        assert!(
+            regions.iter().all(|entry| entry.0.region.buffer.device == device),
+            "{} spans devices",
+            kernel.name()
+        );
+        self.push(device, Command::Dispatch(kernel));
+    }
+
+    fn push(&mut self, device: usize, command: Command) {
+        let info = &self.session.crew.devices[device];
+        // Short lists keep a desktop's watchdog quiet, and let a cancel or another job in soon.
+        let longest = if info.kind == DeviceKind::Gpu { 0.004 } else { 0.02 };
+        let seconds = info.rates.seconds_for(&command);
+        let (phase, transferred, work) = match &command {
+            Command::Upload { to, .. } => (Phase::Upload, to.bytes(), 0.0),
+            Command::Download { from, .. } => (Phase::Download, from.bytes(), 0.0),
+            Command::Dispatch(kernel) => {
+                (Phase::Compute, 0, kernel.cost().operations + kernel.cost().bytes)
+            }
+            Command::Allocate(_) | Command::Free(_) => (Phase::Upload, 0, 0.0),
+        };
+        let draft = &self.lanes[device].draft;
+        let is_full =
+            draft.seconds.iter().sum::<f64>() >= longest || draft.commands.len() >= LIST_COMMANDS;
+        if is_full || draft.transferred + transferred > LIST_BYTES {
+            self.flush(device);
+        }
+        let draft = &mut self.lanes[device].draft;
+        draft.seconds[phase as usize] += seconds;
+        draft.transferred += transferred;
+        draft.work += work;
+        draft.commands.push(command);
+    }
+
+    /// Ends the current list of `device`, and gives a ticket for all its work so far.
+    pub fn flush(&mut self, device: usize) -> Ticket {
+        let lane = &mut self.lanes[device];
+        if !lane.draft.commands.is_empty() {
+            let Draft { commands, needs, seconds, work, .. } = std::mem::take(&mut lane.draft);
+            let phases = [Phase::Upload, Phase::Compute, Phase::Download].into_iter().zip(seconds);
+            let phase = phases
+                .max_by(|a, b| a.1.total_cmp(&b.1))
+                .map_or(Phase::Compute, |longest| longest.0);
+            let step =
+                Step { list: List { commands, is_profiled: self.is_profiled }, needs, phase, work };
+            self.session.crew.update(|master| master.submit(self.id, device, step));
+            lane.submitted += 1;
+        }
+        Ticket { device, count: lane.submitted }
+    }
+
+    fn flush_all(&mut self) -> Vec<Ticket> {
+        (0..self.lanes.len()).map(|device| self.flush(device)).collect()
+    }
+
+    /// Waits until one of the tickets ends, and says which and how.
+    pub fn wait_any(&mut self, tickets: &[Ticket]) -> Result<(usize, Result<(), Fault>), Error> {
+        self.flush_all();
+        let Session { crew, control, .. } = &self.session;
+        crew.wait(|master| {
+            if control.is_cancelled() {
+                return Some(Err(Error::cancelled()));
+            }
+            let ended = tickets
+                .iter()
+                .enumerate()
+                .find_map(|(index, &ticket)| Some((index, master.outcome(self.id, ticket)?)))?;
+            self.freeing.retain(|(buffer, ticket)| {
+                !(master.outcome(self.id, *ticket) == Some(Ok(())) && self.buffers.remove(buffer))
+            });
+            Some(Ok(ended))
+        })
+    }
+
+    /// Waits for a ticket.
+    pub fn wait(&mut self, ticket: Ticket) -> Result<(), Halt> {
+        self.wait_any(&[ticket])?.1.map_err(Halt::Fault)
+    }
+
+    /// Waits for everything recorded so far.
+    pub fn drain(&mut self) -> Result<(), Halt> {
+        self.flush_all().into_iter().try_for_each(|ticket| self.wait(ticket))
+    }
+
+    /// Sets the plan aside with its buffers, until [`Self::resume`].
+    pub(super) fn park(&mut self) {
+        self.flush_all();
+        self.hand_in_record();
+        self.session.crew.update(|master| master.park(self.id, true));
+    }
+
+    /// Goes on with a parked plan, as part of another job.
+    pub(super) fn resume(&mut self, session: &Session) {
+        self.session = session.clone();
+        self.session.crew.update(|master| master.park(self.id, false));
+    }
+
+    fn hand_in_record(&self) {
+        let Record { spans, kernels } =
+            self.session.crew.update(|master| master.take_record(self.id));
+        let mut record = self.session.record.lock();
+        record.spans.extend(spans);
+        record.kernels.extend(kernels);
+    }
+}
+
+impl Drop for Plan {
+    fn drop(&mut self) {
+        self.hand_in_record();
+        let mut chores: Vec<List> = self.lanes.iter().map(|_| List::default()).collect();
+        self.buffers
+            .iter()
+            .for_each(|&buffer| chores[buffer.device].commands.push(Command::Free(buffer)));
+        self.session.crew.update(|master| master.close(self.id, chores));
+    }
+}
+
+/// Cuts a transfer into pieces that fit a list, each with its offset on the host.
+fn pieces(region: Region) -> Vec<(usize, Region)> {
+    if region.is_empty() {
+        return Vec::new();
+    }
+    let (size, Region { height, width, .. }) = (region.dtype.size(), region);
+    let across = width.min(LIST_BYTES / size);
+    let down = if across < width { 1 } else { LIST_BYTES / size / width };
+    let corners = (0..height)
+        .step_by(down)
+        .flat_map(|top| (0..width).step_by(across).map(move |left| (top, left)));
+    let piece = |(top, left): (usize, usize)| {
+        (
+            (top * width + left) * size,
+            region.rows(top..height.min(top + down)).columns(left..width.min(left + across)),
+        )
+    };
+    corners.map(piece).collect()
+}

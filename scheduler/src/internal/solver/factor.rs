@@ -1,0 +1,336 @@
+//! Blocked elimination by row bands, for any map of bands to devices: A Q = L U.
+//!
+//! Pivots are taken along each row and columns are exchanged, so a search never leaves its band.
+//! L holds the pivots, and U has a unit diagonal. A finished band's U keeps the order that its
+//! columns had then; solves make up for that, one band's exchange at a time.
+
+use super::blocks::{Sequence, divide, middle, run_abreast};
+use super::placement::{Placement, distinct};
+use super::system::KeptBand;
+use crate::internal::plan::{Halt, Plan};
+use crate::internal::report::{Error, Rung};
+use rowband_core::internal::array::Dtype;
+use rowband_core::internal::device::DeviceKind;
+use rowband_core::internal::kernels::pivot_round::{LARGEST_GROUP, PivotRound, STRIP};
+use rowband_core::internal::kernels::split_product::{GRANULE, Pack, Packed, SplitProduct};
+use rowband_core::internal::kernels::substitute::{Substitute, Triangle};
+use rowband_core::internal::kernels::{
+    convert::Convert, exchange::Exchange, fill::Fill, product::Product,
+};
+use rowband_core::internal::layout::Region;
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+/// The least depth at which packing for tensor cores pays within a band.
+const SPLIT_DEPTH: usize = 256;
+
+/// Some rows of the factors on one device.
+#[derive(Clone)]
+pub struct Band {
+    pub rows: Range<usize>,
+    /// The rows at full width, and then a row that tells where each column from the diagonal on
+    /// stood before this band's exchanges.
+    pub store: Region,
+    /// The inverses of the diagonal block's L and U, where solves multiply by them.
+    pub inverses: Option<[Region; 2]>,
+}
+
+impl Band {
+    pub fn device(&self) -> usize {
+        self.store.buffer.device
+    }
+
+    pub fn entries(&self) -> Region {
+        self.store.rows(..self.rows.len())
+    }
+
+    pub fn diagonal(&self) -> Region {
+        self.entries().columns(self.rows.clone())
+    }
+
+    /// This band's exchanges, applied to the columns of a full-width `matrix`, or undone there.
+    pub fn exchange(&self, matrix: Region, undoes: bool) -> Exchange {
+        let origins = self.store.rows(self.rows.len()..).columns(self.rows.start..);
+        Exchange {
+            matrix: matrix.columns(self.rows.start..),
+            origins,
+            pivots: self.rows.len(),
+            undoes,
+        }
+    }
+}
+
+/// One device's scratch memory.
+struct Workspace {
+    /// Two rows that tournament rounds take turns to write, and one for a strip's origins.
+    winners: Region,
+    zero_pivot: Region,
+    pivot_group: usize,
+    /// Where other devices' finished bands arrive.
+    arrival: Option<Region>,
+    /// The tile, and room for a packed band of U and for a packed block of L for each own band.
+    packing: Option<(usize, Region, Vec<Region>)>,
+}
+
+/// Factors the kept bands of A. Also says whether a pivot was zero.
+pub fn factor(
+    plan: &mut Plan,
+    kept: &[KeptBand],
+    placement: &Placement,
+    pivot_group: Option<usize>,
+) -> Result<(Vec<Band>, bool), Halt> {
+    let owners = distinct(&placement.owners);
+    let workspaces: BTreeMap<_, _> = owners
+        .iter()
+        .map(|&owner| (owner, Workspace::new(plan, owner, placement, pivot_group)))
+        .collect();
+    let mut bands = load(plan, kept, placement)?;
+
+    // Look-ahead: a band is finished, and sent on its way, before its owner updates its other bands.
+    let mut milestones = Vec::new();
+    workspaces[&bands[0].device()].finish(plan, &bands[0]);
+    let mut copies = publish(plan, &bands, &workspaces)?;
+    for next in 1..bands.len() {
+        let (band, owner) = (&bands[next], bands[next].device());
+        let owned = |device: usize, from: usize| {
+            bands[from..].iter().filter(|band| band.device() == device).collect::<Vec<_>>()
+        };
+        for &device in
+            owners.iter().filter(|&&device| device != owner && !owned(device, next).is_empty())
+        {
+            workspaces[&device].update(plan, &copies[&device], &owned(device, next));
+        }
+        let (urgent, later) = if owners.len() > 1 {
+            (vec![band], owned(owner, next + 1))
+        } else {
+            (owned(owner, next), Vec::new())
+        };
+        workspaces[&owner].update(plan, &copies[&owner], &urgent);
+        workspaces[&owner].finish(plan, band);
+        let previous = std::mem::replace(&mut copies, publish(plan, &bands[next..], &workspaces)?);
+        milestones.push((plan.flush(owner), band.rows.end));
+        workspaces[&owner].update(plan, &previous[&owner], &later);
+    }
+
+    if placement.rung < Rung::F64 {
+        invert_diagonals(plan, &mut bands);
+    }
+    let flags = workspaces
+        .values()
+        .map(|workspace| plan.download(workspace.zero_pivot))
+        .collect::<Result<Vec<_>, _>>()?;
+    workspaces.into_values().for_each(|workspace| workspace.free(plan));
+    for (ticket, done) in milestones {
+        plan.wait(ticket)?;
+        plan.progress(1.0 - (1.0 - done as f64 / placement.padded as f64).powi(3));
+    }
+    let mut has_zero_pivot = false;
+    for flag in flags {
+        has_zero_pivot |= plan.receive(flag)?.values_mut::<u32>()[0] != 0;
+    }
+    Ok((bands, has_zero_pivot))
+}
+
+/// Copies A to its owners in the factors' precision, and pads it with an identity.
+fn load(plan: &mut Plan, kept: &[KeptBand], placement: &Placement) -> Result<Vec<Band>, Error> {
+    let (order, padded, dtype) = (placement.order, placement.padded, placement.rung.dtype());
+    let band = |(rows, &owner): (Range<usize>, &usize)| Band {
+        store: plan.allocate(owner, dtype, rows.len() + 1, padded),
+        rows,
+        inverses: None,
+    };
+    let bands: Vec<_> = placement.bands().zip(&placement.owners).map(band).collect();
+    for (band, kept) in bands.iter().zip(kept) {
+        let (target, keeper) =
+            (band.store.rows(..kept.rows.len()).columns(..order), kept.entries.buffer.device);
+        if keeper == band.device() {
+            plan.run(Convert::copy(kept.entries, target));
+        } else {
+            let converted = plan.allocate(keeper, dtype, target.height, order);
+            plan.run(Convert::copy(kept.entries, converted));
+            plan.send(converted, &[target])?;
+            plan.free(converted);
+        }
+        if band.rows.end > order {
+            plan.run(Fill::ones_on_diagonal(
+                band.entries().rows(kept.rows.len()..).columns(order..),
+            ));
+        }
+        plan.run(Fill::counting(band.store.rows(band.rows.len()..).columns(band.rows.start..)));
+    }
+    Ok(bands)
+}
+
+/// Sends the first of `bands` to the owners of the rest, and gives each device's copy of it.
+fn publish(
+    plan: &mut Plan,
+    bands: &[Band],
+    workspaces: &BTreeMap<usize, Workspace>,
+) -> Result<BTreeMap<usize, Band>, Error> {
+    let band = &bands[0];
+    let arrival = |device| {
+        workspaces[&device]
+            .arrival
+            .filter(|_| device != band.device())
+            .map(|store| store.rows(..band.store.height))
+    };
+    let copy =
+        |device| (device, Band { store: arrival(device).unwrap_or(band.store), ..band.clone() });
+    let copies: BTreeMap<_, _> = bands.iter().map(Band::device).map(copy).collect();
+    let targets: Vec<_> = copies
+        .keys()
+        .filter_map(|&device| arrival(device))
+        .map(|store| store.columns(band.rows.start..))
+        .collect();
+    plan.send(band.store.columns(band.rows.start..), &targets)?;
+    Ok(copies)
+}
+
+/// On a GPU, a solve's time is its count of dispatches, and an inverse makes a triangle one product.
+/// That is less stable than substitution, so `f64` factors, which take the hard cases, go without.
+fn invert_diagonals(plan: &mut Plan, bands: &mut [Band]) {
+    let mut sequences = Vec::new();
+    for band in bands {
+        if plan.devices()[band.device()].kind == DeviceKind::Cpu {
+            continue;
+        }
+        let inverses = [(); 2]
+            .map(|()| plan.allocate(band.device(), Dtype::F32, band.rows.len(), band.rows.len()));
+        for (inverse, triangle) in inverses.into_iter().zip([Triangle::lower, Triangle::upper]) {
+            let mut sequence: Sequence = vec![Box::new(Fill::ones_on_diagonal(inverse))];
+            sequence.extend(divide(inverse, triangle(band.diagonal()).transposed()));
+            sequences.push(sequence);
+        }
+        band.inverses = Some(inverses.map(Region::transposed));
+    }
+    run_abreast(plan, sequences);
+}
+
+impl Workspace {
+    fn new(
+        plan: &mut Plan,
+        device: usize,
+        placement: &Placement,
+        pivot_group: Option<usize>,
+    ) -> Self {
+        let Placement { rung, padded, height, ref owners, .. } = *placement;
+        let (info, height) = (plan.devices()[device].clone(), height.min(padded));
+        let owned = owners.iter().filter(|&&owner| owner == device).count();
+        let packing = info.tensor_tile.filter(|_| rung == Rung::SplitF16).map(|tile| {
+            let mut space =
+                |rows| plan.allocate(device, Dtype::F32, 1, Packed::len(rows, height, tile));
+            (tile, space(padded), (0..owned).map(|_| space(height)).collect())
+        });
+        Self {
+            winners: plan.allocate(device, rung.dtype(), 3, padded),
+            zero_pivot: plan.allocate(device, Dtype::U32, 1, 1),
+            pivot_group: if info.kind == DeviceKind::Cpu {
+                LARGEST_GROUP
+            } else {
+                pivot_group.unwrap_or(256)
+            },
+            arrival: (owned < owners.len())
+                .then(|| plan.allocate(device, rung.dtype(), height + 1, padded)),
+            packing,
+        }
+    }
+
+    fn free(self, plan: &mut Plan) {
+        let packing =
+            self.packing.into_iter().flat_map(|(_, upper, lower)| lower.into_iter().chain([upper]));
+        packing
+            .chain(self.arrival)
+            .chain([self.winners, self.zero_pivot])
+            .for_each(|region| plan.free(region));
+    }
+
+    /// Factors a band that every earlier band has updated.
+    fn finish(&self, plan: &mut Plan, band: &Band) {
+        self.eliminate(plan, band.store.columns(band.rows.start..), 0..band.rows.len());
+    }
+
+    /// Eliminates some `rows` of a `panel` that starts at its diagonal, by halves.
+    fn eliminate(&self, plan: &mut Plan, panel: Region, rows: Range<usize>) {
+        if rows.len() == STRIP {
+            return self.eliminate_strip(plan, panel.columns(rows.start..), rows);
+        }
+        let cut = rows.start + middle(rows.len());
+        let (top, bottom) = (panel.rows(rows.start..cut), panel.rows(cut..rows.end));
+        // [A11 A12] Q = L11 [U11 U12]
+        self.eliminate(plan, panel, rows.start..cut);
+        // L21 = A21 / U11
+        let lower = bottom.columns(rows.start..cut);
+        run_abreast(plan, [divide(lower, Triangle::upper(top.columns(rows.start..cut)))]);
+        // A22 -= L21 U12
+        let splits = lower.width >= SPLIT_DEPTH && lower.height.is_multiple_of(GRANULE);
+        self.subtract(plan, &[(bottom.columns(cut..), lower)], top.columns(cut..), splits);
+        // A22 Q = L22 U22
+        self.eliminate(plan, panel, cut..rows.end);
+    }
+
+    /// Chooses a strip's pivots, exchanges them to the front of the whole panel, and solves for U.
+    fn eliminate_strip(&self, plan: &mut Plan, panel: Region, rows: Range<usize>) {
+        let (strip, origins) = (panel.rows(rows), self.winners.rows(2..).columns(..panel.width));
+        let (group, mut candidates) = (self.pivot_group, None);
+        for turn in [0, 1].into_iter().cycle() {
+            let groups = candidates.unwrap_or(strip).width.div_ceil(group);
+            let winners = if groups == 1 {
+                origins
+            } else {
+                self.winners.rows(turn..=turn).columns(..groups * STRIP)
+            };
+            plan.run(PivotRound { strip, candidates, group, winners, zero_pivot: self.zero_pivot });
+            if groups == 1 {
+                break;
+            }
+            candidates = Some(winners);
+        }
+        plan.run(Exchange { matrix: panel, origins, pivots: STRIP, undoes: false });
+        if strip.width > STRIP {
+            let triangle = Triangle::lower(strip.columns(..STRIP)).transposed();
+            plan.run(Substitute { rows: strip.columns(STRIP..).transposed(), triangle });
+        }
+    }
+
+    /// Applies a finished band to some bands `below`.
+    fn update(&self, plan: &mut Plan, finished: &Band, below: &[&Band]) {
+        let (pivots, rest) = (finished.rows.clone(), finished.rows.end..);
+        // L21 = A21 Q / U11
+        below.iter().for_each(|band| plan.run(finished.exchange(band.entries(), false)));
+        let lower = |band: &Band| band.entries().columns(pivots.clone());
+        run_abreast(
+            plan,
+            below.iter().map(|band| divide(lower(band), Triangle::upper(finished.diagonal()))),
+        );
+        // A22 -= L21 U12
+        let blocks: Vec<_> =
+            below.iter().map(|band| (band.entries().columns(rest.clone()), lower(band))).collect();
+        self.subtract(plan, &blocks, finished.entries().columns(rest), true);
+    }
+
+    /// result -= lower `upper`, for each (result, lower) in `blocks`.
+    fn subtract(&self, plan: &mut Plan, blocks: &[(Region, Region)], upper: Region, splits: bool) {
+        let Some((tile, upper_space, lower_spaces)) =
+            self.packing.as_ref().filter(|_| splits && !blocks.is_empty())
+        else {
+            return blocks
+                .iter()
+                .for_each(|&(result, lower)| plan.run(Product::subtract(result, lower, upper)));
+        };
+        let mut pack = |source: Region, space: Region| {
+            let packed = Packed::new(space, source.height, source.width, *tile);
+            plan.run(Pack { source, packed });
+            packed
+        };
+        let right = pack(upper.transposed(), *upper_space);
+        let lefts: Vec<_> = blocks
+            .iter()
+            .zip(lower_spaces)
+            .map(|(&(_, lower), &space)| pack(lower, space))
+            .collect();
+        blocks
+            .iter()
+            .zip(lefts)
+            .for_each(|(&(result, _), left)| plan.run(SplitProduct { result, left, right }));
+    }
+}

@@ -1,0 +1,239 @@
+//! Tries ever safer factors until one set gives a checked answer. A device's fault restarts the
+//! rung on the devices that are left.
+
+use super::Quality;
+use super::factor::{self, Band};
+use super::placement::Placement;
+use super::problem::Matrix;
+use super::refine::{self, Solution};
+use super::resident::Resident;
+use super::robust::Robust;
+use super::system::{self, KeptBand, Scaling};
+use crate::internal::engine::Context;
+use crate::internal::job::Precision;
+use crate::internal::plan::{Halt, Plan};
+use crate::internal::report::{Error, Rung};
+use rowband_core::internal::accuracy::Standard;
+use std::time::Duration;
+
+/// A matrix, and the best factors made of it so far.
+pub struct Ladder {
+    matrix: Matrix,
+    /// The fastest rung that has not failed.
+    least: Option<Rung>,
+    on_devices: Option<OnDevices>,
+    robust: Option<(Robust, Scaling)>,
+    /// From the current factors, once they have proved themselves.
+    rcond: Option<f64>,
+}
+
+/// A on devices, with factors unless the last ones failed.
+struct OnDevices {
+    plan: Plan,
+    placement: Placement,
+    kept: Vec<KeptBand>,
+    scaling: Scaling,
+    bands: Vec<Band>,
+    has_zero_pivot: bool,
+}
+
+impl Ladder {
+    pub fn new(matrix: Matrix) -> Self {
+        Self { matrix, least: None, on_devices: None, robust: None, rcond: None }
+    }
+
+    pub fn bytes(&self) -> usize {
+        let on_devices = self.on_devices.as_ref().map_or(0, |stage| stage.plan.reserved());
+        self.matrix.entries.bytes().len()
+            + on_devices
+            + self.robust.as_ref().map_or(0, |robust| robust.0.bytes())
+    }
+
+    /// Solves for `sides`, which lie one after another.
+    pub fn solve(
+        &mut self,
+        context: &mut Context,
+        sides: &[f64],
+        standard: &Standard,
+    ) -> Result<(Vec<f64>, Quality), Error> {
+        if self.matrix.order == 0 {
+            return Ok((Vec::new(), Quality::PERFECT));
+        }
+        if let Some(stage) = &mut self.on_devices {
+            stage.plan.resume(&context.session);
+        }
+        let (started, mut uploading) = (context.session.crew.now(), Duration::ZERO);
+        let result = self.descend(context, sides, standard, &mut uploading);
+        context.resident = Some(context.session.crew.now() - started - uploading);
+        if let Some(stage) = &mut self.on_devices {
+            stage.plan.park();
+        }
+        result
+    }
+
+    fn descend(
+        &mut self,
+        context: &mut Context,
+        sides: &[f64],
+        standard: &Standard,
+        uploading: &mut Duration,
+    ) -> Result<(Vec<f64>, Quality), Error> {
+        loop {
+            context.check_cancel()?;
+            let least = *self.least.get_or_insert(match context.options.precision {
+                Precision::Auto | Precision::Mixed => Rung::SplitF16,
+                Precision::F32 => Rung::F32,
+                Precision::F64 => Rung::F64,
+            });
+            let attempt = match least {
+                Rung::Robust => self.try_robust(sides, standard),
+                _ => self.try_devices(context, least, sides, standard, uploading),
+            };
+            match (attempt, self.rcond) {
+                (Ok((rung, Some(Solution { answers, steps, backward_error }))), Some(rcond)) => {
+                    return Ok((answers, Quality { rung, steps, backward_error, rcond }));
+                }
+                (Ok((rung, _)), _) => self.step_down(context, rung)?,
+                (Err(halt), _) => {
+                    // After a mere range error the factors are sound, and worth keeping.
+                    if !matches!(&halt, Halt::Error(error) if *error == refine::out_of_range()) {
+                        (self.on_devices, self.rcond) = (None, None);
+                    }
+                    match halt {
+                        Halt::Fault(fault) => context.survive(fault)?,
+                        Halt::Error(error) => return Err(error),
+                    }
+                }
+            }
+        }
+    }
+
+    fn step_down(&mut self, context: &mut Context, failed: Rung) -> Result<(), Error> {
+        // Plain f32 is hardly more exact than the split, so it is worth a try only where f64 is slow.
+        let is_slow_in_f64 = |&device: &usize| {
+            let info = &context.devices()[device];
+            !info.has_f64 || 8.0 * info.rates.double < info.rates.single
+        };
+        let next = match failed {
+            Rung::SplitF16
+                if self
+                    .on_devices
+                    .iter()
+                    .flat_map(|stage| &stage.placement.owners)
+                    .any(is_slow_in_f64) =>
+            {
+                Rung::F32
+            }
+            Rung::SplitF16 | Rung::F32 => Rung::F64,
+            Rung::F64 => Rung::Robust,
+            // Householder's method is backward stable, unless its answer is too large to hold.
+            Rung::Robust if self.rcond.is_none() => {
+                return Err(Error::singular("its inverse overflows"));
+            }
+            Rung::Robust => {
+                return Err(Error::failed(
+                    "inaccurate",
+                    "no method reached the backward error that is promised",
+                ));
+            }
+        };
+        context.note(
+            "fell_back",
+            format!("{failed} factors were not good enough, so {next} ones were made"),
+        );
+        (self.least, self.rcond) = (Some(next), None);
+        if let Some(stage) = &mut self.on_devices {
+            for band in stage.bands.drain(..) {
+                band.inverses
+                    .into_iter()
+                    .flatten()
+                    .chain([band.store])
+                    .for_each(|region| stage.plan.free(region));
+            }
+        }
+        Ok(())
+    }
+
+    fn try_robust(
+        &mut self,
+        sides: &[f64],
+        standard: &Standard,
+    ) -> Result<(Rung, Option<Solution>), Halt> {
+        self.on_devices = None;
+        let (factors, scaling) = match &mut self.robust {
+            Some(robust) => robust,
+            none => none.insert(Robust::new(&self.matrix)?),
+        };
+        Ok((Rung::Robust, refine::solve(factors, scaling, sides, standard, &mut self.rcond)?))
+    }
+
+    fn try_devices(
+        &mut self,
+        context: &mut Context,
+        least: Rung,
+        sides: &[f64],
+        standard: &Standard,
+        uploading: &mut Duration,
+    ) -> Result<(Rung, Option<Solution>), Halt> {
+        if self.on_devices.as_ref().is_none_or(|stage| stage.bands.is_empty()) {
+            let placement =
+                Placement::new(context, least, self.matrix.order, sides.len() / self.matrix.order)?;
+            let stage = self.admit(context, placement, uploading)?;
+            let group = context.options.experimental.pivot_group;
+            (stage.bands, stage.has_zero_pivot) =
+                factor::factor(&mut stage.plan, &stage.kept, &stage.placement, group)?;
+        }
+        let OnDevices { plan, placement, kept, scaling, bands, has_zero_pivot } =
+            self.on_devices.as_mut().expect("it was just made");
+        context.adopt(&placement.choice);
+        if *has_zero_pivot && placement.rung < Rung::F64 {
+            return Ok((placement.rung, None));
+        }
+        let sides = if *has_zero_pivot { &[] } else { sides };
+        let solution = refine::solve(
+            &mut Resident { plan, kept, bands },
+            scaling,
+            sides,
+            standard,
+            &mut self.rcond,
+        )?;
+        // Growth can make a zero pivot too, so it is believed only of factors that are sound.
+        match (*has_zero_pivot, self.rcond) {
+            (true, Some(rcond)) if rcond < 1e-13 => {
+                Err(Error::singular("elimination met a zero pivot").into())
+            }
+            (true, _) => Ok((placement.rung, None)),
+            (false, _) => Ok((placement.rung, solution)),
+        }
+    }
+
+    /// Gets the memory for a rung, and puts A in place unless it is there from the last one.
+    fn admit(
+        &mut self,
+        context: &Context,
+        placement: Placement,
+        uploading: &mut Duration,
+    ) -> Result<&mut OnDevices, Halt> {
+        if let Some(mut stage) = self.on_devices.take()
+            && stage.placement.keeps_like(&placement)
+            && stage.plan.reserve(&placement.bytes).is_ok()
+        {
+            return Ok(self.on_devices.insert(OnDevices { placement, ..stage }));
+        }
+        let mut plan = context.plan();
+        plan.reserve(&placement.bytes)?;
+        let started = plan.now();
+        let kept = system::upload(&mut plan, &self.matrix, &placement);
+        plan.drain()?;
+        *uploading += plan.now() - started;
+        let scaling = system::equilibrate(&mut plan, &self.matrix, &kept)?;
+        Ok(self.on_devices.insert(OnDevices {
+            plan,
+            placement,
+            kept,
+            scaling,
+            bands: Vec::new(),
+            has_zero_pivot: false,
+        }))
+    }
+}

@@ -1,0 +1,281 @@
+//! Decides which device owns each band of the factors, and which keeps that band of A.
+//!
+//! A band of A stays with its owner, unless the owner has no `f64` or no room for both. Then the
+//! host keeps it, and computes its residuals.
+
+use crate::internal::choice::{self, Choice};
+use crate::internal::engine::Context;
+use crate::internal::job::{Bands, Precision, Strategy};
+use crate::internal::report::{Error, Rung, size_text};
+use rowband_core::internal::array::Dtype;
+use rowband_core::internal::device::{DeviceInfo, DeviceKind};
+use rowband_core::internal::kernel::{Arithmetic, Cost};
+use rowband_core::internal::kernels::{
+    exchange::MOST_PIVOTS, pivot_round::STRIP, split_product::GRANULE,
+};
+use std::ops::Range;
+
+/// The most right-hand sides that are refined together.
+pub const MOST_SIDES: usize = 512;
+
+/// One rung's work, laid out on devices.
+#[derive(Clone)]
+pub struct Placement {
+    pub rung: Rung,
+    /// The order of A.
+    pub order: usize,
+    /// The order of the factors: A is extended by an identity, so that kernels meet no edges.
+    pub padded: usize,
+    /// Rows in every band but the last.
+    pub height: usize,
+    pub owners: Vec<usize>,
+    pub keepers: Vec<usize>,
+    /// The bytes that each device needs.
+    pub bytes: Vec<usize>,
+    pub choice: Choice,
+}
+
+impl Rung {
+    pub(super) fn dtype(self) -> Dtype {
+        if self >= Self::F64 { Dtype::F64 } else { Dtype::F32 }
+    }
+}
+
+impl Placement {
+    /// Places the first rung from `least` on that is worth trying, for `sides` right-hand sides.
+    pub fn new(context: &Context, least: Rung, order: usize, sides: usize) -> Result<Self, Error> {
+        check_tuning(context)?;
+        let mut candidates = context.usable.clone();
+        if candidates.is_empty() {
+            return Err(context.no_device());
+        }
+        if least == Rung::F64 {
+            candidates.retain(|&device| context.devices()[device].has_f64);
+            if candidates.is_empty() {
+                candidates.push(context.host());
+            }
+        }
+        // Asking a driver for its budget takes longer than a small solve.
+        let room = |(device, info): (usize, &DeviceInfo)| {
+            if order < 2048 { info.memory } else { context.session.crew.room(device) }
+        };
+        let site = Site {
+            context,
+            least,
+            order,
+            sides,
+            room: context.devices().iter().enumerate().map(room).collect(),
+        };
+        // One system has no frames to alternate, and no samples.
+        let asked = match context.options.strategy {
+            Strategy::Afr | Strategy::Samples => Strategy::Single,
+            asked => asked,
+        };
+        let choice = choice::choose(&candidates, asked, Strategy::Sfr, |team| {
+            Some(site.seconds(&site.fit(team)?))
+        });
+        let everyone = Choice {
+            devices: candidates,
+            strategy: Strategy::Sfr,
+            reason: "no fewer devices have the memory".into(),
+        };
+        let choices =
+            std::iter::once(choice.clone()).chain((asked == Strategy::Auto).then_some(everyone));
+        let fitted = choices
+            .clone()
+            .find_map(|choice| Some(Self { choice: choice.clone(), ..site.fit(&choice.devices)? }));
+        fitted.ok_or_else(|| site.refusal(&choices.last().unwrap_or(choice).devices))
+    }
+
+    /// The rows of each band of the factors.
+    pub fn bands(&self) -> impl Iterator<Item = Range<usize>> + use<> {
+        let Self { padded, height, .. } = *self;
+        (0..padded).step_by(height).map(move |top| top..padded.min(top + height))
+    }
+
+    /// Whether both have the same bands of A in the same places.
+    pub fn keeps_like(&self, other: &Self) -> bool {
+        (self.height, &self.keepers) == (other.height, &other.keepers)
+    }
+}
+
+/// Each device once, in order.
+pub fn distinct(devices: &[usize]) -> Vec<usize> {
+    std::collections::BTreeSet::from_iter(devices.iter().copied()).into_iter().collect()
+}
+
+fn check_tuning(context: &Context) -> Result<(), Error> {
+    if let Some(height) =
+        context.options.band_height.filter(|&h| h == 0 || h > MOST_PIVOTS || h % STRIP != 0)
+    {
+        return Err(Error::bad_input(format!(
+            "a solve's band height is a multiple of {STRIP} up to {MOST_PIVOTS}, not {height}"
+        )));
+    }
+    match context.options.experimental.pivot_group {
+        None | Some(128 | 256 | 512) => Ok(()),
+        Some(other) => {
+            Err(Error::bad_input(format!("pivot_group is 128, 256 or 512, not {other}")))
+        }
+    }
+}
+
+/// What every candidate placement starts from.
+struct Site<'a> {
+    context: &'a Context,
+    least: Rung,
+    order: usize,
+    sides: usize,
+    room: Vec<usize>,
+}
+
+impl Site<'_> {
+    fn info(&self, device: usize) -> &DeviceInfo {
+        &self.context.devices()[device]
+    }
+
+    fn height(&self, team: &[usize]) -> usize {
+        let is_all = |kind| team.iter().all(|&device| self.info(device).kind == kind);
+        // A taller band makes the trailing product deeper and so faster, but leaves less to share.
+        let best = match self.order / team.len() {
+            _ if is_all(DeviceKind::Software) => 128,
+            ..2048 if is_all(DeviceKind::Cpu) => 128,
+            _ if is_all(DeviceKind::Cpu) => 256,
+            ..=8192 => 512,
+            _ => 1024,
+        };
+        let largest =
+            team.iter().map(|&device| self.info(device).largest_buffer).min().unwrap_or(0);
+        let tallest = largest / 8 / (self.order + GRANULE) / GRANULE * GRANULE;
+        self.context
+            .options
+            .band_height
+            .unwrap_or(best.min(tallest.saturating_sub(GRANULE)).max(STRIP))
+    }
+
+    fn rung(&self, team: &[usize], height: usize) -> Rung {
+        let any =
+            |test: &dyn Fn(&DeviceInfo) -> bool| team.iter().any(|&device| test(self.info(device)));
+        let insists = self.context.options.precision == Precision::Mixed;
+        let splits = any(&|info| {
+            info.tensor_tile.is_some() && (insists || info.rates.split > info.rates.single)
+        });
+        match self.least {
+            Rung::SplitF16 if splits && self.order > height && height.is_multiple_of(GRANULE) => {
+                Rung::SplitF16
+            }
+            least => least.max(Rung::F32),
+        }
+    }
+
+    fn rate(&self, device: usize, rung: Rung) -> f64 {
+        let info = self.info(device);
+        match rung {
+            Rung::SplitF16 if info.tensor_tile.is_some() => info.rates.split,
+            Rung::SplitF16 | Rung::F32 => info.rates.single,
+            Rung::F64 | Rung::Robust => info.rates.double,
+        }
+    }
+
+    fn fit(&self, team: &[usize]) -> Option<Placement> {
+        self.fill(team, true).or_else(|| self.fill(team, false))
+    }
+
+    /// Gives each band to the device that lags most behind its share, among those with room.
+    fn fill(&self, team: &[usize], owners_keep: bool) -> Option<Placement> {
+        let (height, host) = (self.height(team), self.context.host());
+        let rung = self.rung(team, height);
+        let padded =
+            self.order.next_multiple_of(if rung == Rung::SplitF16 { GRANULE } else { STRIP });
+        let (count, tallest, size) =
+            (padded.div_ceil(height), height.min(padded), rung.dtype().size());
+        // A band has its row of origins, two inverted triangles and a packed block of L.
+        let factor_band = (tallest + 1) * padded * size + 3 * tallest * tallest * size;
+        let kept_band = tallest * self.order * 8;
+        // Each device has room for a packed band, a band in transit, and vectors.
+        let fixed = 2 * factor_band + (self.sides + 4).min(MOST_SIDES) * padded * 40;
+
+        let bands = self.context.options.bands;
+        let weight =
+            |device| if bands == Some(Bands::Equal) { 1.0 } else { self.rate(device, rung) };
+        let (mut bytes, mut counts) = (vec![0; self.room.len()], vec![0; self.room.len()]);
+        let keeper_for =
+            |owner: usize| if owners_keep && self.info(owner).has_f64 { owner } else { host };
+        let mut owners = Vec::new();
+        for _ in 0..count {
+            let after = |owner: usize| {
+                bytes[owner].max(fixed)
+                    + factor_band
+                    + if keeper_for(owner) == owner { kept_band } else { 0 }
+            };
+            let lag = |&device: &usize| (f64::from(counts[device]) + 0.5) / weight(device);
+            let roomy = team.iter().copied().filter(|&device| after(device) <= self.room[device]);
+            let owner = roomy.min_by(|a, b| lag(a).total_cmp(&lag(b)))?;
+            bytes[owner] = bytes[owner].max(fixed) + factor_band;
+            bytes[keeper_for(owner)] = bytes[keeper_for(owner)].max(fixed) + kept_band;
+            counts[owner] += 1;
+            owners.push(owner);
+        }
+        if matches!(bands, Some(Bands::Equal | Bands::Weighted)) {
+            owners.sort_by_key(|owner| team.iter().position(|device| device == owner));
+        }
+        let keepers = owners.iter().map(|&owner| keeper_for(owner)).collect();
+        let choice =
+            Choice { devices: team.to_vec(), strategy: Strategy::Sfr, reason: String::new() };
+        (bytes[host] <= self.room[host]).then_some(Placement {
+            rung,
+            order: self.order,
+            padded,
+            height,
+            owners,
+            keepers,
+            bytes,
+            choice,
+        })
+    }
+
+    /// An estimate of the whole solve: at each band, the next one's owner and the others race.
+    fn seconds(&self, placement: &Placement) -> f64 {
+        let Placement { rung, padded, ref owners, ref keepers, .. } = *placement;
+        let (team, size) = (distinct(owners), rung.dtype().size());
+        let mut total = 0.0;
+        for (index, rows) in placement.bands().enumerate() {
+            let (height, width, rates) =
+                (rows.len(), padded - rows.start, self.info(owners[index]).rates);
+            let strips = Cost::new(Arithmetic::from(rung.dtype()), 4 * height * height * width, 0);
+            let factor = (height / STRIP) as f64 * 14.0 * rates.dispatch + rates.seconds(strips);
+            let update = |&device: &usize| {
+                let bands = owners[index..].iter().filter(|&&owner| owner == device).count() as f64;
+                let sent = if team.len() > 1 {
+                    (2 * height * width * size) as f64 / self.info(device).rates.link
+                } else {
+                    0.0
+                };
+                let own = if device == owners[index] { factor } else { 0.0 };
+                own + sent
+                    + (bands - 0.5).max(0.0) * (2 * height * height * width) as f64
+                        / self.rate(device, rung)
+            };
+            let (kept, keeper) = ((height * padded * 8) as f64, self.info(keepers[index]).rates);
+            total += team.iter().map(update).fold(0.0, f64::max)
+                + kept / keeper.link
+                + 12.0 * kept / keeper.memory;
+        }
+        total + team.iter().map(|&device| 200.0 * self.info(device).rates.dispatch).sum::<f64>()
+    }
+
+    fn refusal(&self, team: &[usize]) -> Error {
+        let (order, dtype) = (self.order, self.least.dtype());
+        let offers: Vec<_> = team
+            .iter()
+            .map(|&device| format!("{} has {}", self.info(device).id, size_text(self.room[device])))
+            .collect();
+        let (factors, matrix) =
+            (size_text(order * order * dtype.size()), size_text(order * order * 8));
+        let message = format!(
+            "a system of order {order} does not fit: its factors need {factors} plus workspace, and A {matrix} there or on the host, but {}",
+            offers.join(" and ")
+        );
+        Error::failed("no_memory", message)
+    }
+}

@@ -1,0 +1,277 @@
+//! Iterative refinement, and the verdict on a set of factors.
+//!
+//! An answer counts only by its own residual against the `f64` matrix, so no error in the factors
+//! can make a wrong one pass. The condition estimate does rest on the factors. It counts only if
+//! they also solve a random probe well, which convergence on b cannot show: b may be zero.
+
+use super::placement::MOST_SIDES;
+use super::system::Scaling;
+use crate::internal::plan::Halt;
+use crate::internal::report::Error;
+use rowband_core::internal::accuracy::{self, Standard, exponent, norm, scale};
+use rowband_core::internal::array::Dtype;
+use rowband_core::internal::kernels::product::THIN;
+
+const MOST_STEPS: usize = 40;
+
+/// Approximate solves with an equilibrated matrix. Vectors lie one after another.
+pub trait Factors {
+    /// Replaces `vector` by about the inverse, or its transpose, times it.
+    fn solve(&mut self, vector: &mut [f64], transposed: bool) -> Result<(), Halt>;
+
+    /// Adds the solution for each residual to its answer, and computes the new residuals.
+    fn improve(
+        &mut self,
+        sides: &[f64],
+        answers: &mut [f64],
+        residuals: &mut [f64],
+    ) -> Result<(), Halt>;
+}
+
+/// Checked answers.
+pub struct Solution {
+    pub answers: Vec<f64>,
+    pub steps: usize,
+    pub backward_error: f64,
+}
+
+/// Solves for `sides`, and estimates `rcond` if it is not known yet. Gives nothing if these factors
+/// are not good enough.
+pub fn solve(
+    factors: &mut dyn Factors,
+    scaling: &Scaling,
+    sides: &[f64],
+    standard: &Standard,
+    rcond: &mut Option<f64>,
+) -> Result<Option<Solution>, Halt> {
+    let order = scaling.rows.len();
+    let mut solution =
+        Solution { answers: Vec::with_capacity(sides.len()), steps: 0, backward_error: 0.0 };
+    let mut batches = sides.chunks((MOST_SIDES - 1) * order).peekable();
+    while batches.peek().is_some() || rcond.is_none() {
+        let mut tracks: Vec<_> = batches
+            .next()
+            .unwrap_or_default()
+            .chunks(order)
+            .map(|b| Track::new(b, scaling, standard))
+            .collect();
+        if rcond.is_none() {
+            tracks.push(Track::probe(order));
+        }
+        let Some(steps) = converge(factors, &mut tracks, scaling.norm)? else { return Ok(None) };
+        if let Some(mut probe) = tracks.pop_if(|_| rcond.is_none()) {
+            if !probe.vouches_for_factors() {
+                return Ok(None);
+            }
+            let inverse_norm = accuracy::inverse_norm(&mut probe.best, |vector, transposed| {
+                factors.solve(vector, transposed)
+            })?;
+            *rcond = Some(1.0 / (scaling.norm * inverse_norm));
+        }
+        solution.steps = solution.steps.max(steps);
+        deliver(factors, tracks, scaling, standard, &mut solution)?;
+    }
+    Ok(Some(solution))
+}
+
+/// Refines until every track is settled, and gives the count of corrections, or gives up.
+fn converge(
+    factors: &mut dyn Factors,
+    tracks: &mut [Track],
+    matrix_norm: f64,
+) -> Result<Option<usize>, Halt> {
+    // With many vectors, the host's share of acceleration would cost more than the steps saved.
+    let accelerates = tracks.len() <= THIN;
+    for step in 0..MOST_STEPS {
+        let mut open: Vec<_> = tracks.iter_mut().filter(|track| !track.is_settled).collect();
+        let join = |vector: fn(&Track) -> &Vec<f64>| {
+            open.iter().map(|track| &vector(track)[..]).collect::<Vec<_>>().concat()
+        };
+        let (sides, mut answers, mut residuals) =
+            (join(|t| &t.side), join(|t| &t.answer), join(|t| &t.residual));
+        factors.improve(&sides, &mut answers, &mut residuals)?;
+        let order = sides.len() / open.len();
+        for ((track, answer), residual) in
+            open.iter_mut().zip(answers.chunks(order)).zip(residuals.chunks(order))
+        {
+            track.advance(answer, residual, matrix_norm, accelerates);
+        }
+        if open.iter().any(|track| track.is_settled && track.error > track.limit) {
+            break;
+        } else if open.iter().all(|track| track.is_settled) {
+            return Ok(Some(step));
+        }
+    }
+    Ok(None)
+}
+
+/// Scales the answers back. If that or the answer's type rounds them, they are checked once more.
+fn deliver(
+    factors: &mut dyn Factors,
+    tracks: Vec<Track>,
+    scaling: &Scaling,
+    standard: &Standard,
+    solution: &mut Solution,
+) -> Result<(), Halt> {
+    let mut rounded = Vec::new();
+    for track in &tracks {
+        for (&x, column) in track.best.iter().zip(&scaling.columns) {
+            let delivered = standard.deliver(x, track.shift - column);
+            solution.answers.push(delivered);
+            rounded.push(scale(delivered, column - track.shift));
+        }
+    }
+    let mut errors: Vec<_> = tracks.iter().map(|track| track.error).collect();
+    if !tracks.iter().flat_map(|track| &track.best).eq(&rounded) {
+        let sides: Vec<_> = tracks.iter().flat_map(|track| &track.side).copied().collect();
+        let (order, mut residuals) = (scaling.rows.len(), vec![0.0; sides.len()]);
+        factors.improve(&sides, &mut rounded, &mut residuals)?;
+        let measured = tracks.iter().zip(rounded.chunks(order).zip(residuals.chunks(order)));
+        errors = measured
+            .map(|(track, (answer, residual))| track.measure(answer, residual, scaling.norm))
+            .collect();
+    }
+    solution.backward_error = errors.into_iter().fold(solution.backward_error, f64::max);
+    if solution.backward_error <= standard.limit { Ok(()) } else { Err(out_of_range().into()) }
+}
+
+pub fn out_of_range() -> Error {
+    Error::failed("out_of_range", "the answer overflows or underflows its type")
+}
+
+/// One right-hand side under refinement.
+struct Track {
+    /// b, scaled by the rows and by 2^-`shift`, so that its norm is near 1.
+    side: Vec<f64>,
+    shift: i32,
+    /// Where the next step starts.
+    answer: Vec<f64>,
+    residual: Vec<f64>,
+    /// The answer with the least backward error so far, and that error.
+    best: Vec<f64>,
+    error: f64,
+    /// The backward error after each step.
+    history: Vec<f64>,
+    /// The answer before any correction.
+    first: Vec<f64>,
+    /// Earlier changes of the answer and of the residual, with the latter orthonormal.
+    directions: Vec<(Vec<f64>, Vec<f64>)>,
+    limit: f64,
+    is_settled: bool,
+}
+
+impl Track {
+    fn new(b: &[f64], scaling: &Scaling, standard: &Standard) -> Self {
+        let entries = || b.iter().zip(&scaling.rows);
+        let shift = entries().filter_map(|(&b, row)| Some(exponent(b)? - row)).max().unwrap_or(0);
+        Self::start(
+            entries().map(|(&b, row)| scale(b, -row - shift)).collect(),
+            shift,
+            standard.limit,
+        )
+    }
+
+    fn probe(order: usize) -> Self {
+        let mut side = vec![0.0; order];
+        accuracy::fill_probe(&mut side);
+        Self::start(side, 0, Standard::new(order, Dtype::F64).limit)
+    }
+
+    fn start(side: Vec<f64>, shift: i32, limit: f64) -> Self {
+        let (best, history, first, directions) = Default::default();
+        let (answer, residual) = (vec![0.0; side.len()], side.clone());
+        Self {
+            side,
+            shift,
+            answer,
+            residual,
+            best,
+            error: f64::INFINITY,
+            history,
+            first,
+            directions,
+            limit,
+            is_settled: false,
+        }
+    }
+
+    fn measure(&self, answer: &[f64], residual: &[f64], matrix_norm: f64) -> f64 {
+        let [residual, answer, side] =
+            [residual, answer, &self.side].map(|vector| norm(vector.iter().copied()));
+        accuracy::backward_error(residual, matrix_norm, answer, side)
+    }
+
+    /// Takes the result of a step, and decides whether to go on and from where.
+    fn advance(&mut self, answer: &[f64], residual: &[f64], matrix_norm: f64, accelerates: bool) {
+        let error = self.measure(answer, residual, matrix_norm);
+        if error < self.error {
+            (self.best, self.error) = (answer.to_vec(), error);
+        }
+        // Even an `f32` answer is refined towards `f64`'s goal, which makes it right to its last digit.
+        let goal = Standard::new(answer.len(), Dtype::F64).goal;
+        self.is_settled = match self.history[..] {
+            _ if error == 0.0 || error.is_infinite() => true,
+            [] => false,
+            [.., last]
+                if self.error <= goal || (self.error <= self.limit && error > last / 2.0) =>
+            {
+                true
+            }
+            [.., before_last, _] => error > before_last / 4.0,
+            [_] => false,
+        };
+        if self.history.is_empty() {
+            self.first = answer.to_vec();
+        }
+        self.history.push(error);
+
+        let before = (
+            std::mem::replace(&mut self.answer, answer.to_vec()),
+            std::mem::replace(&mut self.residual, residual.to_vec()),
+        );
+        // Near the floor, differences of residuals are mostly rounding.
+        if accelerates && !self.is_settled && self.history.len() > 1 && error > 1e3 * goal {
+            self.accelerate(before);
+        }
+    }
+
+    /// Moves to the combination of all answers so far with the least residual, as GMRES would.
+    fn accelerate(&mut self, (mut answer_change, mut residual_change): (Vec<f64>, Vec<f64>)) {
+        subtract(&mut answer_change, 1.0, &self.answer);
+        subtract(&mut residual_change, 1.0, &self.residual);
+        for (answer_direction, residual_direction) in &self.directions {
+            let along = dot(&residual_change, residual_direction);
+            subtract(&mut answer_change, along, answer_direction);
+            subtract(&mut residual_change, along, residual_direction);
+        }
+        let normaliser = 1.0 / dot(&residual_change, &residual_change).sqrt();
+        if normaliser.is_finite() {
+            answer_change
+                .iter_mut()
+                .chain(&mut residual_change)
+                .for_each(|value| *value *= normaliser);
+            self.directions.push((answer_change, residual_change));
+        }
+        for (answer_direction, residual_direction) in &self.directions {
+            let along = dot(&self.residual, residual_direction);
+            subtract(&mut self.answer, along, answer_direction);
+            subtract(&mut self.residual, along, residual_direction);
+        }
+    }
+
+    /// Whether the factors' inverse is like the matrix's: either they are backward stable in `f64`,
+    /// or their first answer was already of the right size and direction.
+    fn vouches_for_factors(&self) -> bool {
+        let drift = norm(self.first.iter().zip(&self.best).map(|(first, best)| first - best));
+        self.history[0] <= 64.0 * self.limit
+            || drift <= 0.7 * norm(self.first.iter().chain(&self.best).copied())
+    }
+}
+
+fn dot(left: &[f64], right: &[f64]) -> f64 {
+    faer::RowRef::from_slice(left) * faer::ColRef::from_slice(right)
+}
+
+fn subtract(from: &mut [f64], times: f64, vector: &[f64]) {
+    from.iter_mut().zip(vector).for_each(|(from, value)| *from -= times * value);
+}

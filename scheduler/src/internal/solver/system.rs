@@ -1,0 +1,128 @@
+//! A, equilibrated, in `f64` bands on the devices that keep them.
+
+use super::placement::{Placement, distinct};
+use super::problem::Matrix;
+use crate::internal::plan::{Fault, Halt, Plan};
+use rowband_core::internal::accuracy::norm;
+use rowband_core::internal::array::Dtype;
+use rowband_core::internal::device::DeviceError;
+use rowband_core::internal::kernels::convert::Convert;
+use rowband_core::internal::kernels::equilibrate::{BIAS, Equilibrate, NOT_FINITE, Pass};
+use rowband_core::internal::layout::Region;
+use std::ops::Range;
+
+/// How A was scaled: entry (i, j) was divided by 2^(`rows[i]` + `columns[j]`).
+#[derive(Clone)]
+pub struct Scaling {
+    pub rows: Vec<i32>,
+    pub columns: Vec<i32>,
+    /// The norm of the result.
+    pub norm: f64,
+}
+
+/// Some rows of A on one device.
+#[derive(Clone)]
+pub struct KeptBand {
+    pub rows: Range<usize>,
+    pub entries: Region,
+}
+
+/// Uploads A as it is.
+pub fn upload(plan: &mut Plan, matrix: &Matrix, placement: &Placement) -> Vec<KeptBand> {
+    let (order, dtype) = (matrix.order, matrix.entries.dtype());
+    let band = |(rows, &keeper): (Range<usize>, &usize)| {
+        let rows = rows.start..rows.end.min(order);
+        let bytes = matrix
+            .entries
+            .bytes()
+            .slice(rows.start * order * dtype.size()..rows.end * order * dtype.size());
+        let entries = plan.allocate(keeper, Dtype::F64, rows.len(), order);
+        if dtype == Dtype::F64 {
+            plan.upload(bytes, entries);
+        } else {
+            let narrow = plan.allocate(keeper, dtype, rows.len(), order);
+            plan.upload(bytes, narrow);
+            plan.run(Convert::copy(narrow, entries));
+            plan.free(narrow);
+            plan.flush(keeper);
+        }
+        KeptBand { rows, entries }
+    };
+    placement.bands().zip(&placement.keepers).map(band).collect()
+}
+
+/// Scales the bands in place. It finds entries that are not finite, and rows or columns of zeros.
+pub fn equilibrate(plan: &mut Plan, matrix: &Matrix, bands: &[KeptBand]) -> Result<Scaling, Halt> {
+    let order = matrix.order;
+    let keepers =
+        distinct(&bands.iter().map(|band| band.entries.buffer.device).collect::<Vec<_>>());
+    // Each keeper has the exponents of rows, then of columns, and the sums. Others' rows stay zero.
+    let tables: Vec<_> =
+        keepers.iter().map(|&keeper| plan.allocate(keeper, Dtype::U32, 2, order)).collect();
+    let sums: Vec<_> =
+        keepers.iter().map(|&keeper| plan.allocate(keeper, Dtype::F64, 1, order)).collect();
+    let run = |plan: &mut Plan, pass| {
+        for KeptBand { rows, entries } in bands {
+            let keeper = keepers.binary_search(&entries.buffer.device).expect("it is listed");
+            let (row_exponents, column_exponents) =
+                (tables[keeper].rows(..1).columns(rows.clone()), tables[keeper].rows(1..));
+            plan.run(Equilibrate {
+                pass,
+                matrix: *entries,
+                row_exponents,
+                column_exponents,
+                row_sums: sums[keeper].columns(rows.clone()),
+            });
+        }
+    };
+
+    run(plan, Pass::Rows);
+    run(plan, Pass::Columns);
+    let mut exponents = vec![0; 2 * order];
+    if keepers.len() > 1 {
+        gather::<u32>(plan, &tables, &mut exponents)?;
+        tables.iter().for_each(|&table| plan.upload_values(exponents.clone(), table));
+    }
+    run(plan, Pass::Scale);
+    let (table, mut row_sums) = (plan.download(tables[0])?, vec![0; order]);
+    gather::<u64>(plan, &sums, &mut row_sums)?;
+    exponents.copy_from_slice(plan.receive(table)?.values_mut());
+    tables.into_iter().chain(sums).for_each(|region| plan.free(region));
+
+    // The host confirms each finding, so that a faulty device cannot condemn a sound matrix.
+    let (rows, columns) = exponents.split_at(order);
+    let finding = match (
+        rows.iter().position(|&row| row >= NOT_FINITE),
+        exponents.iter().position(|&line| line == 0),
+    ) {
+        (Some(row), _) => matrix.non_finite(row),
+        (None, Some(line)) => matrix.zero_line(line % order, line < order),
+        (None, None) => {
+            let unbiased =
+                |stored: &[u32]| stored.iter().map(|&exponent| exponent as i32 - BIAS).collect();
+            let norm = norm(row_sums.into_iter().map(f64::from_bits));
+            return Ok(Scaling { rows: unbiased(rows), columns: unbiased(columns), norm });
+        }
+    };
+    let misread =
+        Fault { device: keepers[0], error: DeviceError::Refused("it misread the matrix".into()) };
+    Err(finding.map_or(Halt::Fault(misread), Halt::Error))
+}
+
+/// Takes the elementwise maximum of the devices' tables. Magnitudes order as their bits do.
+fn gather<T: bytemuck::Pod + Ord>(
+    plan: &mut Plan,
+    tables: &[Region],
+    largest: &mut [T],
+) -> Result<(), Halt> {
+    for pending in
+        tables.iter().map(|&table| plan.download(table)).collect::<Result<Vec<_>, _>>()?
+    {
+        let mut table = plan.receive(pending)?;
+        largest
+            .iter_mut()
+            .zip(table.values_mut::<T>())
+            .for_each(|(largest, value)| *largest = (*largest).max(*value));
+    }
+    Ok(())
+}
