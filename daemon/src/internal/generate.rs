@@ -5,6 +5,7 @@ use rowband_core::internal::array::{Array, Dtype};
 use rowband_core::internal::random::Random;
 use rowband_scheduler::internal::host::HostBuffer;
 use rowband_scheduler::internal::report::Error;
+use std::f64::consts::FRAC_PI_4;
 
 /// A kind of test input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -80,7 +81,7 @@ impl Recipe {
             let members = buffer.values_mut().chunks_mut((order * order).max(1));
             members
                 .enumerate()
-                .for_each(|(index, matrix)| mix(matrix, order, random.skip(8 * order * index)));
+                .for_each(|(index, matrix)| mix(matrix, order, random.skip(16 * order * index)));
         }
         Ok(Array::from_bytes(Dtype::F64, &shape, buffer.freeze()))
     }
@@ -105,22 +106,26 @@ impl Recipe {
 /// Makes a matrix dense and keeps its singular values: each row, and then each column, goes through
 /// random signs and rotations in the pattern of a Hadamard transform, in O(n^2 log n).
 fn mix(matrix: &mut [f64], order: usize, mut random: Random) {
-    let span = 1 << order.ilog2();
+    let levels = order.ilog2() as usize;
+    let span = 1 << levels;
     for _ in 0..2 {
-        let signs: Vec<_> = (0..4 * span)
-            .map(|_| (span as f64).sqrt().recip().copysign(random.centred()))
-            .collect();
+        let angles: Vec<_> =
+            (0..4 * levels).map(|_| (FRAC_PI_4 + random.centred() / 2.0).sin_cos()).collect();
+        let signs: Vec<_> = (0..4 * span).map(|_| random.centred().signum()).collect();
         matrix.par_chunks_mut(order).for_each(|row| {
-            for (start, signs) in
-                [0, order - span, 0, order - span].into_iter().zip(signs.chunks(span))
-            {
+            for (pass, start) in [0, order - span, 0, order - span].into_iter().enumerate() {
                 let window = &mut row[start..start + span];
-                window.iter_mut().zip(signs).for_each(|(entry, sign)| *entry *= sign);
-                for half in (0..span.ilog2()).map(|level| 1 << level) {
+                window
+                    .iter_mut()
+                    .zip(&signs[pass * span..])
+                    .for_each(|(entry, sign)| *entry *= sign);
+                for (level, (sin, cos)) in angles[pass * levels..][..levels].iter().enumerate() {
                     for (low, high) in
-                        window.chunks_mut(2 * half).map(|pair| pair.split_at_mut(half))
+                        window.chunks_mut(2 << level).map(|pair| pair.split_at_mut(1 << level))
                     {
-                        low.iter_mut().zip(high).for_each(|(a, b)| (*a, *b) = (*a + *b, *a - *b));
+                        low.iter_mut().zip(high).for_each(|(a, b)| {
+                            (*a, *b) = (cos * *a + sin * *b, sin * *a - cos * *b)
+                        });
                     }
                 }
             }
