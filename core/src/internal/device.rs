@@ -17,6 +17,11 @@ pub trait Device: Send {
     /// Waits for the oldest list not yet waited for, and delivers its downloads.
     fn wait(&mut self) -> Result<Timing, DeviceError>;
 
+    /// Whether the oldest list has ended. A device that cannot tell says yes, and is waited for.
+    fn is_ready(&self) -> bool {
+        true
+    }
+
     /// A way to ask, from any thread, how many bytes Rowband may hold now, given other programs.
     fn gauge(&self) -> Gauge {
         let memory = self.info().memory;

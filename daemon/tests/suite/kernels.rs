@@ -316,7 +316,8 @@ fn solve_batch() {
             rig.plan.run(SolveBatch { order, matrices, sides, verdicts, standard });
             // Verdicts cannot be compared, since the reference only estimates rcond.
             for (member, verdict) in rig.fetch(verdicts).chunks(2).enumerate() {
-                let is_settled = verdict[0] <= standard.limit && (0.01..=1.0).contains(&verdict[1]);
+                let is_settled =
+                    verdict[0] <= standard.limit && (standard.roundoff..=1.0).contains(&verdict[1]);
                 assert_eq!(
                     is_settled,
                     member != 5,

@@ -1,7 +1,7 @@
 //! Runs the master in real time: a lock around it, a clock, and a slave thread for each device.
 
 use super::master::Master;
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 use rowband_core::internal::device::{Device, DeviceError, DeviceInfo, DeviceKind, Gauge};
 use rowband_core::internal::list::List;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -9,6 +9,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
+
+/// How long a thread that waits on a GPU stays awake. Waking one takes longer than many a list.
+const VIGIL: Duration = Duration::from_millis(3);
 
 /// How long the crew waits.
 #[derive(Clone, Copy, Debug)]
@@ -31,6 +34,10 @@ pub struct Crew {
     master: Mutex<Master>,
     /// Signalled whenever the master changes.
     changed: Condvar,
+    /// Counts the same changes, for threads that stay awake.
+    changes: AtomicU64,
+    /// Held by the one planner that may stay awake.
+    vigil: Mutex<()>,
     epoch: Instant,
     patience: Patience,
     last_serial: AtomicU64,
@@ -47,6 +54,8 @@ impl Crew {
             gauges: devices.iter().map(|device| device.gauge()).collect(),
             master: Mutex::new(Master::new(devices.len())),
             changed: Condvar::new(),
+            changes: AtomicU64::new(0),
+            vigil: Mutex::new(()),
             epoch: Instant::now(),
             patience,
             last_serial: AtomicU64::new(0),
@@ -73,7 +82,10 @@ impl Crew {
 
     /// Changes the master, and wakes whoever waits on it.
     pub fn update<T>(&self, change: impl FnOnce(&mut Master) -> T) -> T {
-        let result = change(&mut self.master.lock());
+        let mut master = self.master.lock();
+        let result = change(&mut master);
+        self.changes.fetch_add(1, Relaxed);
+        drop(master);
         self.changed.notify_all();
         result
     }
@@ -86,6 +98,13 @@ impl Crew {
             if let Some(result) = test(&mut master) {
                 return result;
             }
+            let is_on_gpu = |device| self.is_gpu(device) && master.load(device).plans > 0;
+            if (0..self.devices.len()).any(is_on_gpu)
+                && let Some(_turn) = self.vigil.try_lock()
+                && self.stay_awake(&mut master, || false)
+            {
+                continue;
+            }
             let watched = (0..self.devices.len())
                 .filter(|&device| self.devices[device].kind != DeviceKind::Cpu);
             let oldest =
@@ -95,6 +114,7 @@ impl Crew {
             match oldest {
                 Some((_, device)) if waited >= self.patience.hang => {
                     master.fail(device, None, DeviceError::Hung);
+                    self.changes.fetch_add(1, Relaxed);
                     self.changed.notify_all();
                 }
                 _ => drop(self.changed.wait_for(&mut master, self.patience.hang - waited)),
@@ -102,11 +122,27 @@ impl Crew {
         }
     }
 
+    fn is_gpu(&self, device: usize) -> bool {
+        self.devices[device].kind == DeviceKind::Gpu
+    }
+
+    /// Spins until the master changes, `is_over` or [`VIGIL`] has passed. Says whether it changed.
+    fn stay_awake(&self, master: &mut MutexGuard<Master>, is_over: impl Fn() -> bool) -> bool {
+        let (seen, started) = (self.changes.load(Relaxed), Instant::now());
+        let has_changed = || self.changes.load(Relaxed) != seen;
+        MutexGuard::unlocked(master, || {
+            while !has_changed() && !is_over() && started.elapsed() < VIGIL {
+                std::thread::yield_now();
+            }
+        });
+        has_changed()
+    }
+
     /// A slave: submits lists while the master has some, and otherwise waits for the oldest.
     fn serve(&self, index: usize, mut device: Box<dyn Device>) {
         let mut has_pools = false;
         loop {
-            match self.next_order(index, has_pools) {
+            match self.next_order(index, &*device, has_pools) {
                 Order::Submit(list) => {
                     has_pools = true;
                     if let Err(error) = guarded(|| device.submit(list)) {
@@ -126,12 +162,17 @@ impl Crew {
         }
     }
 
-    fn next_order(&self, index: usize, has_pools: bool) -> Order {
+    fn next_order(&self, index: usize, device: &dyn Device, has_pools: bool) -> Order {
         let idle_until = Instant::now() + self.patience.idle;
         let mut master = self.master.lock();
         loop {
             if let Some(list) = master.start(index, self.now()) {
                 return Order::Submit(list);
+            }
+            let is_busy = master.busy_since(index).is_some();
+            let expects_news = self.is_gpu(index) && (is_busy || master.load(index).plans > 0);
+            if expects_news && self.stay_awake(&mut master, || is_busy && device.is_ready()) {
+                continue;
             } else if master.busy_since(index).is_some() {
                 return Order::Wait;
             } else if master.is_stopping || master.load(index).loss.is_some() {

@@ -226,6 +226,10 @@ impl Device for VulkanDevice {
         timing
     }
 
+    fn is_ready(&self) -> bool {
+        self.in_flight.front().is_none_or(|slot| slot.fence.is_signaled().unwrap_or(true))
+    }
+
     fn gauge(&self) -> Gauge {
         self.pool.gauge()
     }
