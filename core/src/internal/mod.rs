@@ -13,6 +13,8 @@ pub mod array;
 #[cfg(feature = "alloc")]
 pub mod device;
 #[cfg(feature = "alloc")]
+pub mod image;
+#[cfg(feature = "alloc")]
 pub mod list;
 #[cfg(feature = "alloc")]
 pub mod operation;

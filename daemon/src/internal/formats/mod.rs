@@ -10,6 +10,7 @@ mod limits;
 mod memory;
 mod options;
 mod output;
+mod picture;
 mod source;
 mod sparse;
 mod text;
@@ -34,8 +35,12 @@ pub struct Loaded {
     pub notes: Vec<String>,
 }
 
-/// Reads a path, `FILE:NAME` for one array of an archive, or `-` for standard input.
+/// Reads a file, a folder of frames, `FILE:NAME` for one array of an archive, or `-` for standard
+/// input.
 pub fn read(source: &str, options: &ReadOptions) -> Result<Loaded, Error> {
+    if source != "-" && std::path::Path::new(source).is_dir() {
+        return picture::read_folder(source, options);
+    }
     let source = Source::locate(source);
     let bytes = source.load(Limits::new(options)).map_err(|fault| fault.in_file(&source))?;
     parse(&source, bytes, options)
@@ -70,6 +75,7 @@ fn dispatch(source: &Source, mut bytes: Bytes, reading: &mut Reading) -> Result<
         (Content::Gzip, _) => Err(Fault::unsupported("gzipped twice; unpack it once")),
         (_, Some(_)) => Err(Fault::invalid("only .npz and .mat files hold named arrays")),
         (Content::Npy, None) => binary::npy::read(&bytes, reading),
+        (Content::Picture(format), None) => picture::read(&bytes, format, reading),
         (Content::Text, None) => text::read(&bytes, source.is_named_mtx(), reading),
     }
 }

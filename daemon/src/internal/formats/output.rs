@@ -3,6 +3,7 @@
 use super::atomic::{replaceable, write_atomically};
 use super::binary::npy;
 use super::error::{Error, Fault, dimensions};
+use super::picture;
 use rowband_core::internal::array::{Array, Dtype};
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
@@ -20,17 +21,28 @@ pub enum Format {
     Tsv,
     /// Values between spaces.
     Text,
+    /// A PNG, BMP or JPEG file, or one for each frame.
+    Picture(image::ImageFormat),
+    /// A PNG file for each frame, in the folder that a path ending in `/` names.
+    Folder,
 }
 
 impl Format {
     /// The format that the extension names. `-`, a device or a pipe with none takes text.
     /// Also refuses a path where no file can be, so that a caller can ask before long work.
     pub fn of_path(path: &Path) -> Result<Self, Error> {
-        if path.is_dir() {
-            return Err(refusal(path, "this is a folder; name a file".into()));
+        let names_folder = path.as_os_str().as_encoded_bytes().ends_with(b"/");
+        if path.is_dir() && !names_folder {
+            return Err(refusal(path, "this is a folder; name a file, or add / for frames".into()));
         }
         if path.parent().is_some_and(|folder| folder != Path::new("") && !folder.is_dir()) {
             return Err(refusal(path, "there is no such folder".into()));
+        }
+        if names_folder {
+            return Ok(Self::Folder);
+        }
+        if let Some(format) = picture::format_of_path(path) {
+            return Ok(Self::Picture(format));
         }
         let extension = path.extension().map(|found| found.to_string_lossy().to_lowercase());
         match extension.as_deref() {
@@ -42,7 +54,9 @@ impl Format {
             None if replaceable(path).is_none() => Ok(Self::Text),
             _ => Err(refusal(
                 path,
-                "the extension picks the format: use .npy, .mtx, .csv, .tsv, .txt or .dat".into(),
+                "the extension picks the format: use .npy, .mtx, .csv, .tsv, .txt or .dat, \
+                 or for an image .png, .bmp or .jpg"
+                    .into(),
             )),
         }
     }
@@ -52,6 +66,7 @@ impl Format {
     pub fn holds(self, shape: &[usize]) -> bool {
         match self {
             Self::Npy => true,
+            Self::Picture(_) | Self::Folder => (2..=4).contains(&shape.len()),
             Self::MatrixMarket => shape.len() <= 2,
             Self::Csv | Self::Tsv | Self::Text => shape.len() <= 2 && !shape.contains(&0),
         }
@@ -70,13 +85,16 @@ pub fn write(path: &Path, array: &Array) -> Result<(), Error> {
         let shape = dimensions(array.shape());
         return Err(refusal(path, format!("this format cannot hold {shape} values; use .npy")));
     }
-    write_atomically(path, |out| match format {
-        Format::Npy => npy::write(out, array),
-        Format::MatrixMarket => write_market(out, array),
-        Format::Csv => write_rows(out, Printer::new(array), b','),
-        Format::Tsv => write_rows(out, Printer::new(array), b'\t'),
-        Format::Text => write_rows(out, Printer::new(array), b' '),
-    })
+    let rows = |mark| write_atomically(path, |out| write_rows(out, Printer::new(array), mark));
+    match format {
+        Format::Npy => write_atomically(path, |out| npy::write(out, array)),
+        Format::MatrixMarket => write_atomically(path, |out| write_market(out, array)),
+        Format::Csv => rows(b','),
+        Format::Tsv => rows(b'\t'),
+        Format::Text => rows(b' '),
+        Format::Picture(format) => picture::write(path, array, format),
+        Format::Folder => picture::write_folder(path, array),
+    }
 }
 
 /// Writes an augmented matrix atomically, below a line with its counts of columns and rows.

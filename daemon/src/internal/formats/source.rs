@@ -97,6 +97,7 @@ pub(super) enum Content {
     Npy,
     Npz,
     Mat,
+    Picture(image::ImageFormat),
     Text,
 }
 
@@ -117,6 +118,9 @@ impl Content {
         if let Some((_, what)) = FOREIGN.iter().find(|(magic, _)| head.starts_with(magic)) {
             return refuse(*what);
         }
+        if let Some(format) = super::picture::format_of_content(head) {
+            return Ok(Self::Picture(format));
+        }
         let matlab_version = head.get(124..128);
         match head {
             [0x1f, 0x8b, ..] => Ok(Self::Gzip),
@@ -130,7 +134,7 @@ impl Content {
             _ if Encoding::of(head).is_some() => Ok(Self::Text),
             _ if head.get(257..262) == Some(b"ustar") => refuse("a tar archive; unpack it first"),
             _ => refuse(
-                "neither text nor a .npy, .npz or MATLAB v5 or v7 file \
+                "neither text nor a PNG, BMP, JPEG, .npy, .npz or MATLAB v5 or v7 file \
                  (a MATLAB v4 file must be saved again with -v7)",
             ),
         }
