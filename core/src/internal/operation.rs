@@ -41,6 +41,13 @@ pub struct Parameter {
     pub is_switch: bool,
 }
 
+impl Parameter {
+    /// A flag that takes a value.
+    pub const fn value(name: &'static str, help: &'static str) -> Self {
+        Self { name, help, is_switch: false }
+    }
+}
+
 /// Settings by name, as the user typed them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Parameters(pub BTreeMap<String, String>);
@@ -98,6 +105,18 @@ pub trait Task: Send + Sync {
         units: Range<usize>,
     ) -> Vec<Region>;
 
+    /// Whether a band's part of the first result ends the work, as a match ends a search. The parts
+    /// of units that were not done are then zeros.
+    fn is_settled_by(&self, _result: &[u8]) -> bool {
+        false
+    }
+
+    /// The same work for split-samples, if it has samples: the units form up to `groups` equal runs,
+    /// and each run takes other sample positions.
+    fn by_samples(&self, _groups: usize) -> Option<Box<dyn Task>> {
+        None
+    }
+
     /// Makes the output from the results, each with all units' parts in order.
     fn finish(&self, results: Vec<Bytes>) -> Output;
 }
@@ -128,6 +147,8 @@ pub struct Output {
     pub arrays: Vec<Array>,
     /// Further fields for the report.
     pub fields: BTreeMap<String, String>,
+    /// What the user should know about them.
+    pub warnings: Vec<String>,
 }
 
 impl From<Array> for Output {

@@ -14,6 +14,7 @@ use rowband_core::internal::array::Dtype;
 use rowband_core::internal::device::DeviceInfo;
 use rowband_core::internal::kernel::Kernel;
 use rowband_core::internal::layout::Region;
+use rowband_core::internal::list::Source;
 use rowband_core::internal::operation::{Recorder, Task, TaskShape};
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -175,7 +176,12 @@ impl Table<'_> {
             match self.plan.wait_any(&tickets)? {
                 (index, Ok(())) => {
                     let (player, now) = (&mut self.players[seats[index]], self.plan.now());
-                    let units = player.playing.pop_front().map_or(0, |piece| piece.0.len());
+                    let piece = player.playing.pop_front().expect("it was waited for").0;
+                    if is_settled(self.task, self.shape, self.landings, &piece) {
+                        self.pile.clear();
+                        return Ok(());
+                    }
+                    let units = piece.len();
                     player.rate = units as f64
                         / (now - std::mem::replace(&mut player.since, now)).as_secs_f64().max(1e-9);
                     done += units;
@@ -260,6 +266,20 @@ impl Table<'_> {
         buffers.into_iter().for_each(|buffer| self.plan.free(buffer));
         player.playing.push_back((units, self.plan.flush(player.device)));
     }
+}
+
+/// Whether the result of `units` leaves the task no need for any others.
+fn is_settled(
+    task: &dyn Task,
+    shape: &TaskShape,
+    landings: &[Arc<Landing>],
+    units: &Range<usize>,
+) -> bool {
+    let (mut is_settled, size) = (false, shape.unit_results[0]);
+    landings[0].read(&mut |all| {
+        is_settled = task.is_settled_by(&all[size * units.start..size * units.end])
+    });
+    is_settled
 }
 
 /// Takes up to `most` units from the front.

@@ -62,10 +62,15 @@ impl Engine {
         {
             return Err(Error::bad_input(format!("{} has no parameter {name:?}", operation.name)));
         }
-        let task = (operation.prepare)(&job.parameters, &job.inputs)?;
+        let mut task = (operation.prepare)(&job.parameters, &job.inputs)?;
+        if job.options.strategy == Strategy::Samples {
+            let why = format!("{} has no samples to split; use another strategy", operation.name);
+            task = task.by_samples(context.usable.len()).ok_or_else(|| Error::bad_input(why))?;
+        }
         let results = deal::run(&mut context, &*task)?;
         let output = task.finish(results.into_iter().map(|result| result.freeze()).collect());
         context.report.fields = output.fields;
+        context.report.warnings.extend(output.warnings);
         Ok(context.finish(output.arrays))
     }
 
