@@ -10,6 +10,7 @@ mod output;
 mod run;
 mod solve;
 mod submit;
+mod table;
 
 use clap::{Parser, Subcommand};
 use output::Console;

@@ -1,19 +1,26 @@
 //! `rowband bench`.
 
+mod operation;
+mod resident;
+mod rig;
 mod solve;
 
 use super::output::Console;
+use super::table::Chosen;
 use rowband_scheduler::internal::report::{Error, Status};
 
 #[derive(clap::Subcommand)]
 pub enum Subject {
     /// Time checked solves of seeded matrices
     Solve(solve::Arguments),
+    #[command(flatten)]
+    Operation(Chosen<operation::Flags>),
 }
 
 pub fn run(subject: &Subject, console: &Console) -> Result<Status, Error> {
     match subject {
         Subject::Solve(arguments) => solve::run(arguments, console),
+        Subject::Operation(chosen) => operation::run(chosen, console),
     }
 }
 

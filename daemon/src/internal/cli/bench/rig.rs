@@ -1,0 +1,120 @@
+//! The devices under test, one at a time, and a stopwatch for work whose data is already there.
+
+use super::median;
+use crate::internal::cli::flags::Setup;
+use crate::internal::cli::output::Console;
+use crate::internal::config::DeviceConfig;
+use crate::internal::machine::Machine;
+use rowband_core::internal::array::{Array, Dtype};
+use rowband_core::internal::device::DeviceInfo;
+use rowband_core::internal::layout::Region;
+use rowband_scheduler::internal::engine::{Engine, Patience};
+use rowband_scheduler::internal::job::{Options, Strategy};
+use rowband_scheduler::internal::plan::{Halt, Plan};
+use rowband_scheduler::internal::report::Error;
+use std::time::Instant;
+
+/// Work that takes this many seconds is timed just once.
+const LONG: f64 = 0.5;
+
+/// Short work is repeated to fill this many seconds, so that submitting and waiting hardly count.
+const SPELL: f64 = 0.02;
+const MOST_REPEATS: usize = 200;
+
+/// The devices that the flags choose, and the CPU.
+pub struct Rig {
+    pub engine: Engine,
+    pub options: Options,
+}
+
+impl Rig {
+    pub fn open(setup: &Setup, console: &Console) -> Result<Self, Error> {
+        let mut config = setup.config()?;
+        let lacks_cpu = config.devices.iter().all(|device| device.select != "cpu");
+        if lacks_cpu && !config.devices.is_empty() {
+            config.devices.push(DeviceConfig::plain("cpu"));
+        }
+        let (engine, notes) = Machine::default().engine(&config.devices, Patience::default())?;
+        notes.iter().for_each(|note| console.note(note));
+        Ok(Self { engine, options: config.options() })
+    }
+
+    /// A station on each device. One that is open twice comes once.
+    pub fn stations(&self) -> impl Iterator<Item = Station> {
+        let devices = self.engine.devices();
+        let is_first =
+            |&device: &usize| devices[..device].iter().all(|other| other.id != devices[device].id);
+        (0..devices.len()).filter(is_first).map(|device| Station {
+            plan: self.engine.plan(&self.options),
+            device,
+            info: devices[device].clone(),
+        })
+    }
+
+    /// The options for a job on one device.
+    pub fn only(&self, device: &DeviceInfo) -> Options {
+        let devices = vec![device.id.clone()];
+        Options { devices, strategy: Strategy::Single, ..self.options.clone() }
+    }
+}
+
+/// One device, and the buffers that a measurement has on it.
+pub struct Station {
+    pub plan: Plan,
+    pub device: usize,
+    pub info: DeviceInfo,
+}
+
+impl Station {
+    pub fn zeros(&mut self, dtype: Dtype, height: usize, width: usize) -> Region {
+        self.plan.allocate(self.device, dtype, height, width)
+    }
+
+    /// Puts `array` on the device, as a matrix with its last extent for a width.
+    pub fn put(&mut self, array: &Array) -> Region {
+        let width = array.shape().last().map_or(1, |&width| width);
+        let region = self.zeros(array.dtype(), array.len() / width.max(1), width);
+        self.plan.upload(array.bytes().clone(), region);
+        region
+    }
+
+    pub fn fetch(&mut self, region: Region) -> Result<Array, Error> {
+        let pending = self.plan.download(region)?;
+        let bytes = self.plan.receive(pending).map_err(|halt| self.error(halt))?.freeze();
+        Ok(Array::from_bytes(region.dtype, &[region.height, region.width], bytes))
+    }
+
+    /// The seconds that the commands of `record` take, once warm.
+    pub fn time(&mut self, mut record: impl FnMut(&mut Plan)) -> Result<f64, Error> {
+        self.plan.drain().map_err(|halt| self.error(halt))?;
+        let mut lap = |repeats: usize| -> Result<f64, Error> {
+            let start = Instant::now();
+            (0..repeats).for_each(|_| record(&mut self.plan));
+            self.plan.drain().map_err(|halt| self.error(halt))?;
+            Ok(start.elapsed().as_secs_f64() / repeats as f64)
+        };
+        lap(1)?;
+        let once = lap(1)?;
+        if once >= LONG {
+            return Ok(once);
+        }
+        let repeats = ((SPELL / once) as usize).clamp(1, MOST_REPEATS);
+        Ok(median([lap(repeats)?, lap(repeats)?, lap(repeats)?]))
+    }
+
+    fn error(&self, halt: Halt) -> Error {
+        match halt {
+            Halt::Error(error) => error,
+            Halt::Fault(fault) => {
+                Error::failed("no_device", format!("{} {}", self.info.id, fault.error))
+            }
+        }
+    }
+}
+
+/// The median of the times that `run` gives, in seconds, after a warm-up.
+pub fn typical(mut run: impl FnMut() -> Result<f64, Error>) -> Result<f64, Error> {
+    run()?;
+    let once = run()?;
+    Ok(if once >= LONG { once } else { median([once, run()?, run()?]) })
+}
