@@ -48,7 +48,7 @@ pub enum DeviceKind {
 }
 
 /// What planners know of a device.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct DeviceInfo {
     /// The name on the command line, such as `vk0`. A device opened twice has it twice.
     pub id: String,
@@ -77,24 +77,87 @@ pub struct Rates {
     pub double: f64,
     /// The same in split `f16`.
     pub split: f64,
+    /// Operations a second in kernels other than products.
+    pub plain: f64,
     /// Bytes a second of its own memory, read plus written.
     pub memory: f64,
-    /// Bytes a second to or from the host.
+    /// Bytes a second from the host.
     pub link: f64,
-    /// Seconds for the least dispatch.
+    /// Bytes a second to fresh pages on the host.
+    pub download: f64,
+    /// Seconds for a small dispatch.
     pub dispatch: f64,
+    /// The host's seconds to record a command.
+    pub record: f64,
+    /// Seconds from handing it the least list to hearing of its end.
+    pub submit: f64,
+    /// Seconds a column that a solve spends outside its large products, at each of [`Self::ORDERS`].
+    pub column: [f64; 4],
 }
 
 impl Rates {
+    /// The orders of the solves whose kernels are timed.
+    pub const ORDERS: [usize; 4] = [192, 768, 2048, 6144];
+
     /// A guess for any device of `kind`.
     pub fn typical(kind: DeviceKind) -> Self {
-        let (single, memory, link, dispatch) = match kind {
-            DeviceKind::Gpu => (2e13, 1e12, 2e10, 5e-6),
-            DeviceKind::Cpu => (2e11, 2e10, 1e10, 2e-6),
-            DeviceKind::Software => (5e9, 2e9, 5e9, 5e-5),
+        let (single, split, plain, memory, link, dispatch) = match kind {
+            DeviceKind::Gpu => (2e13, 4e13, 4e12, 1e12, 2e10, 5e-6),
+            DeviceKind::Cpu => (2e11, 5e10, 2e10, 2e10, 1e10, 2e-6),
+            DeviceKind::Software => (5e9, 1e9, 1e9, 2e9, 5e9, 5e-5),
         };
-        let split = if kind == DeviceKind::Gpu { single * 2.0 } else { single / 4.0 };
-        Self { single, double: single / 2.0, split, memory, link, dispatch }
+        let (double, download, record, submit) = (single / 2.0, link / 2.0, 1e-6, 10.0 * dispatch);
+        let column = Self::ORDERS.map(|order| dispatch / 2.0 + 150.0 * order as f64 / memory);
+        Self {
+            single,
+            double,
+            split,
+            plain,
+            memory,
+            link,
+            download,
+            dispatch,
+            record,
+            submit,
+            column,
+        }
+    }
+
+    /// Whether every figure is one that a device could have.
+    pub fn is_sound(&self) -> bool {
+        let rates = [
+            self.single,
+            self.double,
+            self.split,
+            self.plain,
+            self.memory,
+            self.link,
+            self.download,
+        ];
+        let mut times = [self.dispatch, self.record, self.submit].into_iter().chain(self.column);
+        rates.iter().all(|rate| (1.0..1e30).contains(rate))
+            && times.all(|time| (0.0..1e3).contains(&time))
+    }
+
+    /// [`Self::column`] at any order.
+    pub fn column_at(&self, order: f64) -> f64 {
+        let known = Self::ORDERS.iter().position(|&known| order <= known as f64);
+        self.column_beyond(known.map_or(Self::ORDERS.len(), |next| next + 1), order)
+    }
+
+    /// The same from the line through the last two of the first `known` entries.
+    pub fn column_beyond(&self, known: usize, order: f64) -> f64 {
+        let Some(low) = known.checked_sub(2) else { return self.column[0] };
+        let [from, to] = [low, low + 1].map(|index| Self::ORDERS[index] as f64);
+        let rise = self.column[low + 1] - self.column[low];
+        // Noise may make the line fall, which must not be carried on.
+        let rise = if order > to { rise.max(0.0) } else { rise };
+        self.column[low + 1] + rise * (order - to) / (to - from)
+    }
+
+    /// The time for work outside products, latency not counted.
+    pub fn plain_seconds(&self, cost: Cost) -> f64 {
+        (cost.operations / self.plain).max(cost.bytes / self.memory)
     }
 
     /// The time that one dispatch should take.

@@ -91,6 +91,11 @@ pub trait Task: Send + Sync {
     /// Whether `device` can do it.
     fn suits(&self, device: &DeviceInfo) -> bool;
 
+    /// Whether its work is a matrix product, which devices do far faster than other arithmetic.
+    fn is_product(&self) -> bool {
+        false
+    }
+
     /// Records what every band on a device needs, once.
     fn share(&self, _recorder: &mut dyn Recorder) -> Vec<Region> {
         Vec::new()

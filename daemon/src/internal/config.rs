@@ -1,10 +1,16 @@
 //! The RON file that chooses devices and a strategy. Every field has a default.
+//!
+//! Values are checked as they are parsed, so that an error can name their line.
 
 use ron::extensions::Extensions;
+use rowband_core::internal::kernels::{exchange::MOST_PIVOTS, pivot_round::STRIP};
+use rowband_scheduler::internal::devices::Mishap;
 use rowband_scheduler::internal::job::{Bands, Dealing, Options, Precision, Strategy, Tuning};
 use rowband_scheduler::internal::report::Error;
-use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde::de::{self, DeserializeOwned};
+use serde::{Deserialize, Deserializer, Serialize};
+use std::fmt::Display;
+use std::ops::RangeInclusive;
 use std::path::Path;
 
 /// A whole config file. The fields that it shares with [`Options`] mean the same.
@@ -17,6 +23,7 @@ pub struct Config {
     pub strategy: Strategy,
     pub bands: Option<Bands>,
     pub dealing: Dealing,
+    #[serde(deserialize_with = "band_height")]
     pub band_height: Option<usize>,
     pub precision: Precision,
     pub experimental: Tuning,
@@ -27,18 +34,45 @@ pub struct Config {
 #[serde(default, deny_unknown_fields)]
 pub struct DeviceConfig {
     /// Its id, its UUID, or a part of its name.
+    #[serde(deserialize_with = "select")]
     pub select: String,
     /// A cap on the memory that jobs may use there.
+    #[serde(deserialize_with = "memory")]
     pub memory_mib: Option<usize>,
     /// Whether to use its `f64`, if it has any.
     pub f64: bool,
     /// Whether to use its cooperative matrices, if it has any.
     pub tensor: bool,
+    /// Settings that may change in any release.
+    pub experimental: Handicap,
+}
+
+/// Ways to make a device worse than it is.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Handicap {
+    /// How many times as long each list takes.
+    #[serde(deserialize_with = "slowdown")]
+    pub slowdown: f64,
+    /// Each mishap, after so many lists.
+    pub faults: Vec<(usize, Mishap)>,
+}
+
+impl Default for Handicap {
+    fn default() -> Self {
+        Self { slowdown: 1.0, faults: Vec::new() }
+    }
 }
 
 impl Default for DeviceConfig {
     fn default() -> Self {
-        Self { select: "vk0".into(), memory_mib: None, f64: true, tensor: true }
+        Self {
+            select: "vk0".into(),
+            memory_mib: None,
+            f64: true,
+            tensor: true,
+            experimental: Handicap::default(),
+        }
     }
 }
 
@@ -65,17 +99,98 @@ impl Config {
     }
 }
 
-/// Reads a RON file in which `Some(...)` may be left out. An error names the line.
+/// Reads a RON file in which `Some(...)` may be left out. An error names and shows the line.
 pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
-    let text = std::fs::read_to_string(path)
+    parse(path, &text_of(path)?)
+}
+
+/// A file's text. Editors on Windows may save it in UTF-16, or with comments in another encoding.
+fn text_of(path: &Path) -> Result<String, Error> {
+    let bytes = std::fs::read(path)
         .map_err(|error| Error::bad_input(format!("cannot read {}: {error}", path.display())))?;
+    let wide = |unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
+    };
+    let text = match bytes[..] {
+        [0xff, 0xfe, ..] => wide(u16::from_le_bytes),
+        [0xfe, 0xff, ..] => wide(u16::from_be_bytes),
+        _ => String::from_utf8_lossy(&bytes).into_owned(),
+    };
+    Ok(text
+        .trim_start_matches('\u{feff}')
+        .replace("\r\n", "\n")
+        .replace('\r', "\n")
+        .replace('\u{a0}', " "))
+}
+
+fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, Error> {
     let options = ron::Options::default().with_default_extension(Extensions::IMPLICIT_SOME);
-    options.from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
-        Error::bad_input(format!(
-            "{}, line {}: {}",
-            path.display(),
-            error.span.end.line,
-            error.code
-        ))
+    options.from_str(text).map_err(|error| {
+        let line = error.span.end.line;
+        let hint = match error.code {
+            ron::Error::ExpectedIdentifier => "; names such as sfr go without quotes",
+            ron::Error::ExpectedString => "; text goes in double quotes",
+            ron::Error::ExpectedInteger | ron::Error::IntegerOutOfBounds => {
+                "; this takes a whole number, not below 0"
+            }
+            ron::Error::ExpectedBoolean => "; this takes true or false",
+            ron::Error::ExpectedNamedStructLike(_) => {
+                "; fields go in parentheses, as in (name: value)"
+            }
+            _ => "",
+        };
+        let shown = text.lines().nth(line.saturating_sub(1)).unwrap_or_default().trim();
+        let shown: String = shown.chars().filter(|letter| !letter.is_control()).take(100).collect();
+        let message = format!("{}, line {line}: {}{hint}\n    {shown}", path.display(), error.code);
+        Error::bad_input(message.trim_end())
     })
+}
+
+/// How a value is spelt in configs and reports.
+pub fn word(value: impl Serialize) -> String {
+    serde_json::json!(value).as_str().unwrap_or_default().to_owned()
+}
+
+/// `value`, if it is `allowed`.
+pub(super) fn within<T: PartialOrd + Display, E: de::Error>(
+    name: &str,
+    value: T,
+    allowed: RangeInclusive<T>,
+) -> Result<T, E> {
+    match allowed.contains(&value) {
+        true => Ok(value),
+        false => Err(E::custom(format!(
+            "{name} is from {} to {}, not {value}",
+            allowed.start(),
+            allowed.end()
+        ))),
+    }
+}
+
+fn band_height<'de, D: Deserializer<'de>>(from: D) -> Result<Option<usize>, D::Error> {
+    match Option::<usize>::deserialize(from)? {
+        Some(height) if height == 0 || height > MOST_PIVOTS || height % STRIP != 0 => {
+            Err(de::Error::custom(format!(
+                "band_height is a multiple of {STRIP} from {STRIP} to {MOST_PIVOTS}, not {height}"
+            )))
+        }
+        height => Ok(height),
+    }
+}
+
+fn select<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
+    match String::deserialize(from)?.trim() {
+        "" => Err(de::Error::custom(
+            "select is an id such as vk0 or cpu, a UUID or a part of a name, not empty",
+        )),
+        select => Ok(select.into()),
+    }
+}
+
+pub(super) fn memory<'de, D: Deserializer<'de>>(from: D) -> Result<Option<usize>, D::Error> {
+    Option::deserialize(from)?.map(|cap| within("memory_mib", cap, 1..=1 << 30)).transpose()
+}
+
+pub(super) fn slowdown<'de, D: Deserializer<'de>>(from: D) -> Result<f64, D::Error> {
+    within("slowdown", f64::deserialize(from)?, 1.0..=1000.0)
 }

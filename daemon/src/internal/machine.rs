@@ -1,8 +1,9 @@
 //! The devices of this machine: which there are, which `auto` takes, and opening them.
 
-use super::config::DeviceConfig;
-use rowband_core::internal::device::{Device, DeviceInfo, DeviceKind};
-use rowband_scheduler::internal::devices::Cpu;
+use super::config::{DeviceConfig, Handicap};
+use super::rates::{Shelf, can_keep};
+use rowband_core::internal::device::{Device, DeviceInfo, DeviceKind, Rates};
+use rowband_scheduler::internal::devices::{Cpu, Faulty};
 use rowband_scheduler::internal::engine::{Engine, Patience};
 use rowband_scheduler::internal::report::Error;
 use rowband_vulkan::internal::{Adapter, LoadError, adapters};
@@ -75,44 +76,90 @@ impl Machine {
         devices: &[DeviceConfig],
         patience: Patience,
     ) -> Result<(Engine, Vec<String>), Error> {
-        if !devices.is_empty() {
-            let opened =
-                devices.iter().map(|config| self.open(config)).collect::<Result<_, _>>()?;
-            return Ok((Engine::new(opened, patience), Vec::new()));
+        let is_automatic = devices.is_empty();
+        let devices = if is_automatic { self.automatic() } else { devices.to_vec() };
+        let infos =
+            devices.iter().map(|config| self.info(config)).collect::<Result<Vec<_>, _>>()?;
+        // Rates matter once there is a GPU, and are worth measuring once it has a rival.
+        let has_gpu = infos.iter().any(|info| info.kind == DeviceKind::Gpu);
+        let has_rival = infos.iter().any(|info| info.id != infos[0].id);
+        let (mut opened, mut notes) = (Vec::new(), Vec::new());
+        for config in &devices {
+            let rates = has_gpu.then(|| self.rates(config, has_rival, &mut notes)).flatten();
+            match self.open_at(config, rates) {
+                Ok(device) => opened.push(device),
+                Err(error) if is_automatic => notes.push(error.message),
+                Err(error) => return Err(error),
+            }
         }
-        let mut notes = Vec::new();
-        let open = |config| self.open(config).map_err(|error| notes.push(error.message)).ok();
-        let opened: Vec<_> = self.automatic().iter().filter_map(open).collect();
-        if opened.len() == 1 {
+        if is_automatic && opened.len() == 1 {
             let why = self.load_error().map_or("no usable GPU".into(), LoadError::to_string);
             notes.push(format!("{why}, so work runs on the CPU; see `rowband devices`"));
         }
         Ok((Engine::new(opened, patience), notes))
     }
 
-    /// Opens one device.
-    pub fn open(&self, config: &DeviceConfig) -> Result<Box<dyn Device>, Error> {
-        let restrict = |info: &mut DeviceInfo| {
-            info.memory = config
-                .memory_mib
-                .map_or(info.memory, |cap| info.memory.min(cap.saturating_mul(1 << 20)));
-            info.has_f64 &= config.f64 || info.kind == DeviceKind::Cpu;
-            info.tensor_tile = info.tensor_tile.filter(|_| config.tensor);
+    /// A device's calibrated rates. None are measured that could not be kept, or every job would pay.
+    fn rates(
+        &self,
+        config: &DeviceConfig,
+        may_measure: bool,
+        notes: &mut Vec<String>,
+    ) -> Option<Rates> {
+        let shelf = Shelf::new(self, config).ok()?;
+        let measure = || {
+            let calibration = shelf.measure().map_err(|error| notes.push(error.message)).ok()?;
+            notes.push(format!("calibrated {}, which is done once", calibration.info.id));
+            Some(calibration)
         };
-        if config.select == "cpu" {
-            let mut cpu = cpu();
-            restrict(&mut cpu.info);
-            return Ok(Box::new(cpu));
-        }
-        let mut adapter = self.find(&config.select)?.clone();
-        restrict(&mut adapter.info);
-        let cannot = |error| {
-            Error::failed("no_device", format!("cannot open {}: it {error}", adapter.info.id))
-        };
-        adapter.open(cache_folder().as_deref()).map_err(cannot)
+        let calibration = shelf.load().or_else(|| (may_measure && can_keep()).then(measure)?)?;
+        Some(calibration.info.rates)
     }
 
-    fn find(&self, select: &str) -> Result<&Adapter, Error> {
+    /// What a device would offer under `config`, with guessed rates.
+    pub fn info(&self, config: &DeviceConfig) -> Result<DeviceInfo, Error> {
+        let is_cpu = config.select.eq_ignore_ascii_case("cpu");
+        let mut info = if is_cpu { cpu().info } else { self.find(&config.select)?.info.clone() };
+        info.memory = config
+            .memory_mib
+            .map_or(info.memory, |cap| info.memory.min(cap.saturating_mul(1 << 20)));
+        info.has_f64 &= config.f64 || is_cpu;
+        info.tensor_tile = info.tensor_tile.filter(|_| config.tensor);
+        Ok(info)
+    }
+
+    /// Opens one device, with guessed rates.
+    pub fn open(&self, config: &DeviceConfig) -> Result<Box<dyn Device>, Error> {
+        self.open_at(config, None)
+    }
+
+    /// Opens one device, and tells planners that it has these `rates`.
+    pub fn open_at(
+        &self,
+        config: &DeviceConfig,
+        rates: Option<Rates>,
+    ) -> Result<Box<dyn Device>, Error> {
+        let mut info = self.info(config)?;
+        info.rates = rates.unwrap_or(info.rates);
+        let device: Box<dyn Device> = if info.kind == DeviceKind::Cpu {
+            let mut cpu = Cpu::default();
+            cpu.info = info;
+            Box::new(cpu)
+        } else {
+            let mut adapter = self.find(&config.select)?.clone();
+            adapter.info = info;
+            let cannot = |error| {
+                Error::failed("no_device", format!("cannot open {}: it {error}", adapter.info.id))
+            };
+            adapter.open(cache_folder().as_deref()).map_err(cannot)?
+        };
+        let Handicap { slowdown, faults } = config.experimental.clone();
+        let is_sound = config.experimental == Handicap::default();
+        Ok(if is_sound { device } else { Box::new(Faulty::new(device, faults, slowdown)) })
+    }
+
+    /// The Vulkan device with this id or UUID, or the first with this in its name.
+    pub fn find(&self, select: &str) -> Result<&Adapter, Error> {
         let wanted = select.to_lowercase();
         let is_exact = |adapter: &&Adapter| {
             adapter.info.id == wanted || adapter.uuid == wanted.trim_start_matches("gpu-")
@@ -158,7 +205,7 @@ pub fn cpu() -> Cpu {
     cpu
 }
 
-/// Where compiled shaders are kept: `$XDG_CACHE_HOME/rowband`, or `~/.cache/rowband`.
+/// Where compiled shaders and calibrations are kept: `$XDG_CACHE_HOME/rowband`, or `~/.cache/rowband`.
 pub fn cache_folder() -> Option<PathBuf> {
     let folder = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
     Some(folder("XDG_CACHE_HOME").or_else(|| Some(folder("HOME")?.join(".cache")))?.join("rowband"))

@@ -2,6 +2,8 @@
 
 mod cli;
 mod common;
+mod experiments;
+mod faults;
 mod hard_systems;
 mod kernels;
 mod matrix_kinds;

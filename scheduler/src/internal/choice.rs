@@ -4,6 +4,9 @@ use super::job::{Options, Strategy};
 use super::report::Error;
 use rowband_core::internal::device::DeviceInfo;
 
+/// The part of its time that a job may still take on a larger team, for that to be chosen.
+const CLEAR_GAIN: f64 = 0.93;
+
 /// Who does a job, and how.
 #[derive(Clone, Debug)]
 pub struct Choice {
@@ -38,6 +41,7 @@ pub fn narrow(offered: &[DeviceInfo], options: &Options) -> Result<Vec<usize>, E
 /// `split` is the strategy that suits the job on several devices, and `seconds` estimates its time
 /// on a set of them, or gives nothing if it does not fit there.
 pub fn choose(
+    offered: &[DeviceInfo],
     candidates: &[usize],
     asked: Strategy,
     split: Strategy,
@@ -46,13 +50,31 @@ pub fn choose(
     let estimate = |devices: &[usize]| seconds(devices).unwrap_or(f64::INFINITY);
     let mut ranked = candidates.to_vec();
     ranked.sort_by(|&a, &b| estimate(&[a]).total_cmp(&estimate(&[b])));
-    let (devices, reason) = match asked {
-        Strategy::Auto => {
-            let teams = (1..=ranked.len()).map(|count| &ranked[..count]);
-            let best = teams.min_by(|a, b| estimate(a).total_cmp(&estimate(b))).unwrap_or_default();
-            (best, format!("the fastest choice, estimated at {:.3} ms", estimate(best) * 1e3))
+    let name = |team: &[usize]| {
+        let ids: Vec<_> = team.iter().map(|&device| offered[device].id.as_str()).collect();
+        match estimate(team) {
+            f64::INFINITY => format!("no room on {}", ids.join(",")),
+            seconds => format!("{:.3} ms on {}", seconds * 1e3, ids.join(",")),
         }
-        Strategy::Single => (&ranked[..1], "the fastest single device".into()),
+    };
+    let (devices, reason) = match (asked, &ranked[..]) {
+        (Strategy::Auto | Strategy::Single, [_]) => {
+            (candidates, "the only device that can do it".into())
+        }
+        (Strategy::Auto, _) => {
+            // Estimates are rough, so a further device must promise a clear gain.
+            let teams = (2..=ranked.len()).map(|count| &ranked[..count]);
+            let best = teams.fold(&ranked[..1], |best, team| {
+                if estimate(team) < CLEAR_GAIN * estimate(best) { team } else { best }
+            });
+            let rivals = [&ranked[..1], &ranked[1..2], &ranked[..]];
+            let rivals: Vec<_> =
+                rivals.into_iter().filter(|&team| team != best).map(name).collect();
+            (best, format!("estimated {}, against {}", name(best), rivals.join(" and ")))
+        }
+        (Strategy::Single, _) => {
+            (&ranked[..1], format!("the fastest single device: estimated {}", name(&ranked[..1])))
+        }
         _ => (candidates, "as asked".into()),
     };
     let strategy = match (asked, devices) {

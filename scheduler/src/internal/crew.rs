@@ -1,12 +1,14 @@
 //! Runs the master in real time: a lock around it, a clock, and a slave thread for each device.
+//! A simulated crew has a virtual clock instead, and no threads.
 
 use super::master::Master;
+use super::simulation::{Simulated, Simulation};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use rowband_core::internal::device::{Device, DeviceError, DeviceInfo, DeviceKind, Gauge};
-use rowband_core::internal::list::List;
+use rowband_core::internal::list::{List, Sink};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -41,6 +43,9 @@ pub struct Crew {
     epoch: Instant,
     patience: Patience,
     last_serial: AtomicU64,
+    /// Whether each device was given up as hung.
+    is_dismissed: Vec<Arc<AtomicBool>>,
+    simulation: Option<Mutex<Simulation>>,
 }
 
 impl Crew {
@@ -49,17 +54,12 @@ impl Crew {
         devices: Vec<Box<dyn Device>>,
         patience: Patience,
     ) -> (Arc<Self>, Vec<JoinHandle<()>>) {
-        let crew = Arc::new(Self {
-            devices: devices.iter().map(|device| device.info()).collect(),
-            gauges: devices.iter().map(|device| device.gauge()).collect(),
-            master: Mutex::new(Master::new(devices.len())),
-            changed: Condvar::new(),
-            changes: AtomicU64::new(0),
-            vigil: Mutex::new(()),
-            epoch: Instant::now(),
+        let infos = devices.iter().map(|device| device.info()).collect();
+        let crew = Arc::new(Self::new(
+            infos,
+            devices.iter().map(|device| device.gauge()).collect(),
             patience,
-            last_serial: AtomicU64::new(0),
-        });
+        ));
         let slaves = devices.into_iter().enumerate().map(|(index, device)| {
             let crew = crew.clone();
             std::thread::spawn(move || crew.serve(index, device))
@@ -67,8 +67,43 @@ impl Crew {
         (crew.clone(), slaves.collect())
     }
 
+    /// A crew for one planner's thread, whose transfers share a link of so many bytes a second.
+    pub fn simulate(devices: Vec<Simulated>, shared_link: f64) -> Arc<Self> {
+        let infos: Vec<_> = devices.iter().map(|device| device.calibration.info.clone()).collect();
+        let gauge = |&DeviceInfo { memory, .. }: &DeviceInfo| Box::new(move || memory) as Gauge;
+        let gauges = infos.iter().map(gauge).collect();
+        let simulation = Some(Mutex::new(Simulation::new(devices, shared_link)));
+        Arc::new(Self { simulation, ..Self::new(infos, gauges, Patience::default()) })
+    }
+
+    fn new(devices: Vec<DeviceInfo>, gauges: Vec<Gauge>, patience: Patience) -> Self {
+        Self {
+            master: Mutex::new(Master::new(devices.len())),
+            is_dismissed: devices.iter().map(|_| Arc::default()).collect(),
+            devices,
+            gauges,
+            changed: Condvar::new(),
+            changes: AtomicU64::new(0),
+            vigil: Mutex::new(()),
+            epoch: Instant::now(),
+            patience,
+            last_serial: AtomicU64::new(0),
+            simulation: None,
+        }
+    }
+
+    pub fn is_simulated(&self) -> bool {
+        self.simulation.is_some()
+    }
+
     pub fn now(&self) -> Duration {
-        self.epoch.elapsed()
+        self.simulation.as_ref().map_or_else(|| self.epoch.elapsed(), |clock| clock.lock().now())
+    }
+
+    /// `sink`, for as long as `device` is not given up. One that wakes from a hang must not write
+    /// over the work that replaced its own.
+    pub fn guard(&self, device: usize, sink: Arc<dyn Sink>) -> Arc<dyn Sink> {
+        Arc::new(Guarded { sink, is_closed: self.is_dismissed[device].clone() })
     }
 
     pub fn next_serial(&self) -> u64 {
@@ -98,6 +133,10 @@ impl Crew {
             if let Some(result) = test(&mut master) {
                 return result;
             }
+            if let Some(simulation) = &self.simulation {
+                assert!(simulation.lock().advance(&mut master), "a planner waits for nothing");
+                continue;
+            }
             let is_on_gpu = |device| self.is_gpu(device) && master.load(device).plans > 0;
             if (0..self.devices.len()).any(is_on_gpu)
                 && let Some(_turn) = self.vigil.try_lock()
@@ -113,6 +152,7 @@ impl Crew {
                 oldest.map_or(Duration::ZERO, |(since, _)| self.now().saturating_sub(since));
             match oldest {
                 Some((_, device)) if waited >= self.patience.hang => {
+                    self.is_dismissed[device].store(true, SeqCst);
                     master.fail(device, None, DeviceError::Hung);
                     self.changes.fetch_add(1, Relaxed);
                     self.changed.notify_all();
@@ -183,6 +223,21 @@ impl Crew {
                 return Order::Trim;
             }
         }
+    }
+}
+
+struct Guarded {
+    sink: Arc<dyn Sink>,
+    is_closed: Arc<AtomicBool>,
+}
+
+impl Sink for Guarded {
+    fn write(&self, visit: &mut dyn FnMut(&mut [u8])) {
+        self.sink.write(&mut |bytes| {
+            if !self.is_closed.load(SeqCst) {
+                visit(bytes);
+            }
+        });
     }
 }
 

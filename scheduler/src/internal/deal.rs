@@ -8,7 +8,7 @@ use super::engine::Context;
 use super::host::{HostBuffer, Landing};
 use super::job::{Bands, Dealing, Options, Strategy};
 use super::plan::{Plan, Ticket};
-use super::report::Error;
+use super::report::{Error, size_text};
 use bytes::Bytes;
 use rowband_core::internal::array::Dtype;
 use rowband_core::internal::device::DeviceInfo;
@@ -31,6 +31,9 @@ const AHEAD: usize = 2;
 /// Thin pieces for each device, under the strategies that cut them.
 const TURNS: usize = 32;
 
+/// Submissions' worth of time under which a piece is not cut further.
+const LEAST_PIECE: f64 = 16.0;
+
 /// A device that is being dealt to.
 struct Player {
     device: usize,
@@ -39,16 +42,41 @@ struct Player {
     shared: Option<Vec<Region>>,
     /// The most units in one of its pieces.
     appetite: usize,
+    /// The fewest units that are worth a piece.
+    morsel: usize,
     /// Units a second: estimated at first, and then as measured on its latest piece.
     rate: f64,
     since: Duration,
 }
 
-fn unit_seconds(shape: &TaskShape, device: &DeviceInfo) -> f64 {
-    let transferred = shape.unit_input + shape.unit_results.iter().sum::<usize>();
-    let seconds = device.rates.seconds(shape.unit_cost) - device.rates.dispatch
-        + transferred as f64 / device.rates.link;
-    seconds.max(1e-12)
+fn unit_seconds(task: &dyn Task, shape: &TaskShape, device: &DeviceInfo) -> f64 {
+    let rates = &device.rates;
+    let computing = match task.is_product() {
+        true => rates.seconds(shape.unit_cost) - rates.dispatch,
+        false => rates.plain_seconds(shape.unit_cost),
+    };
+    let results = shape.unit_results.iter().sum::<usize>() as f64;
+    (computing + shape.unit_input as f64 / rates.link + results / rates.download).max(1e-12)
+}
+
+/// The bytes that a device holds with `units` in hand.
+fn footprint(shape: &TaskShape, units: usize) -> usize {
+    let unit_bytes = shape.unit_input + shape.unit_results.iter().sum::<usize>();
+    1 + shape.shared_input + unit_bytes * shape.units.min(units)
+}
+
+/// The time on a team whose members each get work in proportion to their rates.
+fn seconds(task: &dyn Task, shape: &TaskShape, team: &[&DeviceInfo]) -> f64 {
+    let start = |device: &&DeviceInfo| {
+        3.0 * device.rates.submit + shape.shared_input as f64 / device.rates.link
+    };
+    let each = || team.iter().map(|device| unit_seconds(task, shape, device));
+    let shared = shape.units as f64 / each().map(f64::recip).sum::<f64>();
+    // The slowest member takes at least one granule, and dealing takes further pieces.
+    let granule = shape.granule.min(shape.units) as f64 * each().fold(0.0, f64::max);
+    let dealing =
+        team[1..].iter().map(|device| LEAST_PIECE * device.rates.submit).fold(0.0, f64::max);
+    team.iter().map(start).fold(0.0, f64::max) + shared.max(granule) + dealing
 }
 
 /// Gives each of the task's results, with every unit's part in place.
@@ -72,22 +100,11 @@ pub fn run(context: &mut Context, task: &dyn Task) -> Result<Vec<HostBuffer>, Er
 /// Chooses the devices.
 fn seat(context: &mut Context, task: &dyn Task, shape: &TaskShape) -> Result<Vec<Player>, Error> {
     let devices = context.devices().to_vec();
-    let candidates: Vec<_> =
-        context.usable.iter().copied().filter(|&device| task.suits(&devices[device])).collect();
-    if candidates.is_empty() {
-        return Err(context.no_device());
-    }
-    let rate = |device: usize| 1.0 / unit_seconds(shape, &devices[device]);
+    let candidates = candidates(context, task, shape)?;
+    let rate = |device: usize| 1.0 / unit_seconds(task, shape, &devices[device]);
     let split = if shape.has_frames { Strategy::Afr } else { Strategy::Sfr };
-    let choice = choice::choose(&candidates, context.options.strategy, split, |team| {
-        let start = |&device: &usize| {
-            40.0 * devices[device].rates.dispatch
-                + shape.shared_input as f64 / devices[device].rates.link
-        };
-        Some(
-            team.iter().map(start).sum::<f64>()
-                + shape.units as f64 / team.iter().map(|&device| rate(device)).sum::<f64>(),
-        )
+    let choice = choice::choose(&devices, &candidates, context.options.strategy, split, |team| {
+        Some(seconds(task, shape, &team.iter().map(|&device| &devices[device]).collect::<Vec<_>>()))
     });
     context.adopt(&choice);
 
@@ -97,10 +114,36 @@ fn seat(context: &mut Context, task: &dyn Task, shape: &TaskShape) -> Result<Vec
         let units =
             (PIECE_BYTES.min(room) / unit_bytes).min((PIECE_SECONDS * rate(device)) as usize);
         let appetite = (units / shape.granule).max(1) * shape.granule;
+        let morsel = (LEAST_PIECE * devices[device].rates.submit * rate(device)) as usize;
+        let morsel = morsel.min(shape.units / (AHEAD * choice.devices.len()));
         let (hand, playing, since) = Default::default();
-        Player { device, hand, playing, shared: None, appetite, rate: rate(device), since }
+        Player { device, hand, playing, shared: None, appetite, morsel, rate: rate(device), since }
     };
     Ok(choice.devices.iter().map(player).collect())
+}
+
+/// The usable devices that suit the task, and have room for its least pieces.
+fn candidates(context: &Context, task: &dyn Task, shape: &TaskShape) -> Result<Vec<usize>, Error> {
+    let (devices, least) = (context.devices(), footprint(shape, AHEAD * shape.granule));
+    let suited = context.usable.iter().copied().filter(|&device| task.suits(&devices[device]));
+    let (roomy, cramped): (Vec<_>, Vec<_>) =
+        suited.partition(|&device| least <= devices[device].memory);
+    match (&roomy[..], &cramped[..]) {
+        ([], []) => Err(context.no_device()),
+        ([], _) => {
+            let offer = |&device: &usize| {
+                format!("{} has {}", devices[device].id, size_text(devices[device].memory))
+            };
+            let offers: Vec<_> = cramped.iter().map(offer).collect();
+            let message = format!(
+                "the job needs {} on a device, but {}",
+                size_text(least),
+                offers.join(" and ")
+            );
+            Err(Error::failed("no_memory", message))
+        }
+        _ => Ok(roomy),
+    }
 }
 
 struct Table<'a> {
@@ -136,12 +179,9 @@ impl Cut {
 
 impl Table<'_> {
     fn reserve(&mut self) -> Result<(), Error> {
-        let unit_bytes = self.shape.unit_input + self.shape.unit_results.iter().sum::<usize>();
         let mut wanted = vec![0; self.plan.devices().len()];
         for player in &self.players {
-            wanted[player.device] = 1
-                + self.shape.shared_input
-                + unit_bytes * self.shape.units.min(AHEAD * player.appetite);
+            wanted[player.device] = footprint(self.shape, AHEAD * player.appetite);
         }
         self.plan.reserve(&wanted)
     }
@@ -149,8 +189,8 @@ impl Table<'_> {
     /// Plays until the work is done or no player is left.
     fn play(&mut self, context: &mut Context) -> Result<(), Error> {
         let cut = Cut::of(context.report.strategy, &context.options);
-        let thin =
-            context.options.band_height.unwrap_or(self.shape.units / (TURNS * self.players.len()));
+        let height = context.options.band_height.filter(|_| !self.shape.has_frames);
+        let thin = height.unwrap_or(self.shape.units / (TURNS * self.players.len()));
         let thin = thin.max(1).next_multiple_of(self.shape.granule);
         self.deal_hands(cut, thin);
         let mut done = 0;
@@ -221,20 +261,40 @@ impl Table<'_> {
     }
 
     fn draw(&mut self, seat: usize, cut: Cut, thin: usize) -> Option<Range<usize>> {
-        let total_rate: f64 = self.players.iter().map(|player| player.rate).sum();
         let player = &mut self.players[seat];
+        if let Some(units) = take(&mut player.hand, player.appetite) {
+            return Some(units);
+        }
+        let (player, left) = (&self.players[seat], self.pile.iter().map(Range::len).sum::<usize>());
+        let total_rate: f64 = self.players.iter().map(|player| player.rate).sum();
         let size = match cut {
             // A small part of its fair share of what is left, so that a wrong rate is soon mended.
             Cut::Adaptive => {
-                let left: usize = self.pile.iter().map(Range::len).sum();
-                ((left as f64 * player.rate / total_rate / 8.0) as usize)
-                    .max(1)
-                    .next_multiple_of(self.shape.granule)
+                ((left as f64 * player.rate / total_rate / 8.0) as usize).max(player.morsel)
             }
+            // The last pieces are smaller, so that nobody waits long for a slow device.
+            Cut::FirstFree => thin.min(left / (4 * self.players.len())).max(player.morsel),
             _ => thin,
         };
-        take(&mut player.hand, player.appetite)
-            .or_else(|| take(&mut self.pile, size.min(player.appetite)))
+        let size = size.max(1).next_multiple_of(self.shape.granule).min(player.appetite);
+        if cut == Cut::Adaptive && self.would_lag(player, size.min(left), left) {
+            return None;
+        }
+        take(&mut self.pile, size)
+    }
+
+    /// Whether faster players would be through with all that is `left` before `player` had done
+    /// `size` more. The fastest never lags, so the pile is always emptied.
+    fn would_lag(&self, player: &Player, size: usize, left: usize) -> bool {
+        let held =
+            |player: &Player| player.playing.iter().map(|piece| piece.0.len()).sum::<usize>();
+        let faster = || self.players.iter().filter(|other| other.rate > player.rate);
+        let theirs = (faster().map(held).sum::<usize>() + left) as f64
+            / faster().map(|other| other.rate).sum::<f64>();
+        // Everyone gets a first piece, since a rate is a guess until then.
+        player.shared.is_some()
+            && faster().next().is_some()
+            && (held(player) + size) as f64 / player.rate > theirs
     }
 
     fn record(&mut self, seat: usize, units: Range<usize>) {

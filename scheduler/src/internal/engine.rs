@@ -8,6 +8,7 @@ use super::job::{Control, Job, Options, Strategy};
 pub use super::master::Load;
 use super::plan::{Fault, Plan, Session};
 use super::report::{DeviceShare, Error, Event, Outcome, Phase, Report, Span, Times, Trace};
+use super::simulation::Simulated;
 use super::{deal, solver};
 use rowband_core::internal::array::Array;
 use rowband_core::internal::device::{Device, DeviceError, DeviceInfo, DeviceKind};
@@ -33,6 +34,16 @@ impl Engine {
         }
         let (crew, slaves) = Crew::start(devices, patience);
         Self { crew, slaves, offered }
+    }
+
+    /// An engine in virtual time, for one job at a time. Its outcomes have times and no answers.
+    /// All transfers together carry at most `shared_link` bytes a second.
+    pub fn simulate(mut devices: Vec<Simulated>, shared_link: f64) -> Self {
+        let offered = devices.len();
+        if devices.iter().all(|device| device.calibration.info.kind != DeviceKind::Cpu) {
+            devices.push(Simulated { calibration: Cpu::default().info.into(), slowdown: 1.0 });
+        }
+        Self { crew: Crew::simulate(devices, shared_link), slaves: Vec::new(), offered }
     }
 
     /// The devices that jobs may choose from.
@@ -68,6 +79,9 @@ impl Engine {
             task = task.by_samples(context.usable.len()).ok_or_else(|| Error::bad_input(why))?;
         }
         let results = deal::run(&mut context, &*task)?;
+        if self.crew.is_simulated() {
+            return Ok(context.finish(Vec::new()));
+        }
         let output = task.finish(results.into_iter().map(|result| result.freeze()).collect());
         context.report.fields = output.fields;
         context.report.warnings.extend(output.warnings);

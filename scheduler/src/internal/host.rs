@@ -2,7 +2,7 @@
 
 use bytemuck::Pod;
 use bytes::Bytes;
-use memmap2::MmapMut;
+use memmap2::{MmapMut, MmapOptions};
 use parking_lot::RwLock;
 use rowband_core::internal::list::{Sink, Source};
 use std::io;
@@ -53,6 +53,12 @@ impl AsRef<[u8]> for HostBuffer {
             Store::Mapped(map) => map,
         }
     }
+}
+
+/// Zeros that no page ever backs, as the input of a simulated job. They may exceed all memory.
+pub fn phantom(len: usize) -> io::Result<Bytes> {
+    let map = MmapOptions::new().len(len).no_reserve_swap().map_anon()?;
+    Ok(Bytes::from_owner(map.make_read_only()?))
 }
 
 /// Where downloads land. Once its buffer is taken, late writes from a hung device go nowhere.

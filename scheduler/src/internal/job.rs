@@ -119,9 +119,24 @@ pub enum Precision {
 #[serde(default, deny_unknown_fields)]
 pub struct Tuning {
     /// Candidates in a group of the pivot tournament: 128, 256 or 512.
+    #[serde(deserialize_with = "pivot_group")]
     pub pivot_group: Option<usize>,
     /// Whether to time every kernel.
     pub profile: bool,
+}
+
+impl Tuning {
+    /// Says what is wrong with a value of [`Self::pivot_group`].
+    pub(super) fn check_pivot_group(group: Option<usize>) -> Result<Option<usize>, String> {
+        match group {
+            None | Some(128 | 256 | 512) => Ok(group),
+            Some(other) => Err(format!("pivot_group is 128, 256 or 512, not {other}")),
+        }
+    }
+}
+
+fn pivot_group<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<usize>, D::Error> {
+    Tuning::check_pivot_group(Option::deserialize(from)?).map_err(serde::de::Error::custom)
 }
 
 /// A running job's link to whoever asked for it.

@@ -110,6 +110,11 @@ impl Plan {
         &self.session.crew.devices
     }
 
+    /// Whether the devices compute nothing, so that every download is zeros.
+    pub fn is_simulated(&self) -> bool {
+        self.session.crew.is_simulated()
+    }
+
     /// The engine's clock.
     pub fn now(&self) -> Duration {
         self.session.crew.now()
@@ -191,11 +196,10 @@ impl Plan {
 
     /// Writes the rows of `region` into `landing`, from `start` on.
     pub fn download_into(&mut self, region: Region, landing: &Arc<Landing>, start: usize) {
+        let device = region.buffer.device;
+        let to = self.session.crew.guard(device, landing.clone());
         for (offset, from) in pieces(region) {
-            self.push(
-                from.buffer.device,
-                Command::Download { from, to: landing.clone(), offset: start + offset },
-            );
+            self.push(device, Command::Download { from, to: to.clone(), offset: start + offset });
         }
     }
 

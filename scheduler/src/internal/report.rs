@@ -136,6 +136,21 @@ pub struct Trace {
     pub resident: Duration,
 }
 
+impl Trace {
+    /// The spans of one device, in order. A device's own clock may start a list before the host
+    /// heard that the last had ended, so such a span is cut short.
+    pub fn timeline(&self, device: usize) -> Vec<Span> {
+        let mut spans: Vec<_> =
+            self.spans.iter().filter(|span| span.device == device).copied().collect();
+        spans.sort_by_key(|span| span.end);
+        let mut free = Duration::ZERO;
+        for span in &mut spans {
+            span.start = span.start.clamp(std::mem::replace(&mut free, span.end), span.end);
+        }
+        spans
+    }
+}
+
 /// One list on one device. Times count from the job's start.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[allow(missing_docs)]

@@ -8,6 +8,7 @@ mod memory;
 mod pipelines;
 
 pub use adapter::{Adapter, LoadError, adapters};
+pub use cache::Cache;
 
 use rowband_core::internal::device::DeviceError;
 use vulkano::{Validated, VulkanError};

@@ -75,6 +75,10 @@ impl Task for Matmul {
             && self.right.bytes().len() <= device.largest_buffer
     }
 
+    fn is_product(&self) -> bool {
+        true
+    }
+
     fn share(&self, recorder: &mut dyn Recorder) -> Vec<Region> {
         vec![recorder.upload_rows(&self.right, 0..self.depth, self.width)]
     }

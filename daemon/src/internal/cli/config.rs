@@ -1,6 +1,7 @@
 //! `rowband config`.
 
 use super::output::Console;
+use crate::internal::compare::Experiment;
 use crate::internal::config::{self, Config};
 use rowband_scheduler::internal::report::{Error, Status};
 use serde_json::json;
@@ -9,10 +10,22 @@ use std::path::PathBuf;
 #[derive(clap::Subcommand)]
 pub enum Action {
     /// Check a config file, without opening its devices
-    Check { file: PathBuf },
+    Check {
+        file: PathBuf,
+        /// The file is an experiment for `rowband compare`
+        #[arg(long)]
+        experiment: bool,
+    },
 }
 
-pub fn run(Action::Check { file }: &Action, console: &Console) -> Result<Status, Error> {
-    config::read::<Config>(file)?;
+pub fn run(
+    Action::Check { file, experiment }: &Action,
+    console: &Console,
+) -> Result<Status, Error> {
+    if *experiment {
+        Experiment::read(file)?;
+    } else {
+        config::read::<Config>(file)?;
+    }
     console.print(&json!({"status": Status::Ok}), format!("{} is valid\n", file.display()))
 }

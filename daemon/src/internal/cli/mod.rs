@@ -1,6 +1,8 @@
 //! The command line. Each command has a file, with its arguments and a `run`.
 
 mod bench;
+mod calibrate;
+mod compare;
 mod config;
 mod convert;
 mod devices;
@@ -43,6 +45,10 @@ enum Command {
     /// Time work, with and without transfers
     #[command(subcommand)]
     Bench(bench::Subject),
+    /// Run strategies side by side, on real or simulated devices
+    Compare(compare::Arguments),
+    /// Measure the devices afresh, for `auto` and for simulation
+    Calibrate(calibrate::Arguments),
     /// Work with config files
     #[command(subcommand)]
     Config(config::Action),
@@ -76,6 +82,8 @@ fn dispatch(command: Command, console: &Console) -> Result<Status, Error> {
         Command::Gen(arguments) => generate::run(&arguments, console),
         Command::Devices => devices::run(console),
         Command::Bench(subject) => bench::run(&subject, console),
+        Command::Compare(arguments) => compare::run(&arguments, console),
+        Command::Calibrate(arguments) => calibrate::run(&arguments, console),
         Command::Config(action) => config::run(&action, console),
     }
 }

@@ -1,10 +1,10 @@
 //! What a command prints and writes. Results go to standard output, and the rest to standard error.
 
+pub use crate::internal::config::word;
 use crate::internal::formats::{self, Format};
 use indicatif::{ProgressBar, ProgressStyle};
 use rowband_scheduler::internal::job::Control;
 use rowband_scheduler::internal::report::{Error, Outcome, Report, Status};
-use serde::Serialize;
 use serde_json::{Value, json};
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
@@ -50,6 +50,9 @@ impl Console {
             }
             _ => {}
         }
+        if let Some(path) = &destination.trace {
+            crate::internal::trace::write(path, &outcome.trace)?;
+        }
         report.events.iter().for_each(|event| self.note(&event.message));
         report.warnings.iter().for_each(|warning| self.note(&format!("warning: {warning}")));
         if !self.is_json {
@@ -68,6 +71,9 @@ pub struct Destination {
     /// The file to write, whose extension picks its format [default: standard output]
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
+    /// Write a timeline of every device, which Perfetto opens
+    #[arg(long, value_name = "FILE")]
+    pub trace: Option<PathBuf>,
 }
 
 impl Destination {
@@ -101,11 +107,6 @@ pub fn report_json(report: &Report, ran_in: &str) -> Value {
     value["ran_in"] = ran_in.into();
     report.fields.iter().for_each(|(name, field)| value[name] = field.as_str().into());
     value
-}
-
-/// How a value is spelt in reports.
-pub fn word(value: impl Serialize) -> String {
-    json!(value).as_str().unwrap_or_default().to_owned()
 }
 
 fn summary(report: &Report) -> String {

@@ -2,5 +2,7 @@
 
 mod cpu;
 mod fast;
+mod faulty;
 
 pub use cpu::Cpu;
+pub use faulty::{Faulty, Mishap};

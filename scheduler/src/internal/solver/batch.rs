@@ -30,6 +30,7 @@ type Solved = Result<(Vec<f64>, Quality), Error>;
 /// Solves a lone system right here, if it is tiny and nothing else was asked for.
 pub fn solve_on_this_thread(context: &mut Context, problem: &Problem) -> Option<Solved> {
     let is_free_to = context.usable.contains(&context.host())
+        && !context.session.crew.is_simulated()
         && matches!(context.options.precision, Precision::Auto | Precision::F64)
         && (context.options.strategy == Strategy::Auto || context.usable.len() == 1);
     (is_free_to && (1..=TINY).contains(&problem.matrices.order) && problem.width <= TINY).then(
@@ -126,6 +127,9 @@ fn fused<'a>(context: &mut Context, problem: &'a Problem) -> Result<Tally<'a>, E
     let [x, mut verdicts] =
         deal::run(context, &task)?.try_into().ok().expect("the task has two results");
     let mut tally = Tally { problem, x, worst: None, failed: Vec::new() };
+    if context.session.crew.is_simulated() {
+        return Ok(tally);
+    }
     let (mut open, mut backward_error, mut rcond) = (Vec::new(), 0f32, f32::INFINITY);
     for (index, &[error, member_rcond]) in verdicts.values_mut::<[f32; 2]>().iter().enumerate() {
         if f64::from(error) <= problem.standard.limit
@@ -207,6 +211,9 @@ fn one_by_one<'a>(context: &mut Context, problem: &'a Problem) -> Result<Tally<'
     });
     let count = if problem.matrices.order == 0 { 0 } else { problem.matrices.count };
     let alternates = context.options.strategy == Strategy::Afr;
+    if alternates && context.session.crew.is_simulated() {
+        return Err(Error::bad_input("alternating systems this large cannot be simulated"));
+    }
     let teams: Vec<_> = if alternates {
         context.usable.iter().map(|&device| vec![device]).collect()
     } else {

@@ -186,6 +186,14 @@ impl Ladder {
         let OnDevices { plan, placement, kept, scaling, bands, has_zero_pivot } =
             self.on_devices.as_mut().expect("it was just made");
         context.adopt(&placement.choice);
+        if plan.is_simulated() {
+            self.rcond = Some(1.0);
+            let factors = &mut Resident { plan, kept, bands };
+            return Ok((
+                placement.rung,
+                Some(refine::rehearse(factors, placement.order, sides.len())?),
+            ));
+        }
         if *has_zero_pivot && placement.rung < Rung::F64 {
             return Ok((placement.rung, None));
         }

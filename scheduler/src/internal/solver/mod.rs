@@ -6,6 +6,7 @@
 
 mod batch;
 mod blocks;
+mod estimate;
 mod factor;
 mod ladder;
 mod placement;

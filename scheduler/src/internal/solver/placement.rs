@@ -3,13 +3,13 @@
 //! A band of A stays with its owner, unless the owner has no `f64` or no room for both. Then the
 //! host keeps it, and computes its residuals.
 
+use super::estimate::{self, product_rate};
 use crate::internal::choice::{self, Choice};
 use crate::internal::engine::Context;
-use crate::internal::job::{Bands, Precision, Strategy};
+use crate::internal::job::{Bands, Precision, Strategy, Tuning};
 use crate::internal::report::{Error, Rung, size_text};
 use rowband_core::internal::array::Dtype;
 use rowband_core::internal::device::{DeviceInfo, DeviceKind};
-use rowband_core::internal::kernel::{Arithmetic, Cost};
 use rowband_core::internal::kernels::{
     exchange::MOST_PIVOTS, pivot_round::STRIP, split_product::GRANULE,
 };
@@ -71,8 +71,8 @@ impl Placement {
             Strategy::Afr | Strategy::Samples => Strategy::Single,
             asked => asked,
         };
-        let choice = choice::choose(&candidates, asked, Strategy::Sfr, |team| {
-            Some(site.seconds(&site.fit(team)?))
+        let choice = choice::choose(context.devices(), &candidates, asked, Strategy::Sfr, |team| {
+            Some(estimate::seconds(&site.fit(team)?, context.devices()))
         });
         let everyone = Choice {
             devices: candidates,
@@ -112,12 +112,9 @@ fn check_tuning(context: &Context) -> Result<(), Error> {
             "a solve's band height is a multiple of {STRIP} up to {MOST_PIVOTS}, not {height}"
         )));
     }
-    match context.options.experimental.pivot_group {
-        None | Some(128 | 256 | 512) => Ok(()),
-        Some(other) => {
-            Err(Error::bad_input(format!("pivot_group is 128, 256 or 512, not {other}")))
-        }
-    }
+    Tuning::check_pivot_group(context.options.experimental.pivot_group)
+        .map_err(Error::bad_input)?;
+    Ok(())
 }
 
 /// What every candidate placement starts from.
@@ -168,15 +165,6 @@ impl Site<'_> {
         }
     }
 
-    fn rate(&self, device: usize, rung: Rung) -> f64 {
-        let info = self.info(device);
-        match rung {
-            Rung::SplitF16 if info.tensor_tile.is_some() => info.rates.split,
-            Rung::SplitF16 | Rung::F32 => info.rates.single,
-            Rung::F64 | Rung::Robust => info.rates.double,
-        }
-    }
-
     fn fit(&self, team: &[usize]) -> Option<Placement> {
         self.fill(team, true).or_else(|| self.fill(team, false))
     }
@@ -196,8 +184,9 @@ impl Site<'_> {
         let fixed = 2 * factor_band + (self.sides + 4).min(MOST_SIDES) * padded * 40;
 
         let bands = self.context.options.bands;
-        let weight =
-            |device| if bands == Some(Bands::Equal) { 1.0 } else { self.rate(device, rung) };
+        let weight = |device| {
+            if bands == Some(Bands::Equal) { 1.0 } else { product_rate(self.info(device), rung) }
+        };
         let (mut bytes, mut counts) = (vec![0; self.room.len()], vec![0; self.room.len()]);
         let keeper_for =
             |owner: usize| if owners_keep && self.info(owner).has_f64 { owner } else { host };
@@ -232,36 +221,6 @@ impl Site<'_> {
             bytes,
             choice,
         })
-    }
-
-    /// An estimate of the whole solve: at each band, the next one's owner and the others race.
-    fn seconds(&self, placement: &Placement) -> f64 {
-        let Placement { rung, padded, ref owners, ref keepers, .. } = *placement;
-        let (team, size) = (distinct(owners), rung.dtype().size());
-        let mut total = 0.0;
-        for (index, rows) in placement.bands().enumerate() {
-            let (height, width, rates) =
-                (rows.len(), padded - rows.start, self.info(owners[index]).rates);
-            let strips = Cost::new(Arithmetic::from(rung.dtype()), 4 * height * height * width, 0);
-            let factor = (height / STRIP) as f64 * 14.0 * rates.dispatch + rates.seconds(strips);
-            let update = |&device: &usize| {
-                let bands = owners[index..].iter().filter(|&&owner| owner == device).count() as f64;
-                let sent = if team.len() > 1 {
-                    (2 * height * width * size) as f64 / self.info(device).rates.link
-                } else {
-                    0.0
-                };
-                let own = if device == owners[index] { factor } else { 0.0 };
-                own + sent
-                    + (bands - 0.5).max(0.0) * (2 * height * height * width) as f64
-                        / self.rate(device, rung)
-            };
-            let (kept, keeper) = ((height * padded * 8) as f64, self.info(keepers[index]).rates);
-            total += team.iter().map(update).fold(0.0, f64::max)
-                + kept / keeper.link
-                + 12.0 * kept / keeper.memory;
-        }
-        total + team.iter().map(|&device| 200.0 * self.info(device).rates.dispatch).sum::<f64>()
     }
 
     fn refusal(&self, team: &[usize]) -> Error {

@@ -74,6 +74,22 @@ pub fn solve(
     Ok(Some(solution))
 }
 
+/// Does the device work of a typical [`solve`], for simulated devices, which give nothing to judge.
+pub fn rehearse(factors: &mut dyn Factors, order: usize, sides: usize) -> Result<Solution, Halt> {
+    // Uniform random matrices take about this many corrections.
+    let steps = 2 + order.ilog2().saturating_sub(10) as usize;
+    let vectors = vec![0.0; sides + order];
+    for batch in vectors.chunks(MOST_SIDES * order) {
+        for _ in 0..=steps {
+            factors.improve(batch, &mut batch.to_vec(), &mut batch.to_vec())?;
+        }
+    }
+    for transposed in [true, false, true, false] {
+        factors.solve(&mut vec![0.0; order], transposed)?;
+    }
+    Ok(Solution { answers: vec![0.0; sides], steps, backward_error: 0.0 })
+}
+
 /// Refines until every track is settled, and gives the count of corrections, or gives up.
 fn converge(
     factors: &mut dyn Factors,

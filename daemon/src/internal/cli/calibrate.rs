@@ -1,0 +1,61 @@
+//! `rowband calibrate`.
+
+use super::flags::Setup;
+use super::output::Console;
+use crate::internal::formats::write_atomically;
+use crate::internal::machine::Machine;
+use crate::internal::rates::{Shelf, can_keep};
+use rowband_scheduler::internal::report::{Error, Status};
+use serde_json::json;
+use std::path::PathBuf;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Also write one device's calibration to a .ron file, for experiments to simulate
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    setup: Setup,
+}
+
+pub fn run(Arguments { output, setup }: &Arguments, console: &Console) -> Result<Status, Error> {
+    let (machine, mut devices) = (Machine::default(), setup.config()?.devices);
+    if devices.is_empty() {
+        devices = machine.automatic();
+    }
+    if output.is_some() && devices.len() > 1 {
+        return Err(Error::bad_input(
+            "a file holds one device's calibration: name it with --devices",
+        ));
+    }
+    if !can_keep() {
+        console.note("the cache folder cannot be written, so these rates will not be kept");
+    }
+    let (mut entries, mut text) = (Vec::new(), String::new());
+    for device in &devices {
+        let calibration = Shelf::new(&machine, device)?.measure()?;
+        if let Some(path) = output {
+            let style = ron::ser::PrettyConfig::new().depth_limit(3).compact_arrays(true);
+            let file = ron::ser::to_string_pretty(&calibration, style).expect("it is plain data");
+            write_atomically(path, |out| {
+                writeln!(out, "// Written by `rowband calibrate`.\n{file}")
+            })?;
+        }
+        let (info, rates) = (&calibration.info, &calibration.info.rates);
+        let figures = [
+            ("f32_tflops", Some(rates.single / 1e12)),
+            ("f64_tflops", info.has_f64.then_some(rates.double / 1e12)),
+            ("split_tflops", calibration.kernels.get("split_product").map(|_| rates.split / 1e12)),
+            ("memory_gbs", Some(rates.memory / 1e9)),
+            ("link_gbs", Some(rates.link / 1e9)),
+        ];
+        let mut entry = json!({"id": info.id, "name": info.name});
+        text += &format!("{:<4} {}\n", info.id, info.name);
+        for (name, value) in figures.into_iter().filter_map(|(name, value)| Some((name, value?))) {
+            entry[name] = json!(value);
+            text += &format!("     {name:<13}{value:>10.4}\n");
+        }
+        entries.push(entry);
+    }
+    console.print(&json!({"status": Status::Ok, "devices": entries}), text)
+}

@@ -1,0 +1,201 @@
+//! Devices that fail, vanish, hang, run out of memory and flip bits.
+
+use crate::common::*;
+use rowband::internal::config::{DeviceConfig, Handicap};
+use rowband::internal::generate::{Kind, Recipe};
+use rowband_core::internal::device::{Device, DeviceKind};
+use rowband_core::internal::operations::find;
+use rowband_core::internal::random::Random;
+use rowband_scheduler::internal::devices::{Cpu, Faulty, Mishap};
+use rowband_scheduler::internal::engine::{Engine, Patience};
+use rowband_scheduler::internal::job::{Bands, Dealing, Job, Options, Precision, Strategy};
+use rowband_scheduler::internal::report::{Outcome, Status};
+use std::collections::BTreeSet;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+/// A busy machine may make a sound device look hung too, which a job must survive all the same.
+const IMPATIENT: Patience =
+    Patience { hang: Duration::from_millis(15), idle: Duration::from_secs(30) };
+
+/// A device that planners and the watchdog take for a Vulkan one, and that needs no shaders.
+fn stand_in(index: usize, schedule: Vec<(usize, Mishap)>) -> Box<dyn Device> {
+    let mut device = Cpu::default();
+    (device.info.id, device.info.kind) = (format!("vk{index}"), DeviceKind::Software);
+    Box::new(Faulty::new(Box::new(device), schedule, 1.0))
+}
+
+fn pick<T: Copy>(random: &mut Random, choices: &[T]) -> T {
+    choices[random.below(choices.len())]
+}
+
+fn system(order: usize, count: Option<usize>, options: Options) -> Job {
+    let recipe = Recipe { count, ..Recipe::new(order, 7) };
+    Job::solve(recipe.make(Kind::Uniform).unwrap(), recipe.make(Kind::Vector).unwrap(), options)
+}
+
+fn product(size: usize, options: Options) -> Job {
+    let (parameters, inputs) = (find("matmul").unwrap().example)(size, 3);
+    Job { operation: "matmul".into(), parameters, inputs, options }
+}
+
+fn assert_right(job: &Job, outcome: &Outcome) {
+    assert_eq!(outcome.report.status, Status::Ok, "{:?}", outcome.report);
+    let found = &outcome.arrays[0];
+    if job.operation == Job::SOLVE {
+        return assert!(error_over_bound(&job.inputs[0], &job.inputs[1], found) <= 1.0);
+    }
+    let options = Options { devices: vec!["cpu".into()], ..Options::default() };
+    let expected =
+        ENGINE.run(&Job { options, ..job.clone() }, &Arc::default()).unwrap().arrays.remove(0);
+    assert!(largest(found.to_f64().iter().zip(expected.to_f64()).map(|(a, b)| a - b)) < 1e-4);
+}
+
+/// Runs the schedule of one seed, and gives the codes of its events or its error.
+fn run_schedule(seed: u64) -> Vec<String> {
+    let random = &mut Random::new(seed);
+    let options = Options {
+        strategy: pick(
+            random,
+            &[Strategy::Sfr, Strategy::Sfr, Strategy::Afr, Strategy::Auto, Strategy::Single],
+        ),
+        bands: Some(pick(
+            random,
+            &[Bands::Equal, Bands::Weighted, Bands::Adaptive, Bands::Interleaved],
+        )),
+        dealing: pick(random, &[Dealing::RoundRobin, Dealing::FirstFree]),
+        precision: pick(random, &[Precision::F32, Precision::F64]),
+        band_height: Some(32),
+        ..Options::default()
+    };
+    let job = match random.below(16) {
+        0 => system(129, Some(3), options),
+        1..4 => system(5, Some(1 + random.below(200)), options),
+        4..8 => product(65 + random.below(140), options),
+        _ => system(33 + random.below(90), None, options),
+    };
+    let mut devices = Vec::new();
+    for index in 0..1 + random.below(4) {
+        let entry = |_| {
+            // Nothing checks a product's numbers.
+            let flip = if job.operation == Job::SOLVE {
+                Mishap::Flip(random.bits())
+            } else {
+                Mishap::Fail
+            };
+            let mishaps =
+                [Mishap::Fail, Mishap::OutOfMemory, Mishap::Vanish, Mishap::Hang(25), flip, flip];
+            let horizon = pick(random, &[4, 12, 60]);
+            (random.below(horizon), pick(random, &mishaps))
+        };
+        devices.push(stand_in(index, (0..(seed as usize + index) % 4).map(entry).collect()));
+    }
+    let has_sound_device = random.below(3) == 0;
+    if has_sound_device {
+        let mut cpu = Cpu::default();
+        cpu.info.rates.single /= 8.0;
+        devices.push(Box::new(cpu));
+    }
+    let engine = Engine::new(devices, IMPATIENT);
+    let result = engine.run(&job, &Arc::default());
+    assert!(engine.loads().iter().all(|load| load.reserved == 0));
+    match result {
+        Ok(outcome) => {
+            assert_right(&job, &outcome);
+            outcome.report.events.into_iter().map(|event| event.code).collect()
+        }
+        Err(error) => {
+            let names_all =
+                engine.devices().iter().all(|device| error.message.contains(&device.id));
+            assert!(error.code == "no_device" && names_all && !has_sound_device, "{error}");
+            vec![error.code]
+        }
+    }
+}
+
+/// `ROWBAND_TEST_SEED` is the first seed, for those who want another thousand.
+#[test]
+fn a_thousand_schedules_give_right_answers_or_a_clear_error() {
+    const THREADS: usize = 4;
+    let first: u64 = std::env::var("ROWBAND_TEST_SEED").map_or(0, |seed| seed.parse().unwrap());
+    let (sender, results) = mpsc::channel();
+    for thread in 0..THREADS {
+        let sender = sender.clone();
+        std::thread::spawn(move || {
+            for seed in (first..first + 1000).skip(thread).step_by(THREADS) {
+                let _ = sender.send((seed, std::panic::catch_unwind(|| run_schedule(seed))));
+            }
+        });
+    }
+    let (mut open, mut seen) = (BTreeSet::from_iter(first..first + 1000), BTreeSet::new());
+    let mut failed = Vec::new();
+    while let Some(oldest) = open.first() {
+        let (seed, codes) = results
+            .recv_timeout(Duration::from_secs(120))
+            .unwrap_or_else(|_| panic!("seed {oldest} hangs"));
+        open.remove(&seed);
+        codes.map_or_else(|_| failed.push(seed), |codes| seen.extend(codes));
+    }
+    assert!(failed.is_empty(), "these seeds failed: {failed:?}");
+    assert_eq!(
+        Vec::from_iter(seen),
+        ["device_hung", "device_lost", "device_refused", "fell_back", "no_device", "out_of_memory"]
+    );
+}
+
+#[test]
+fn a_vulkan_devices_work_goes_to_the_other_and_the_report_says_why() {
+    if vulkan().is_none() {
+        return;
+    }
+    let options = Options {
+        strategy: Strategy::Sfr,
+        bands: Some(Bands::Equal),
+        band_height: Some(32),
+        ..Options::default()
+    };
+    for (mishap, code) in [(Mishap::Vanish, "device_lost"), (Mishap::OutOfMemory, "out_of_memory")]
+    {
+        for job in [system(64, None, options.clone()), product(128, options.clone())] {
+            let experimental = Handicap { faults: vec![(1, mishap)], ..Handicap::default() };
+            let engine = open(&[
+                DeviceConfig { experimental, ..DeviceConfig::plain("vk0") },
+                DeviceConfig::plain("cpu"),
+            ]);
+            let outcome = engine.run(&job, &Arc::default()).unwrap();
+            assert_right(&job, &outcome);
+            let [event] = &outcome.report.events[..] else { panic!("{:?}", outcome.report) };
+            assert!(event.code == code && event.message.starts_with("vk0 "), "{event:?}");
+        }
+    }
+}
+
+/// The list that computes fails, and the download behind it hangs. It wakes when the first device
+/// has redone that piece, and is still at work on the rest.
+#[test]
+fn a_device_that_wakes_from_a_hang_spoils_nothing() {
+    let patience = Patience { hang: Duration::from_millis(100), ..IMPATIENT };
+    let slow = Faulty::new(Box::new(Cpu::default()), vec![(8, Mishap::Hang(300))], 1.0);
+    let sleeper = stand_in(0, vec![(1, Mishap::Fail), (2, Mishap::Hang(200))]);
+    let engine = Engine::new(vec![Box::new(slow), sleeper], patience);
+    let job = product(
+        256,
+        Options { strategy: Strategy::Sfr, bands: Some(Bands::Equal), ..Options::default() },
+    );
+    assert_right(&job, &engine.run(&job, &Arc::default()).unwrap());
+}
+
+#[test]
+fn a_device_with_too_little_memory_is_passed_over_or_named() {
+    let cramped = || {
+        let mut device = Cpu::default();
+        (device.info.id, device.info.memory) = ("small".into(), 100 << 10);
+        Box::new(device)
+    };
+    let job = product(200, Options { strategy: Strategy::Sfr, ..Options::default() });
+    let pair = Engine::new(vec![cramped(), Box::new(Cpu::default())], Patience::default());
+    assert_right(&job, &pair.run(&job, &Arc::default()).unwrap());
+    let refusal =
+        Engine::new(vec![cramped()], Patience::default()).run(&job, &Arc::default()).unwrap_err();
+    assert_eq!(refusal.message, "the job needs 356.3 KiB on a device, but small has 100.0 KiB");
+}

@@ -1,0 +1,225 @@
+//! Measures a device. The real planners supply the kernels, at sizes that grow while the device is
+//! quick with them, so a calibration follows the kernels as they change and is short on any device.
+
+use super::curve::Curve;
+use super::probe::{Probe, Readings};
+use super::{Calibration, class, work};
+use crate::internal::engine::{Engine, Patience};
+use crate::internal::host::HostBuffer;
+use crate::internal::job::{Job, Options};
+use crate::internal::plan::Halt;
+use crate::internal::report::Error;
+use parking_lot::Mutex;
+use rayon::prelude::*;
+use rowband_core::internal::array::{Array, Dtype};
+use rowband_core::internal::device::{Device, DeviceInfo, DeviceKind, Rates};
+use rowband_core::internal::kernel::{Arithmetic, Cost};
+use rowband_core::internal::random::Random;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+/// A larger size is tried only if the last one kept the device busy for fewer seconds than this.
+const QUICK: f64 = 0.03;
+
+/// Measures `device`, and closes it. A rate that it cannot show keeps its guess.
+pub fn calibrate(device: Box<dyn Device>) -> Result<Calibration, Error> {
+    let (info, readings) = (device.info(), Arc::default());
+    let probe =
+        Probe { inner: device, in_flight: Default::default(), readings: Arc::clone(&readings) };
+    let engine = Engine::new(vec![Box::new(probe)], Patience::default());
+    let mut bench = Bench { engine, info, readings, stamp: 0.0, samples: BTreeMap::new() };
+    bench.transfers().map_err(|halt| match halt {
+        Halt::Error(error) => error,
+        Halt::Fault(fault) => {
+            Error::failed("no_device", format!("{} {}", bench.info.id, fault.error))
+        }
+    })?;
+    bench.profiling()?;
+    bench.products()?;
+    bench.batches()?;
+    bench.solves()?;
+    let curve = |(class, samples): (String, Vec<_>)| (class, Curve::through(&samples));
+    Ok(Calibration { info: bench.info, kernels: bench.samples.into_iter().map(curve).collect() })
+}
+
+struct Bench {
+    engine: Engine,
+    info: DeviceInfo,
+    readings: Arc<Mutex<Readings>>,
+    /// The seconds that profiling adds to a stretch.
+    stamp: f64,
+    samples: BTreeMap<String, Vec<(f64, f64)>>,
+}
+
+impl Bench {
+    fn transfers(&mut self) -> Result<(), Halt> {
+        let most = if self.info.kind == DeviceKind::Gpu { 256 << 20 } else { 32 << 20 };
+        let bytes = most.min(self.info.memory / 4).min(self.info.largest_buffer);
+        let source = random(&[bytes / 8])?;
+        let mut plan = self.engine.plan(&Options::default());
+        let mut rounds = Vec::new();
+        for length in [1; 21].into_iter().chain([source.len(); 3]) {
+            let started = plan.now();
+            let region = plan.allocate(0, Dtype::F64, 1, length);
+            plan.upload(source.bytes().slice(..8 * length), region);
+            plan.drain()?;
+            let uploaded = plan.now();
+            let pending = plan.download(region)?;
+            plan.receive(pending)?;
+            rounds.push([uploaded - started, plan.now() - uploaded].map(|time| time.as_secs_f64()));
+            plan.free(region);
+            plan.drain()?;
+        }
+        let (least, large) = rounds.split_at(21);
+        let rates = &mut self.info.rates;
+        rates.submit = median(least.iter().map(|round| round[1])).unwrap_or(rates.submit);
+        [rates.link, rates.download] = [0, 1].map(|direction| {
+            bytes as f64
+                / median(large.iter().map(|round| round[direction])).expect("there are three")
+        });
+        Ok(())
+    }
+
+    /// A GPU's timestamps take time of their own, which ordinary lists do not pay.
+    fn profiling(&mut self) -> Result<(), Error> {
+        if self.info.kind == DeviceKind::Gpu {
+            let job = system(&[], 256)?;
+            self.run(&job, false)?;
+            let (plain, profiled) = (self.run(&job, false)?, self.run(&job, true)?);
+            self.stamp = (profiled.busy - plain.busy).max(0.0) / plain.stretches as f64;
+        }
+        Ok(())
+    }
+
+    fn products(&mut self) -> Result<(), Error> {
+        let dtypes = [Dtype::F32, Dtype::F64];
+        for &dtype in &dtypes[..1 + usize::from(self.info.has_f64)] {
+            let readings = self.grow(&[128, 512, 1536, 4096], |order| {
+                let inputs = vec![random(&[order, order])?.with_precision(dtype); 2];
+                let (parameters, options) = Default::default();
+                Ok(Job { operation: "matmul".into(), parameters, inputs, options })
+            })?;
+            let rates = &mut self.info.rates;
+            let rate = if dtype == Dtype::F32 { &mut rates.single } else { &mut rates.double };
+            update(rate, &readings, |cost| cost.operations);
+        }
+        Ok(())
+    }
+
+    fn batches(&mut self) -> Result<(), Error> {
+        self.info.rates.plain = self.info.rates.single / 4.0;
+        if self.info.has_f64 {
+            let readings = self.grow(&[8, 128, 1024, 8192], |count| system(&[count], 32))?;
+            update(&mut self.info.rates.plain, &readings, |cost| cost.operations);
+        }
+        Ok(())
+    }
+
+    fn solves(&mut self) -> Result<(), Error> {
+        let readings = self.grow(&Rates::ORDERS, |order| system(&[], order))?;
+        let (is_gpu, rates) = (self.info.kind == DeviceKind::Gpu, &mut self.info.rates);
+        rates.split = rates.single / 4.0;
+        update(&mut rates.split, &readings, |cost| {
+            if cost.arithmetic == Arithmetic::Split { cost.operations } else { 0.0 }
+        });
+        update(
+            &mut rates.memory,
+            &readings,
+            |cost| if cost.operations == 0.0 { cost.bytes } else { 0.0 },
+        );
+        let Some(dispatch) = median(readings[0].samples.iter().map(|sample| sample.2)) else {
+            return Ok(());
+        };
+        rates.dispatch = dispatch.max(1e-9);
+        rates.record = median(readings.iter().flat_map(|r| r.recording.iter().copied()))
+            .unwrap_or(rates.record);
+
+        let rate = if is_gpu { rates.split.max(rates.single) } else { rates.single };
+        for (index, order) in Rates::ORDERS.map(|order| order as f64).into_iter().enumerate() {
+            rates.column[index] = match readings.get(index) {
+                Some(readings) => {
+                    let products = 2.0 / 3.0 * order.powi(3) / rate;
+                    (readings.computing - products).max(readings.computing / 10.0) / order
+                }
+                None => rates.column_beyond(index, order),
+            };
+        }
+        Ok(())
+    }
+
+    /// Profiles a job at the first two sizes, and at the others while they are quick and fit.
+    fn grow(
+        &mut self,
+        sizes: &[usize],
+        make: impl Fn(usize) -> Result<Job, Error>,
+    ) -> Result<Vec<Readings>, Error> {
+        let mut all: Vec<Readings> = Vec::new();
+        for &size in sizes {
+            if all.len() >= 2 && all[all.len() - 1].computing > QUICK {
+                break;
+            }
+            let job = make(size)?;
+            // The first run compiles shaders and fills the pools.
+            match self.run(&job, false) {
+                Err(error) if error.code == "no_memory" && all.len() >= 2 => break,
+                other => other?,
+            };
+            let mut readings = self.run(&job, true)?;
+            for (name, cost, seconds) in &mut readings.samples {
+                let stamp = self.stamp.min(*seconds / 2.0);
+                *seconds -= stamp;
+                readings.computing -= stamp;
+                if work(*cost) >= 1.0 {
+                    self.samples
+                        .entry(class(name, *cost))
+                        .or_default()
+                        .push((work(*cost), *seconds));
+                }
+            }
+            all.push(readings);
+        }
+        Ok(all)
+    }
+
+    fn run(&self, job: &Job, is_profiled: bool) -> Result<Readings, Error> {
+        let mut job = job.clone();
+        job.options.experimental.profile = is_profiled;
+        *self.readings.lock() = Readings::default();
+        self.engine.run(&job, &Arc::default())?;
+        Ok(std::mem::take(&mut self.readings.lock()))
+    }
+}
+
+/// Makes `rate` the `amount` a second in the largest job, over the kernels that have any.
+fn update(rate: &mut f64, readings: &[Readings], amount: impl Fn(Cost) -> f64) {
+    let samples = readings.last().into_iter().flat_map(|readings| &readings.samples);
+    let (total, seconds) = samples
+        .map(|&(_, cost, seconds)| (amount(cost), seconds))
+        .filter(|sample| sample.0 > 0.0)
+        .fold((0.0, 0.0), |sums, sample| (sums.0 + sample.0, sums.1 + sample.1));
+    if seconds > 0.0 {
+        *rate = total / seconds;
+    }
+}
+
+fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
+    let mut values: Vec<_> = values.collect();
+    values.sort_by(f64::total_cmp);
+    values.get(values.len() / 2).copied()
+}
+
+/// One random system, or a batch of them if `count` has an entry.
+fn system(count: &[usize], order: usize) -> Result<Job, Error> {
+    let (a, b) =
+        (random(&[count, &[order, order]].concat())?, random(&[count, &[order]].concat())?);
+    Ok(Job::solve(a, b, Options::default()))
+}
+
+fn random(shape: &[usize]) -> Result<Array, Error> {
+    let mut buffer = HostBuffer::new(8 * shape.iter().product::<usize>())?;
+    buffer.values_mut::<f64>().par_chunks_mut(1 << 16).enumerate().for_each(|(index, chunk)| {
+        let mut random = Random::new((index + shape.len()) as u64);
+        chunk.fill_with(|| random.centred());
+    });
+    Ok(Array::from_bytes(Dtype::F64, shape, buffer.freeze()))
+}

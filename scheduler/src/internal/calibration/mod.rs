@@ -1,0 +1,118 @@
+//! What is known of a device's speed, and the time that this predicts for any list.
+//!
+//! `measure` times the real kernels between their barriers. No whole job's time enters a
+//! calibration, so a prediction for a job is a test of the model.
+
+mod curve;
+mod measure;
+mod probe;
+
+pub use measure::calibrate;
+
+use curve::Curve;
+use rowband_core::internal::device::{DeviceInfo, DeviceKind};
+use rowband_core::internal::kernel::{Arithmetic, Cost};
+use rowband_core::internal::list::{Command, Hazards, List};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+/// A device and its speed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Calibration {
+    /// The device, with the rates that planners use.
+    pub info: DeviceInfo,
+    /// The time of each kernel that was measured. The others are estimated from the rates.
+    pub kernels: BTreeMap<String, Curve>,
+}
+
+impl From<DeviceInfo> for Calibration {
+    fn from(info: DeviceInfo) -> Self {
+        Self { info, kernels: BTreeMap::new() }
+    }
+}
+
+impl Calibration {
+    /// Whether every figure is one that a device could have.
+    pub fn is_sound(&self) -> bool {
+        self.info.rates.is_sound() && self.kernels.values().all(Curve::is_sound)
+    }
+
+    /// The time that `list` keeps the device busy.
+    pub fn seconds(&self, list: &List) -> f64 {
+        stretches(list, self.info.kind).iter().map(|stretch| self.stretch_seconds(stretch)).sum()
+    }
+
+    /// Kernels between the same barriers share their latency, and add up the rest.
+    fn stretch_seconds(&self, stretch: &Stretch) -> f64 {
+        let rates = &self.info.rates;
+        let mut latency =
+            if stretch.uploaded + stretch.downloaded > 0 { rates.dispatch } else { 0.0 };
+        let mut seconds =
+            stretch.uploaded as f64 / rates.link + stretch.downloaded as f64 / rates.download;
+        for &(name, cost) in &stretch.kernels {
+            let (least, time) = match self.kernels.get(&class(name, cost)) {
+                Some(curve) => (curve.least(), curve.at(work(cost))),
+                None if name.contains("product") => (rates.dispatch, rates.seconds(cost)),
+                None => (rates.dispatch, rates.dispatch + rates.plain_seconds(cost)),
+            };
+            latency = latency.max(least);
+            seconds += time - least;
+        }
+        latency + seconds
+    }
+}
+
+/// The commands between two barriers.
+#[derive(Default)]
+struct Stretch {
+    /// The total cost of each kind of kernel.
+    kernels: Vec<(&'static str, Cost)>,
+    uploaded: usize,
+    downloaded: usize,
+}
+
+impl Stretch {
+    fn add(&mut self, command: &Command) {
+        let cost = match command {
+            Command::Free(_) => return,
+            Command::Upload { to, .. } => return self.uploaded += to.bytes(),
+            Command::Download { from, .. } => return self.downloaded += from.bytes(),
+            Command::Allocate(region) => Cost::moving(region.bytes()),
+            Command::Dispatch(kernel) => kernel.cost(),
+        };
+        let kind = (command.name(), cost.arithmetic);
+        match self.kernels.iter_mut().find(|(name, total)| (*name, total.arithmetic) == kind) {
+            Some((_, total)) => {
+                total.operations += cost.operations;
+                total.bytes += cost.bytes;
+            }
+            None => self.kernels.push((kind.0, cost)),
+        }
+    }
+}
+
+/// Cuts a list where a profile of it is cut: at barriers, or on the CPU after every command.
+fn stretches(list: &List, kind: DeviceKind) -> Vec<Stretch> {
+    let (mut stretches, mut hazards) = (Vec::<Stretch>::new(), Hazards::default());
+    for command in &list.commands {
+        if kind == DeviceKind::Cpu
+            || hazards.need_barrier(&command.accesses())
+            || stretches.is_empty()
+        {
+            stretches.push(Stretch::default());
+        }
+        stretches.last_mut().expect("one was pushed").add(command);
+    }
+    stretches
+}
+
+/// The name of a kernel's curve.
+fn class(name: &str, cost: Cost) -> String {
+    if cost.arithmetic == Arithmetic::Double { format!("{name} f64") } else { name.into() }
+}
+
+/// One number for a cost. A byte of memory takes about as long as sixteen operations.
+fn work(cost: Cost) -> f64 {
+    cost.operations + 16.0 * cost.bytes
+}
