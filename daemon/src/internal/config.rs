@@ -2,6 +2,7 @@
 //!
 //! Values are checked as they are parsed, so that an error can name their line.
 
+use super::service::settings::DaemonConfig;
 use ron::extensions::Extensions;
 use rowband_core::internal::kernels::{exchange::MOST_PIVOTS, pivot_round::STRIP};
 use rowband_scheduler::internal::devices::Mishap;
@@ -26,6 +27,7 @@ pub struct Config {
     #[serde(deserialize_with = "band_height")]
     pub band_height: Option<usize>,
     pub precision: Precision,
+    pub daemon: DaemonConfig,
     pub experimental: Tuning,
 }
 

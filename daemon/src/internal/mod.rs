@@ -7,4 +7,5 @@ pub mod formats;
 pub mod generate;
 pub mod machine;
 pub mod rates;
+pub mod service;
 pub mod trace;

@@ -155,6 +155,8 @@ pub fn rowband(folder: &Path) -> Command {
     command
         .current_dir(folder)
         .env("XDG_RUNTIME_DIR", folder)
+        .env("XDG_STATE_HOME", folder)
+        .env("ROWBAND_SYSTEM_SOCKET", folder.join("system.sock"))
         .env_remove("ROWBAND_SOCKET")
         .env_remove("ROWBAND_DEVICES");
     command

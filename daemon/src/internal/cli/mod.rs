@@ -8,14 +8,18 @@ mod convert;
 mod devices;
 mod flags;
 mod generate;
+mod jobs;
 mod output;
 mod run;
+mod serve;
 mod solve;
+mod status;
 mod submit;
 mod table;
 
 use clap::{Parser, Subcommand};
 use output::Console;
+pub(crate) use output::report_json;
 use rowband_scheduler::internal::report::{Error, Status};
 use std::process::ExitCode;
 
@@ -52,11 +56,19 @@ enum Command {
     /// Work with config files
     #[command(subcommand)]
     Config(config::Action),
+    /// Run the daemon, in the foreground
+    Serve(serve::Arguments),
+    /// Show the daemon's devices, load, memory and queue
+    Status(status::Arguments),
+    #[command(flatten)]
+    Job(jobs::Action),
 }
 
 /// Runs the command in the process's arguments.
 pub fn main() -> ExitCode {
-    env_logger::Builder::from_env(env_logger::Env::default().default_filter_or("warn")).init();
+    let filter =
+        env_logger::Env::default().default_filter_or("warn,rowband::internal::service=info");
+    env_logger::Builder::from_env(filter).init();
     let console = Console { is_json: std::env::args_os().any(|argument| argument == "--json") };
     let result = match Cli::try_parse() {
         Ok(cli) => dispatch(cli.command, &Console { is_json: cli.json }),
@@ -85,5 +97,8 @@ fn dispatch(command: Command, console: &Console) -> Result<Status, Error> {
         Command::Compare(arguments) => compare::run(&arguments, console),
         Command::Calibrate(arguments) => calibrate::run(&arguments, console),
         Command::Config(action) => config::run(&action, console),
+        Command::Serve(arguments) => serve::run(&arguments, console),
+        Command::Status(arguments) => status::run(&arguments, console),
+        Command::Job(action) => jobs::run(&action, console),
     }
 }

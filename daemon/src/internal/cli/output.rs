@@ -42,7 +42,6 @@ impl Console {
         ran_in: &str,
         destination: &Destination,
     ) -> Result<Status, Error> {
-        let report = &outcome.report;
         match (&destination.output, outcome.arrays.first()) {
             (Some(path), Some(array)) => formats::write(path, array)?,
             (None, Some(array)) if !self.is_json => {
@@ -53,6 +52,11 @@ impl Console {
         if let Some(path) = &destination.trace {
             crate::internal::trace::write(path, &outcome.trace)?;
         }
+        self.report(&outcome.report, ran_in)
+    }
+
+    /// Tells how a job went, and gives its status.
+    pub fn report(&self, report: &Report, ran_in: &str) -> Result<Status, Error> {
         report.events.iter().for_each(|event| self.note(&event.message));
         report.warnings.iter().for_each(|warning| self.note(&format!("warning: {warning}")));
         if !self.is_json {
@@ -132,15 +136,20 @@ fn summary(report: &Report) -> String {
     text
 }
 
-/// A job's control, which draws a bar on a terminal once the work has gone on for a while.
-pub fn control_with_bar() -> Control {
+/// Shows a job's progress as a bar on a terminal, once the work has gone on for a while.
+pub fn progress_bar() -> impl Fn(f64) + Send + Sync {
     let style = ProgressStyle::with_template("{wide_bar} {percent:>3}% {elapsed}")
         .expect("the template is valid");
     let bar =
         ProgressBar::new(1000).with_style(style).with_finish(indicatif::ProgressFinish::AndClear);
-    Control::with_progress(move |fraction| {
+    move |fraction| {
         if bar.elapsed() > Duration::from_millis(500) {
             bar.set_position((fraction * 1000.0) as u64);
         }
-    })
+    }
+}
+
+/// A job's control, with such a bar.
+pub fn control_with_bar() -> Control {
+    Control::with_progress(progress_bar())
 }

@@ -1,44 +1,101 @@
 //! Takes a command's job to where it runs, and its result to the user.
 
 use super::flags::Setup;
-use super::output::{Console, Destination, control_with_bar};
-use crate::internal::config::DeviceConfig;
+use super::output::{Console, Destination, control_with_bar, progress_bar};
+use crate::internal::config::{Config, DeviceConfig};
 use crate::internal::machine::Machine;
+use crate::internal::service::client::{Client, unexpected};
+use crate::internal::service::message::{Order, Overrides, Reply, Request};
 use rowband_scheduler::internal::engine::Patience;
 use rowband_scheduler::internal::job::{Job, Precision, Strategy};
-use rowband_scheduler::internal::report::{Error, Status};
+use rowband_scheduler::internal::report::{Error, Outcome, Status};
+use serde_json::json;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 /// Solves with fewer bytes of input end on the CPU before a Vulkan driver could load.
 const NOT_WORTH_A_DRIVER: usize = 2 << 20;
+
+/// Which daemon to ask.
+#[derive(clap::Args)]
+pub struct Daemon {
+    /// The daemon's socket [default: $ROWBAND_SOCKET, $XDG_RUNTIME_DIR/rowband.sock, /run/rowband/rowband.sock]
+    #[arg(long, value_name = "PATH")]
+    pub socket: Option<PathBuf>,
+}
+
+impl Daemon {
+    pub fn connect(&self) -> Result<Client, Error> {
+        Client::connect(self.socket.as_deref())
+    }
+}
 
 /// The flags of every command that has a job.
 #[derive(clap::Args)]
 pub struct Submission {
     #[command(flatten)]
     pub destination: Destination,
-    /// Run in this process
-    #[arg(long)]
+    /// Run in this process, even if there is a daemon
+    #[arg(long, conflicts_with_all = ["socket", "detach"])]
     pub local: bool,
+    #[command(flatten)]
+    daemon: Daemon,
+    /// Print a job id and return once the daemon has stored the job; see `rowband result`
+    #[arg(long, conflicts_with_all = ["output", "trace"])]
+    detach: bool,
+    /// From -9 to 9; in a daemon, a job gives way to those with a higher one
+    #[arg(long, value_name = "N", default_value_t = 0, allow_negative_numbers = true)]
+    priority: i32,
     #[command(flatten)]
     pub setup: Setup,
 }
 
 impl Submission {
     /// Runs `job` with the options that the flags give, and delivers its result.
-    pub fn submit(&self, mut job: Job, console: &Console) -> Result<Status, Error> {
-        let mut config = self.setup.config()?;
-        job.options = config.options();
-        let bytes: usize = job.inputs.iter().map(|input| input.bytes().len()).sum();
-        let is_left_to_us = config.devices.is_empty()
-            && config.strategy == Strategy::Auto
-            && config.precision != Precision::Mixed;
-        if is_left_to_us && job.operation == Job::SOLVE && bytes < NOT_WORTH_A_DRIVER {
-            config.devices.push(DeviceConfig::plain("cpu"));
+    pub fn submit(&self, job: Job, console: &Console) -> Result<Status, Error> {
+        let config = self.setup.config()?;
+        if self.detach {
+            let request = Request::Detach(self.order(&job, &config));
+            let (reply, _) = self.daemon.connect()?.exchange(&request, &job.inputs, |_| ())?;
+            let Reply::Stored { id } = reply else { return Err(unexpected()) };
+            return console.print(&json!({"status": Status::Ok, "id": id}), format!("{id}\n"));
         }
-        let (engine, notes) = Machine::default().engine(&config.devices, Patience::default())?;
-        notes.iter().for_each(|note| console.note(note));
-        let outcome = engine.run(&job, &Arc::new(control_with_bar()))?;
-        console.deliver(&outcome, "process", &self.destination)
+        let client = if self.local { None } else { Client::find(self.daemon.socket.as_deref())? };
+        let (outcome, ran_in) = match client {
+            Some(mut client) => {
+                let request = Request::Run(self.order(&job, &config));
+                (client.outcome(&request, &job.inputs, progress_bar())?, "daemon")
+            }
+            None => (run_here(job, config, console)?, "process"),
+        };
+        console.deliver(&outcome, ran_in, &self.destination)
     }
+
+    /// What the user set. The rest is left to the daemon's own config.
+    fn order(&self, job: &Job, config: &Config) -> Order {
+        let mut options = Overrides::of(&config.options());
+        let devices: Vec<_> = config.devices.iter().map(|device| &device.select).collect();
+        options.set("devices", devices);
+        options.set("priority", self.priority);
+        self.setup.strategy.inspect(|strategy| options.set("strategy", strategy));
+        self.setup.precision.inspect(|precision| options.set("precision", precision));
+        let (operation, parameters) = (job.operation.clone(), job.parameters.clone());
+        // Whoever fetches a detached job's result may want its timeline.
+        let trace = self.detach || self.destination.trace.is_some();
+        Order { operation, parameters, options, progress: true, trace }
+    }
+}
+
+fn run_here(mut job: Job, mut config: Config, console: &Console) -> Result<Outcome, Error> {
+    job.options = config.options();
+    let bytes: usize = job.inputs.iter().map(|input| input.bytes().len()).sum();
+    let is_left_to_us = config.devices.is_empty()
+        && config.strategy == Strategy::Auto
+        && config.precision != Precision::Mixed;
+    if is_left_to_us && job.operation == Job::SOLVE && bytes < NOT_WORTH_A_DRIVER {
+        config.devices.push(DeviceConfig::plain("cpu"));
+    }
+    let (engine, notes) = Machine::default().engine(&config.devices, Patience::default())?;
+    notes.iter().for_each(|note| console.note(note));
+    engine.run(&job, &Arc::new(control_with_bar()))
 }

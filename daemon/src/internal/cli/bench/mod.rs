@@ -1,5 +1,6 @@
 //! `rowband bench`.
 
+mod daemon;
 mod operation;
 mod resident;
 mod rig;
@@ -13,6 +14,8 @@ use rowband_scheduler::internal::report::{Error, Status};
 pub enum Subject {
     /// Time checked solves of seeded matrices
     Solve(solve::Arguments),
+    /// Time round trips to a running daemon, alone and beside a large solve
+    Daemon(daemon::Arguments),
     #[command(flatten)]
     Operation(Chosen<operation::Flags>),
 }
@@ -20,6 +23,7 @@ pub enum Subject {
 pub fn run(subject: &Subject, console: &Console) -> Result<Status, Error> {
     match subject {
         Subject::Solve(arguments) => solve::run(arguments, console),
+        Subject::Daemon(arguments) => daemon::run(arguments, console),
         Subject::Operation(chosen) => operation::run(chosen, console),
     }
 }

@@ -1,0 +1,104 @@
+"""Memory that the daemon can map, and fast copies to and from it."""
+
+import fcntl
+import functools
+import math
+import mmap
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Array = NDArray[Any]
+
+# One core reaches a fraction of the memory's speed, and more than these add nothing.
+THREADS = min(16, len(os.sched_getaffinity(0)))
+BYTES_WORTH_A_THREAD = 2 << 20
+# Some builds of Python lack these names, though every kernel that Rowband runs on has them.
+F_ADD_SEALS, F_SEAL_SHRINK = 1033, 2
+
+
+class Buffer(mmap.mmap):
+    """A mapped memfd, sealed against shrinking. Its pages cost nothing until they are touched."""
+
+    descriptor = -1
+
+    @classmethod
+    def create(cls, size: int) -> "Buffer":
+        descriptor = os.memfd_create("rowband", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+        try:
+            os.ftruncate(descriptor, max(size, 1))
+            fcntl.fcntl(descriptor, F_ADD_SEALS, F_SEAL_SHRINK)
+            buffer = cls(descriptor, 0)
+        except BaseException:
+            os.close(descriptor)
+            raise
+        buffer.descriptor = descriptor
+        return buffer
+
+    def __del__(self, close: Any = os.close) -> None:
+        if self.descriptor >= 0:
+            close(self.descriptor)
+
+    def array(self, shape: Sequence[int], dtype: DTypeLike, offset: int = 0) -> Array:
+        return np.ndarray(shape, dtype, buffer=self, offset=offset)
+
+
+class Scratch:
+    """Buffers that are kept from job to job, since fresh pages cost far more than a copy."""
+
+    def __init__(self) -> None:
+        self.buffers: dict[str, Buffer] = {}
+
+    def buffer(self, purpose: str, size: int) -> Buffer:
+        if purpose not in self.buffers or len(self.buffers[purpose]) < size:
+            self.buffers[purpose] = Buffer.create(1 << size.bit_length())
+        return self.buffers[purpose]
+
+
+def empty(shape: int | Sequence[int], dtype: DTypeLike = np.float64) -> Array:
+    """An array that the daemon reads in place, as it does any C-contiguous view of it.
+
+    Do not write to it while a job reads it. A forked child shares it with its parent.
+    """
+    layout = np.broadcast_to(np.empty((), dtype), shape)
+    if layout.dtype.hasobject:
+        raise TypeError("shared memory cannot hold Python objects")
+    return Buffer.create(layout.nbytes).array(layout.shape, layout.dtype)
+
+
+def locate(array: Array) -> tuple[Buffer, int] | None:
+    """The buffer and offset of an array that lies in one piece in shared memory."""
+    base: object = array
+    while isinstance(base, np.ndarray | memoryview):
+        base = base.base if isinstance(base, np.ndarray) else base.obj
+    if not isinstance(base, Buffer) or not array.flags.c_contiguous or array.size == 0:
+        return None
+    return base, array.ctypes.data - base.array([1], np.uint8).ctypes.data
+
+
+@functools.cache
+def _copiers() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(THREADS, "rowband-copy")
+
+
+os.register_at_fork(after_in_child=_copiers.cache_clear)
+
+
+def copy(target: Array, source: Array) -> None:
+    """Copies, converts and reorders in one pass. NumPy lets go of the GIL meanwhile."""
+    pieces = min(THREADS, target.nbytes // BYTES_WORTH_A_THREAD)
+    if pieces < 2:
+        return np.copyto(target, source, casting="unsafe")
+    axis = max(range(target.ndim), key=lambda axis: min(target.shape[axis], 8 * pieces))
+    step = math.ceil(target.shape[axis] / pieces)
+    cuts = [
+        (*[slice(None)] * axis, slice(start, start + step))
+        for start in range(0, target.shape[axis], step)
+    ]
+    copies = [_copiers().submit(np.copyto, target[cut], source[cut], "unsafe") for cut in cuts]
+    for done in wait(copies).done:
+        done.result()

@@ -1,0 +1,121 @@
+//! `rowband bench daemon`: how long a running daemon keeps a client waiting, alone and under load.
+
+use super::median;
+use crate::internal::cli::output::Console;
+use crate::internal::cli::submit::Daemon;
+use crate::internal::generate::{Kind, Recipe};
+use crate::internal::service::client::{Client, unexpected};
+use crate::internal::service::message::{Order, Reply, Request};
+use rowband_core::internal::array::Array;
+use rowband_scheduler::internal::report::{Error, Status};
+use serde_json::json;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::{Duration, Instant};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The order of the urgent solves
+    #[arg(long, default_value_t = 4096, value_name = "N")]
+    size: usize,
+    /// The order of the solves that load the daemon, at a lower priority
+    #[arg(long, default_value_t = 32768, value_name = "N")]
+    large: usize,
+    /// How many urgent solves to time; there are 500 times as many of order 3
+    #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u16).range(1..))]
+    runs: u16,
+    #[command(flatten)]
+    daemon: Daemon,
+}
+
+/// One system, solved over and over on one connection.
+struct Caller {
+    client: Client,
+    request: Request,
+    inputs: [Array; 2],
+}
+
+impl Caller {
+    /// Its first solve is a warm-up.
+    fn new(daemon: &Daemon, order: usize, priority: i32) -> Result<Self, Error> {
+        let (client, recipe) = (daemon.connect()?, Recipe::new(order, 0));
+        let mut order = Order::default();
+        order.options.set("priority", priority);
+        let inputs = [recipe.make(Kind::Uniform)?, recipe.make(Kind::Vector)?];
+        let mut caller = Self { client, request: Request::Run(order), inputs };
+        caller.milliseconds().map(|_| caller)
+    }
+
+    fn milliseconds(&mut self) -> Result<f64, Error> {
+        let started = Instant::now();
+        self.client.outcome(&self.request, &self.inputs, |_| ())?;
+        Ok(started.elapsed().as_secs_f64() * 1e3)
+    }
+
+    fn is_device_busy(&mut self) -> Result<bool, Error> {
+        match self.client.ask(&Request::Status)? {
+            Reply::Status(now) => Ok(now.devices.iter().any(|device| device.jobs > 0)),
+            _ => Err(unexpected()),
+        }
+    }
+
+    /// The median, 99th percentile and worst time. Under a `load`, which says whether it goes on,
+    /// only solves count that start while a job is on a device.
+    fn measure(&mut self, runs: usize, load: Option<&dyn Fn() -> bool>) -> Result<[f64; 3], Error> {
+        let (mut times, mut spent) = (Vec::new(), Duration::ZERO);
+        while times.len() < runs {
+            if let Some(goes_on) = load {
+                // The pause lets the large job move on, so that samples meet all its phases.
+                std::thread::sleep(spent.max(Duration::from_micros(100)));
+                if !goes_on() {
+                    return Err(Error::failed("failed", "the large solve failed"));
+                } else if !self.is_device_busy()? {
+                    continue;
+                }
+            }
+            let time = self.milliseconds()?;
+            spent = Duration::from_secs_f64(time / 1e3);
+            times.push(time);
+        }
+        times.sort_by(f64::total_cmp);
+        Ok([median(times.clone()), times[(runs * 99).div_ceil(100) - 1], times[runs - 1]])
+    }
+}
+
+pub fn run(arguments: &Arguments, console: &Console) -> Result<Status, Error> {
+    let &Arguments { size, large, runs, ref daemon } = arguments;
+    if large < 256 {
+        return Err(Error::bad_input("--large must be at least 256, to keep a device busy"));
+    }
+    let (mut tiny, mut urgent) = (Caller::new(daemon, 3, 0)?, Caller::new(daemon, size, 0)?);
+    let (mut heavy, runs) = (Caller::new(daemon, large, -1)?, usize::from(runs));
+    let mut both = |load: Option<&dyn Fn() -> bool>| {
+        Ok::<_, Error>([tiny.measure(500 * runs, load)?, urgent.measure(runs, load)?])
+    };
+    let (alone, is_over) = (both(None)?, AtomicBool::new(false));
+    let loaded = std::thread::scope(|scope| {
+        let load = scope.spawn(|| {
+            while !is_over.load(SeqCst) {
+                heavy.milliseconds()?;
+            }
+            Ok(())
+        });
+        let loaded = both(Some(&|| !load.is_finished()));
+        is_over.store(true, SeqCst);
+        load.join().expect("the load does not panic").and(loaded)
+    })?;
+
+    let mut report = json!({"status": Status::Ok});
+    let mut text = format!("{:<36}    median       p99     worst\n", "round trips, ms");
+    for (state, words, figures) in
+        [("alone", "alone".into(), alone), ("loaded", format!("beside n = {large}"), loaded)]
+    {
+        for ((name, order), [median, p99, worst]) in
+            [("tiny", 3), ("urgent", size)].into_iter().zip(figures)
+        {
+            report[name][state] = json!({"median_ms": median, "p99_ms": p99, "worst_ms": worst});
+            let case = format!("n = {order} {words}");
+            text += &format!("{case:<36}{median:>10.3}{p99:>10.3}{worst:>10.3}\n");
+        }
+    }
+    console.print(&report, text)
+}

@@ -1,0 +1,88 @@
+//! The daemon's socket: taken from systemd, or bound here. Its file's mode decides who may connect.
+
+use rowband_scheduler::internal::report::Error;
+use rustix::fs::Mode;
+use std::ffi::CString;
+use std::fs::{self, File, Permissions};
+use std::io::{self, ErrorKind};
+use std::os::fd::FromRawFd;
+use std::os::unix::fs::{FileTypeExt, PermissionsExt};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
+
+pub struct Listener {
+    pub socket: UnixListener,
+    pub path: PathBuf,
+    /// Otherwise its file and its mode are systemd's business.
+    is_ours: bool,
+}
+
+impl Listener {
+    /// Takes the socket that systemd passed, or binds `path`. No other thread may be making files.
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        let listener = activated().and_then(|given| given.map_or_else(|| bind(path), Ok));
+        listener
+            .and_then(|listener| listener.socket.set_nonblocking(true).map(|()| listener))
+            .map_err(|error| {
+                Error::failed("socket", format!("cannot listen on {}: {error}", path.display()))
+            })
+    }
+
+    /// Opens the socket to a group, given by name or number, or to its owner alone.
+    pub fn share_with(&self, group: Option<&str>) -> Result<(), Error> {
+        if !self.is_ours {
+            return Ok(());
+        }
+        let id = group.map(group_id).transpose()?;
+        let mode = Permissions::from_mode(if group.is_some() { 0o660 } else { 0o600 });
+        std::os::unix::fs::lchown(&self.path, None, id)
+            .and_then(|()| fs::set_permissions(&self.path, mode))
+            .map_err(|error| Error::failed("socket", format!("cannot share the socket: {error}")))
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        if self.is_ours {
+            let _ = fs::remove_file(&self.path);
+        }
+    }
+}
+
+fn activated() -> io::Result<Option<Listener>> {
+    let Some(file) = sd_notify::listen_fds()?.next() else { return Ok(None) };
+    // SAFETY: systemd passed this descriptor to this very process, and it is taken only here.
+    let socket = unsafe { UnixListener::from_raw_fd(file) };
+    let path = socket.local_addr()?.as_pathname().map(Path::to_owned).unwrap_or_default();
+    Ok(Some(Listener { socket, path, is_ours: false }))
+}
+
+fn bind(path: &Path) -> io::Result<Listener> {
+    let path = std::path::absolute(path)?;
+    let folder = path.parent().unwrap_or(&path);
+    fs::create_dir_all(folder)?;
+    // Two daemons that start at once must not both find the old socket stale.
+    let _turn = File::open(folder).and_then(|folder| folder.lock().map(|()| folder));
+    if let Ok(file) = path.symlink_metadata() {
+        match UnixStream::connect(&path) {
+            _ if !file.file_type().is_socket() => return Err(io::Error::other("it is no socket")),
+            Ok(_) => return Err(io::Error::other("a daemon is already listening there")),
+            Err(error) if error.kind() == ErrorKind::ConnectionRefused => fs::remove_file(&path)?,
+            Err(error) => return Err(error),
+        }
+    }
+    let mask = rustix::process::umask(Mode::from_raw_mode(0o177));
+    let socket = UnixListener::bind(&path);
+    rustix::process::umask(mask);
+    Ok(Listener { socket: socket?, path, is_ours: true })
+}
+
+fn group_id(group: &str) -> Result<u32, Error> {
+    let by_name = || {
+        let name = CString::new(group).ok()?;
+        // SAFETY: only the server's own thread looks groups up, and it reads the entry at once.
+        unsafe { libc::getgrnam(name.as_ptr()).as_ref().map(|entry| entry.gr_gid) }
+    };
+    let id = group.parse().ok().or_else(by_name);
+    id.ok_or_else(|| Error::bad_input(format!("there is no group {group:?}")))
+}

@@ -1,0 +1,177 @@
+//! What all the daemon's threads share, and the steps that every job goes through.
+
+use super::message::{DeviceState, JobSummary, Order, Overview};
+use super::queue::{self, Queue};
+use super::settings::DaemonConfig;
+use super::store::Store;
+use super::ticket::{Label, Ticket};
+use crate::internal::config::Config;
+use parking_lot::{Mutex, RwLock};
+use rowband_core::internal::array::Array;
+use rowband_core::internal::device::DeviceInfo;
+use rowband_core::internal::operations;
+use rowband_scheduler::internal::engine::{Engine, Load};
+use rowband_scheduler::internal::job::Job;
+use rowband_scheduler::internal::report::{Error, Outcome, Status};
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::time::Instant;
+
+const PRIORITIES: RangeInclusive<i32> = -9..=9;
+
+/// What a reload replaces. A job keeps the one that it started with.
+pub struct Setup {
+    pub config: Config,
+    pub engine: Arc<Engine>,
+}
+
+pub struct Service {
+    pub setup: RwLock<Arc<Setup>>,
+    pub queue: Mutex<Queue>,
+    /// Or why jobs cannot be detached.
+    pub store: Result<Store, Error>,
+    pub connections: AtomicUsize,
+    last_id: AtomicU64,
+    ended: Mutex<BTreeMap<Status, u64>>,
+    owner: u32,
+    started: Instant,
+}
+
+impl Service {
+    pub fn new(setup: Setup, store: Result<Store, Error>) -> Self {
+        let statuses = [
+            Status::Ok,
+            Status::IllConditioned,
+            Status::Singular,
+            Status::Failed,
+            Status::BadInput,
+        ];
+        Self {
+            queue: Mutex::new(Queue::new(setup.config.daemon.clone())),
+            setup: RwLock::new(Arc::new(setup)),
+            last_id: store.as_ref().map_or(0, Store::last_id).into(),
+            store,
+            connections: AtomicUsize::new(0),
+            ended: Mutex::new(statuses.map(|status| (status, 0)).into()),
+            owner: rustix::process::geteuid().as_raw(),
+            started: Instant::now(),
+        }
+    }
+
+    pub fn setup(&self) -> Arc<Setup> {
+        self.setup.read().clone()
+    }
+
+    pub fn limits(&self) -> DaemonConfig {
+        self.setup.read().config.daemon.clone()
+    }
+
+    pub fn store(&self) -> Result<&Store, Error> {
+        self.store.as_ref().map_err(Error::clone)
+    }
+
+    pub fn next_id(&self) -> u64 {
+        self.last_id.fetch_add(1, Relaxed) + 1
+    }
+
+    /// The job that `order` stands for under the config in force.
+    pub fn job(&self, order: &Order, inputs: Vec<Array>) -> Result<Job, Error> {
+        let Order { operation, parameters, options, .. } = order;
+        if operation != Job::SOLVE && operations::find(operation).is_none() {
+            return Err(Error::bad_input(format!("there is no operation {operation:?}")));
+        }
+        let options = options.over(&self.setup().config.options())?;
+        Ok(Job { operation: operation.clone(), parameters: parameters.clone(), inputs, options })
+    }
+
+    /// Labels a user's job, if the user may give it that priority.
+    pub fn label(&self, user: u32, job: &Job) -> Result<Label, Error> {
+        let (priority, (lowest, mut highest)) = (job.options.priority, PRIORITIES.into_inner());
+        if user != 0 && user != self.owner {
+            highest = self.limits().highest_priority.clamp(0, highest);
+        }
+        if !(lowest..=highest).contains(&priority) {
+            let message =
+                format!("you may use priorities from {lowest} to {highest}, not {priority}");
+            return Err(Error::bad_input(message));
+        }
+        let bytes = job.inputs.iter().map(|input| input.bytes().len()).sum();
+        Ok(Label { user, operation: job.operation.clone(), priority, bytes })
+    }
+
+    /// Does `work` once it is the job's turn. A panic ends that job only.
+    pub fn perform(
+        &self,
+        ticket: &Ticket,
+        work: impl FnOnce() -> Result<Outcome, Error>,
+    ) -> Result<Outcome, Error> {
+        let result = if ticket.await_turn() { contained(work) } else { Err(Error::cancelled()) };
+        if result.is_err() && ticket.is_interrupted() {
+            return Err(queue::stopping());
+        }
+        let status = result.as_ref().map_or_else(|error| error.status, |done| done.report.status);
+        *self.ended.lock().entry(status).or_default() += 1;
+        let Label { user, operation, .. } = &ticket.label;
+        log::debug!("job {} of user {user}, {operation}: {status:?}", ticket.id);
+        result
+    }
+
+    /// A user's job that is queued or running.
+    pub fn ticket(&self, user: u32, id: u64) -> Option<Arc<Ticket>> {
+        let queue = self.queue.lock();
+        queue.tickets().find(|ticket| (ticket.id, ticket.label.user) == (id, user)).cloned()
+    }
+
+    pub fn jobs(&self, user: u32) -> Vec<JobSummary> {
+        let queue = self.queue.lock();
+        let own = queue.tickets().filter(|ticket| ticket.label.user == user);
+        let mut jobs: BTreeMap<_, _> = own.map(|ticket| (ticket.id, ticket.summary())).collect();
+        drop(queue);
+        // A job is stored as ended before it leaves the queue, so in this order none is missed.
+        jobs.extend(self.store.iter().flat_map(|store| store.ended(user)).map(|job| (job.id, job)));
+        jobs.into_values().collect()
+    }
+
+    pub fn overview(&self) -> Overview {
+        let engine = &self.setup().engine;
+        let state = |(info, load): (&DeviceInfo, Load)| DeviceState {
+            id: info.id.clone(),
+            name: info.name.clone(),
+            kind: info.kind,
+            jobs: load.plans,
+            memory_bytes: info.memory,
+            reserved_bytes: load.reserved,
+            busy_seconds: load.busy.as_secs_f64(),
+            fault: load.loss.map(|loss| loss.to_string()),
+        };
+        let (queued, running, kept_bytes) = self.queue.lock().totals();
+        let ended = self.ended.lock().clone();
+        Overview {
+            release: env!("CARGO_PKG_VERSION").into(),
+            uptime_seconds: self.started.elapsed().as_secs_f64(),
+            connections: self.connections.load(Relaxed),
+            queued,
+            running,
+            kept_bytes,
+            ended,
+            devices: engine.devices().iter().zip(engine.loads()).map(state).collect(),
+        }
+    }
+}
+
+fn contained<T>(work: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| {
+        Err(Error::failed("panic", "the job met a bug in Rowband; the daemon's log says where"))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_panic_becomes_its_job_s_error() {
+        assert_eq!(super::contained::<()>(|| panic!("on purpose")).unwrap_err().code, "panic");
+    }
+}
