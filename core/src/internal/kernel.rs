@@ -102,16 +102,19 @@ impl Arguments {
     pub const LIMIT: usize = 128;
 
     /// Adds a `View` that is only read.
+    #[inline(always)]
     pub fn reads(self, region: Region) -> Self {
         self.address(region, false).shape(region)
     }
 
     /// Adds a `View` that is written, and may be read.
+    #[inline(always)]
     pub fn writes(self, region: Region) -> Self {
         self.address(region, true).shape(region)
     }
 
     /// Adds a bare address, which takes 8 bytes to a `View`'s 24.
+    #[inline(always)]
     pub fn address(self, region: Region, writes: bool) -> Self {
         let mut this = self.value(0u64);
         this.regions.push((Access { region, writes }, this.bytes.len() - 8));
@@ -119,19 +122,22 @@ impl Arguments {
     }
 
     /// Adds a `uint`.
+    #[inline(always)]
     pub fn count(self, count: usize) -> Self {
         self.value(u32::try_from(count).expect("a count in a shader fits 32 bits"))
     }
 
     /// Adds a scalar.
+    #[inline(always)]
     pub fn value<T: Pod>(mut self, value: T) -> Self {
         while !self.bytes.len().is_multiple_of(align_of::<T>()) {
             self.bytes.push(0);
         }
-        self.bytes.extend(bytemuck::bytes_of(&value).iter().copied());
+        self.bytes.try_extend_from_slice(bytemuck::bytes_of(&value)).expect("the arguments fit");
         self
     }
 
+    #[inline(always)]
     fn shape(self, region: Region) -> Self {
         let (down, across) = region.strides();
         self.count(region.height).count(region.width).count(down).count(across)

@@ -172,34 +172,37 @@ fn exchange() {
 
 #[test]
 fn pivot_rounds() {
-    for (dtype, width, zero_row) in
-        REALS.into_iter().flat_map(|dtype| [(dtype, 32, 99), (dtype, 608, 99), (dtype, 96, 31)])
-    {
+    for (dtype, width, group, zero_row) in REALS.into_iter().flat_map(|dtype| {
+        [(dtype, 32, 128, 99), (dtype, 608, 256, 99), (dtype, 1120, 512, 99), (dtype, 96, 128, 31)]
+    }) {
         conform("pivot round", roundoffs(500.0, dtype), |rig| {
             // Magnitudes lie far apart, so that rounding does not change who wins.
             let strip = rig.filled(dtype, 32, width, |row, _, draw| {
                 if row == zero_row { 0.0 } else { (2.0 * draw).powi(101) }
             });
             let (winners, origins, zero_pivot) = (
-                rig.zeros(dtype, 1, width.div_ceil(256) * 32),
+                rig.zeros(dtype, 1, width.div_ceil(group) * 32),
                 rig.zeros(dtype, 1, width),
                 rig.zeros(Dtype::U32, 1, 1),
             );
-            let candidates = (width > 256).then_some(winners);
+            let (candidates, scratch) =
+                ((width > group).then_some(winners), rig.zeros(dtype, 32, group));
             if candidates.is_some() {
                 rig.plan.run(PivotRound {
                     strip,
                     candidates: None,
-                    group: 256,
+                    group,
                     winners,
+                    scratch,
                     zero_pivot,
                 });
             }
             rig.plan.run(PivotRound {
                 strip,
                 candidates,
-                group: 256,
+                group,
                 winners: origins,
+                scratch,
                 zero_pivot,
             });
             vec![winners, origins, zero_pivot, strip]

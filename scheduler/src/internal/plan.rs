@@ -23,8 +23,9 @@ use std::time::Duration;
 /// The most bytes that one list transfers, which bounds a device's staging memory.
 const LIST_BYTES: usize = 32 << 20;
 
-/// The most commands in a list, so that a device starts while the rest is being planned.
-const LIST_COMMANDS: usize = 128;
+/// The most commands in the first list after a wait, so that an idle device starts soon. Each next
+/// list may be twice as long, up to the second figure.
+const LIST_COMMANDS: (usize, usize) = (12, 192);
 
 /// Reservations under this size do not ask the driver for its budget, which takes a while.
 const SMALL_RESERVATION: usize = 64 << 20;
@@ -73,6 +74,8 @@ struct Draft {
 struct Lane {
     draft: Draft,
     submitted: usize,
+    /// Commands submitted since the planner last waited.
+    unawaited: usize,
     reserved: usize,
 }
 
@@ -266,8 +269,9 @@ impl Plan {
             Command::Allocate(_) | Command::Free(_) => (Phase::Upload, 0, 0.0),
         };
         let draft = &self.lanes[device].draft;
-        let is_full =
-            draft.seconds.iter().sum::<f64>() >= longest || draft.commands.len() >= LIST_COMMANDS;
+        let is_full = draft.seconds.iter().sum::<f64>() >= longest
+            || draft.commands.len()
+                >= (LIST_COMMANDS.0 + self.lanes[device].unawaited).min(LIST_COMMANDS.1);
         if is_full || draft.transferred + transferred > LIST_BYTES {
             self.flush(device);
         }
@@ -283,6 +287,7 @@ impl Plan {
         let lane = &mut self.lanes[device];
         if !lane.draft.commands.is_empty() {
             let Draft { commands, needs, seconds, work, .. } = std::mem::take(&mut lane.draft);
+            lane.unawaited += commands.len();
             let phases = [Phase::Upload, Phase::Compute, Phase::Download].into_iter().zip(seconds);
             let phase = phases
                 .max_by(|a, b| a.1.total_cmp(&b.1))
@@ -302,6 +307,7 @@ impl Plan {
     /// Waits until one of the tickets ends, and says which and how.
     pub fn wait_any(&mut self, tickets: &[Ticket]) -> Result<(usize, Result<(), Fault>), Error> {
         self.flush_all();
+        self.lanes.iter_mut().for_each(|lane| lane.unawaited = 0);
         let Session { crew, control, .. } = &self.session;
         crew.wait(|master| {
             if control.is_cancelled() {

@@ -119,9 +119,6 @@ bool invert() {
 // A whole row stays in registers for the residuals. Longer ones are read again.
 #if SLICES == 1
 double kept_row[WIDTH];
-#define SCALED(place) kept_row[place]
-#else
-#define SCALED(place) (entry(place) * row_scale * column_scale(slice * WIDTH + place))
 #endif
 
 // Solves for one right-hand side, corrects once, and gives the backward error.
@@ -139,7 +136,14 @@ double solve(uint side, uint width, double matrix_norm, bool is_stored) {
         x = delivered * from_bits(column_bits[team][won_at] & 0x7ff00000);
         share(won_at, x);
         sum = 0;
-        UNROLL(i, WIDTH) sum = fma(SCALED(i), vector[team][slice * WIDTH + i], sum);
+#if SLICES == 1
+        UNROLL(i, WIDTH) sum = fma(kept_row[i], vector[team][i], sum);
+#else
+        [[dont_unroll]] for (uint base = 0; base < WIDTH; base += 8) UNROLL(i, 8) {
+            uint column = slice * WIDTH + base + i;
+            sum = fma(entry(base + i) * row_scale * column_scale(column), vector[team][column], sum);
+        }
+#endif
         residual = b - over_row(sum, true);
     }
     double size = matrix_norm * member_norm(x) + from_bits(b_bits), error = member_norm(residual) / size;
@@ -167,14 +171,15 @@ void main() {
     row_bits = magnitude_bits(over_row(from_bits(min(row_bits, ONE + RANGE)), false));
     row_scale = scale_for(row_bits);
     barrier();
+    // Each cluster finds a column's largest entry, and its lanes take turns to keep one.
+    uint kept_bits[(WIDTH + CLUSTER - 1) / CLUSTER];
+    UNROLL(i, WIDTH) inverse_row[i] *= row_scale;
     UNROLL(i, WIDTH) {
-        inverse_row[i] *= row_scale;
         uint bits = cluster_max(magnitude_bits(inverse_row[i]));
-        if (row % CLUSTER == 0) {
-            if (SIZE == CLUSTER) column_bits[team][slice * WIDTH + i] = bits;
-            else atomicMax(column_bits[team][slice * WIDTH + i], bits);
-        }
+        kept_bits[i / CLUSTER] = i % CLUSTER == 0 || i % CLUSTER == row % CLUSTER ? bits : kept_bits[i / CLUSTER];
     }
+    UNROLL(i, (WIDTH + CLUSTER - 1) / CLUSTER) if (row % CLUSTER < WIDTH)
+        atomicMax(column_bits[team][slice * WIDTH + i * CLUSTER + row % CLUSTER], kept_bits[i]);
     barrier();
     double sum = 0;
     UNROLL(i, WIDTH) {

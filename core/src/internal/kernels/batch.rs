@@ -95,7 +95,8 @@ impl Kernel for SolveBatch {
 
     fn launch(&self, _: &Gpu) -> Launch<'_> {
         let size = self.order.next_power_of_two().max(4);
-        let slices = size.div_ceil(32);
+        // A driver may allow a workgroup of more than 256 invocations too few registers.
+        let slices = if size > 32 { 2 } else { 1 };
         let members = (128 / (size * slices)).max(1);
         Launch::new(&[include_str!("batch.comp")], self.parts().div_ceil(members))
             .real(Dtype::F64)

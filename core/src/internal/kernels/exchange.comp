@@ -17,7 +17,7 @@ void main() {
         pivot[i] = AT(Reals, matrix, min(row, matrix.height - 1), from.x);
         displaced[i] = AT(Reals, matrix, min(row, matrix.height - 1), from.y);
     }
-    memoryBarrierBuffer();
+    groupMemoryBarrier();
     barrier();
     UNROLL(i, EACH) if (row < matrix.height && i * LANES + THREAD % LANES < pivots) {
         AT(Reals, matrix, row, targets[i].x) = pivot[i];

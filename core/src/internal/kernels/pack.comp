@@ -9,8 +9,12 @@ const uint AHEAD = 8;
 shared uint largest;
 
 vec2 pair_at(uint row, uint depth) {
-    vec2 pair = vec2(0);
-    UNROLL(i, 2) if (row < source.height && depth + i < source.width) pair[i] = AT(Floats, source, row, depth + i);
+    vec2 pair;
+    UNROLL(i, 2) {
+        // Loads that stand behind a branch would wait for each other.
+        uint bits = AT(Uints, source, min(row, source.height - 1), min(depth + i, source.width - 1));
+        pair[i] = uintBitsToFloat(bits * uint(row < source.height) * uint(depth + i < source.width));
+    }
     return pair;
 }
 

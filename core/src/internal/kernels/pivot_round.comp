@@ -1,87 +1,111 @@
-// An invocation holds one candidate column in registers. Each step shifts the column up by a row,
-// so that the current row is always the first and the loop need not be unrolled.
-layout(local_size_x = SIZE) in;
+// An invocation holds EACH candidate columns in registers. Each step shifts them up by a row, so
+// that the current row is always the first and the steps can be a short loop.
+layout(local_size_x = SIZE / EACH) in;
 layout(push_constant) uniform Arguments {
     View strip;
-    Reals candidates, winners;
+    Reals candidates, winners, eliminated;
     Uints zero_pivot;
     uint entrants, has_candidates;
 };
 
-#if DOUBLE
-#define Vector dvec2
-const uint WIDE = 2;
-#else
-#define Vector vec4
-const uint WIDE = 4;
-#endif
-
-const uint STRIP = 32, PLACE_BITS = 1023;
+const uint STRIP = 32, HALF = 16, PLACE_BITS = 1023, THREADS = SIZE / EACH, SUBGROUPS = THREADS / SUBGROUP;
 const Real STAND_IN = Real(1.0 / 9007199254740992.0);
 
-shared uint best_bids[STRIP];
 // Each subgroup offers its best column, with its pivot's reciprocal in the pivot's place. Two
 // copies, used in turn, make one barrier a step enough.
-shared Vector offers[2][SIZE / SUBGROUP][STRIP / WIDE];
-// Bit masks of the front columns that won, and of the steps that other columns won.
-shared uint front_winners, outside_steps;
+shared uint bids[2][SUBGROUPS];
+shared Vector offers[2][SUBGROUPS][STRIP / WIDE];
+// For each step, the place that won it, and that place's column of the strip.
+shared uint places[STRIP], columns[STRIP];
+
+// The columns are separate arrays, written out by macros: a compiler keeps only such in registers.
+#if EACH == 1
+#define FOR_COLUMNS(DO) DO(0)
+#elif EACH == 2
+#define FOR_COLUMNS(DO) DO(0) DO(1)
+#else
+#define FOR_COLUMNS(DO) DO(0) DO(1) DO(2) DO(3)
+#endif
+#define PLACE(c) (c * THREADS + THREAD)
+
+#define LOAD(c) \
+    bool is_playing##c = GROUP * SIZE + PLACE(c) < entrants; \
+    Real entries##c[STRIP]; \
+    UNROLL(row, STRIP) entries##c[row] = FAR(Reals, strip.address, own_columns[c], row, strip.down);
+
+#define BID(c) { \
+    uint own = is_playing##c ? bid_for(entries##c[0], PLACE(c)) : 0; \
+    pivot = own > bid ? entries##c[0] : pivot; \
+    bid = max(bid, own); }
+
+#define OFFER(c) if ((~best & PLACE_BITS) == PLACE(c)) { \
+    UNROLL(i, HALF / WIDE) offers[turn][gl_SubgroupID][i] = VECTOR_AT(entries##c, i * WIDE); \
+    if (row < HALF) UNROLL(i, HALF / WIDE) offers[turn][gl_SubgroupID][HALF / WIDE + i] = VECTOR_AT(entries##c, HALF + i * WIDE); \
+    offers[turn][gl_SubgroupID][0].x = reciprocal; }
+
+#define ELIMINATE_TOP(c) \
+    if (winner == PLACE(c)) columns[row] = own_columns[c]; \
+    is_playing##c = is_playing##c && winner != PLACE(c); \
+    Real multiplier##c = is_playing##c ? entries##c[0] * offer[0] : 0; \
+    if (IS_LAST != 0) eliminated.at[row * SIZE + PLACE(c)] = is_playing##c ? multiplier##c : is_zero && winner == PLACE(c) ? STAND_IN : entries##c[0]; \
+    UNROLL(i, HALF - 1) entries##c[i] = fma(-multiplier##c, offer[i + 1], entries##c[i + 1]);
+
+#define ELIMINATE_BOTTOM(c) UNROLL(i, HALF) entries##c[HALF - 1 + i] = fma(-multiplier##c, offer[i], entries##c[HALF + i]);
+
+uint bid_for(Real entry, uint place) {
+    return (magnitude_bits(entry) & ~PLACE_BITS) + (entry == 0 ? 1 : 2) * (PLACE_BITS + 1) | ~place & PLACE_BITS;
+}
+
+// Writes the winners back eliminated, and says where the columns that they displace come from.
+void conclude() {
+    const uint ROWS = THREADS / STRIP;
+    uint step_index = THREAD % STRIP, column = columns[step_index];
+    Real values[STRIP / ROWS];
+    UNROLL(i, STRIP / ROWS) values[i] = eliminated.at[(i * ROWS + THREAD / STRIP) * SIZE + places[step_index]];
+    UNROLL(i, STRIP / ROWS) AT(Reals, strip, i * ROWS + THREAD / STRIP, column) = values[i];
+    if (THREAD >= STRIP || column < STRIP) return;
+
+    // The k-th winner from outside the front changes places with the k-th front column that lost.
+    uint losers = ~0u, rank = 0;
+    UNROLL(other, STRIP) {
+        losers &= columns[other] < STRIP ? ~(1u << columns[other]) : ~0u;
+        rank += uint(columns[other] >= STRIP) & uint(other < step_index);
+    }
+    for (; rank > 0; rank--) losers &= losers - 1;
+    winners.at[column] = Real(findLSB(losers));
+}
 
 void main() {
-    uint place = THREAD, entrant = GROUP * SIZE + place;
-    bool is_playing = entrant < entrants;
-    uint column = min(entrant, entrants - 1);
-    if (has_candidates != 0) column = uint(candidates.at[column]);
-    Real entries[STRIP];
-    UNROLL(row, STRIP) entries[row] = AT(Reals, strip, row, column);
-    if (place < STRIP) best_bids[place] = 0;
-    if (place == 0) front_winners = outside_steps = 0;
-    barrier();
+    uint own_columns[EACH];
+    UNROLL(c, EACH) own_columns[c] = min(GROUP * SIZE + PLACE(c), entrants - 1);
+    if (has_candidates != 0) UNROLL(c, EACH) own_columns[c] = uint(candidates.at[own_columns[c]]);
+    FOR_COLUMNS(LOAD)
 
-    uint won_at = STRIP;
-    Real eliminated[STRIP];
-    [[dont_unroll]] for (uint row = 0; row < STRIP; row++) {
-        bool is_zero = entries[0] == 0;
-        Real pivot = is_zero ? STAND_IN : entries[0], reciprocal = 1 / pivot;
-        uint bid = (magnitude_bits(entries[0]) & ~PLACE_BITS) + (is_zero ? 1 : 2) * (PLACE_BITS + 1);
-        bid = is_playing ? bid | ~place & PLACE_BITS : 0;
-        if (bid == subgroupMax(bid) && is_playing) {
-            atomicMax(best_bids[row], bid);
-            UNROLL(i, STRIP / WIDE) {
-                Vector offer;
-                UNROLL(j, WIDE) offer[j] = i + j == 0 ? reciprocal : entries[i * WIDE + j];
-                offers[row % 2][gl_SubgroupID][i] = offer;
-            }
-        }
+    for (uint row = 0; row < strip.height; row++) {
+        uint turn = row % 2, bid = 0;
+        Real pivot = 0;
+        FOR_COLUMNS(BID)
+        Real reciprocal = 1 / (pivot == 0 ? STAND_IN : pivot);
+        uint best = subgroupMax(bid);
+        bids[turn][gl_SubgroupID] = best;
+        FOR_COLUMNS(OFFER)
         barrier();
 
-        uint winner = ~best_bids[row] & PLACE_BITS;
-        Vector offer[STRIP / WIDE];
-        UNROLL(i, STRIP / WIDE) offer[i] = offers[row % 2][winner / SUBGROUP][i];
-        if (winner == place) {
-            is_playing = false;
-            won_at = row;
-            entries[0] = pivot;
-            if (IS_LAST != 0 && is_zero) zero_pivot.at[0] = 1;
+        UNROLL(subgroup, SUBGROUPS) best = max(best, bids[turn][subgroup]);
+        uint winner = places[row] = ~best & PLACE_BITS, offerer = winner % THREADS / SUBGROUP;
+        bool is_zero = best < 2 * (PLACE_BITS + 1);
+        if (IS_LAST != 0 && is_zero) zero_pivot.at[0] = 1;
+        Real offer[HALF];
+        UNROLL(i, HALF / WIDE) SPREAD(offers[turn][offerer][i], offer, i * WIDE);
+        FOR_COLUMNS(ELIMINATE_TOP)
+        if (row < HALF) {
+            UNROLL(i, HALF / WIDE) SPREAD(offers[turn][offerer][HALF / WIDE + i], offer, i * WIDE);
+            FOR_COLUMNS(ELIMINATE_BOTTOM)
         }
-        Real multiplier = is_playing ? entries[0] * offer[0].x : 0;
-        if (IS_LAST != 0) eliminated[row] = is_playing ? multiplier : entries[0];
-        UNROLL(i, STRIP - 1) entries[i] = fma(-multiplier, offer[(i + 1) / WIDE][(i + 1) % WIDE], entries[i + 1]);
     }
 
-    bool has_won = won_at < STRIP;
-    if (has_won) winners.at[GROUP * STRIP + won_at] = Real(column);
-#if IS_LAST
-    if (has_won) {
-        UNROLL(row, STRIP) AT(Reals, strip, row, column) = eliminated[row];
-        if (column < STRIP) atomicOr(front_winners, 1u << column);
-        else atomicOr(outside_steps, 1u << won_at);
-    }
+    if (IS_LAST != 0) groupMemoryBarrier();
     barrier();
-    if (has_won && column >= STRIP) {
-        // The k-th winner from outside changes places with the k-th front column that lost.
-        uint losers = ~front_winners;
-        for (int k = bitCount(outside_steps & ((1u << won_at) - 1)); k > 0; k--) losers &= losers - 1;
-        winners.at[column] = Real(findLSB(losers));
-    }
-#endif
+    if (THREAD < STRIP) winners.at[GROUP * STRIP + THREAD] = Real(columns[THREAD]);
+    if (IS_LAST != 0) conclude();
 }

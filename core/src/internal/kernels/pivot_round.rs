@@ -30,6 +30,8 @@ pub struct PivotRound {
     /// A row for the winners. In the last round it is as wide as the strip, and gets the origins
     /// that an [`Exchange`](super::exchange::Exchange) reads.
     pub winners: Region,
+    /// Room for the last round's copy of its group: [`STRIP`] rows of `group` entries.
+    pub scratch: Region,
     /// One `u32`, which the last round sets if it meets a zero pivot.
     pub zero_pivot: Region,
 }
@@ -122,6 +124,7 @@ impl Kernel for PivotRound {
         if self.is_last() { arguments.writes(self.strip) } else { arguments.reads(self.strip) }
             .address(self.candidates.unwrap_or(self.strip), false)
             .address(self.winners, true)
+            .address(self.scratch, self.is_last())
             .address(self.zero_pivot, self.is_last())
             .count(self.entrants())
             .count(self.candidates.is_some().into())
@@ -133,9 +136,13 @@ impl Kernel for PivotRound {
     }
 
     fn launch(&self, _: &Gpu) -> Launch<'_> {
+        let size = self.group.min(self.entrants().next_power_of_two()).max(128);
+        // Columns that share an invocation share its reads of the pivot column.
+        let each = (size / 128).min(16 / self.strip.dtype.size());
         Launch::new(&[include_str!("pivot_round.comp")], self.parts())
             .real(self.strip.dtype)
-            .define("SIZE", self.group)
+            .define("SIZE", size)
+            .define("EACH", each)
             .define("IS_LAST", self.is_last())
     }
 

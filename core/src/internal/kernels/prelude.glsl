@@ -17,18 +17,28 @@ layout(buffer_reference, buffer_reference_align = 4) buffer Floats { float at[];
 // An element of a view, to read or to assign.
 #define AT(Buffer, view, row, column) Buffer(view.address).at[(row) * view.down + (column) * view.across]
 
+// The Real at start + count * stride. Where many share a start, each address is one instruction.
+#define FAR(Buffer, address, start, count, stride) \
+    Buffer(address + uint64_t(start) * (16 / WIDE) + uint64_t(count) * ((stride) * (16 / WIDE))).at[0]
+
 // Workgroups are numbered in one dimension, though a device may start them in two.
 #define GROUP (gl_WorkGroupID.y * gl_NumWorkGroups.x + gl_WorkGroupID.x)
 
 // An invocation's place in its workgroup, such that a subgroup's places are consecutive.
 #define THREAD (gl_SubgroupID * SUBGROUP + gl_SubgroupInvocationID)
 
+// Keep the count constant and the body short, or a compiler may move the arrays out of registers.
 #define UNROLL(index, count) [[unroll]] for (uint index = 0; index < (count); index++)
 
+// Real is the precision asked for, and a Vector is the WIDE of them that make 16 bytes.
 #ifdef DOUBLE
 #if DOUBLE
 #define Real double
 #define Reals Doubles
+#define Vector dvec2
+#define WIDE 2
+#define VECTOR_AT(array, at) dvec2(array[at], array[at + 1])
+#define SPREAD(vector, array, at) { dvec2 v = vector; array[at] = v.x; array[at + 1] = v.y; }
 layout(buffer_reference, buffer_reference_align = 8) buffer Doubles { double at[]; };
 
 // The leading 32 bits of a magnitude. As integers they order magnitudes, with NaN on top.
@@ -43,6 +53,10 @@ double widen(uint bits) {
 #else
 #define Real float
 #define Reals Floats
+#define Vector vec4
+#define WIDE 4
+#define VECTOR_AT(array, at) vec4(array[at], array[at + 1], array[at + 2], array[at + 3])
+#define SPREAD(vector, array, at) { vec4 v = vector; array[at] = v.x; array[at + 1] = v.y; array[at + 2] = v.z; array[at + 3] = v.w; }
 uint magnitude_bits(float value) { return floatBitsToUint(value) & 0x7fffffffu; }
 #endif
 #endif

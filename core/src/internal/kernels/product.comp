@@ -3,17 +3,10 @@
 layout(local_size_x = 256) in;
 layout(push_constant) uniform Arguments { View result, left, right; uint subtracts; };
 
-#if DOUBLE
-#define Vector dvec2
-const uint WIDE = 2;
-#else
-#define Vector vec4
-const uint WIDE = 4;
-#endif
 layout(buffer_reference, buffer_reference_align = 16) buffer Vectors { Vector at[]; };
 
 const uint EACH = SIDE / 16, VECTORS = EACH / WIDE;
-const uint LOADS = 4, SLAB = LOADS * 256 / SIDE;
+const uint LOADS = SLAB * SIDE / 256;
 const uint SWEEP = 8; // rows of tiles walked together, so that they share `right` in the cache
 
 // Both are indexed by depth first. The spare vector keeps transposing stores off one bank.
@@ -31,8 +24,8 @@ void main() {
     uint sweep_top = GROUP / (SWEEP * tiles_across) * SWEEP, in_sweep = GROUP % (SWEEP * tiles_across);
     uint sweep_height = min(SWEEP, tiles_down - sweep_top);
     uint top = (sweep_top + in_sweep % sweep_height) * SIDE, start = in_sweep / sweep_height * SIDE;
-    // 32 neighbours cover 4 x 8 places, which needs the fewest distinct reads of shared memory.
-    uint id = gl_LocalInvocationIndex, x = id % 8 + id / 32 % 2 * 8, y = id / 8 % 4 + id / 64 * 4;
+    // 32 neighbours cover 4 x 8 places, and each four of them 2 x 2, so that their reads of shared memory merge.
+    uint id = gl_LocalInvocationIndex, x = id / 2 % 8 + id / 32 % 2 * 8, y = id % 2 + id / 16 % 2 * 2 + id / 64 * 4;
 
     uint left_at[LOADS], right_at[LOADS];
     UNROLL(i, LOADS) {
@@ -67,7 +60,11 @@ void main() {
                 a[i] = left_slab[turn][k][i * 16 + y];
                 b[i] = right_slab[turn][k][i * 16 + x];
             }
-            UNROLL(i, EACH) UNROLL(j, VECTORS) sums[i][j] = fma(Vector(a[i / WIDE][i % WIDE]), b[j], sums[i][j]);
+            // Rows go back and forth, so that each product shares a register with the one before.
+            UNROLL(i, EACH) UNROLL(turns, VECTORS) {
+                uint j = i % 2 == 0 ? turns : VECTORS - 1 - turns;
+                sums[i][j] = fma(Vector(a[i / WIDE][i % WIDE]), b[j], sums[i][j]);
+            }
         }
         if (BUFFERS == 1) barrier();
     }

@@ -47,9 +47,13 @@ impl Product {
         // Large tiles do more for each load, but only if there are enough to fill a large GPU.
         let side = if height > 64 && tiles(128) >= 128 { 128 } else { 64 };
         let in_vector = 16 / dtype.size();
+        let fits =
+            |depth: usize| 2 * depth * (side + in_vector) * dtype.size() <= gpu.shared_memory;
+        let slab = if fits(16) { 16 } else { 8 };
         Launch::new(&[include_str!("product.comp")], tiles(side))
             .define("SIDE", side)
-            .define("BUFFERS", if gpu.shared_memory >= 40 << 10 { 2usize } else { 1 })
+            .define("SLAB", slab)
+            .define("BUFFERS", if fits(2 * slab) { 2usize } else { 1 })
             .define("LEFT_TRANSPOSED", self.left.is_transposed)
             .define("RIGHT_TRANSPOSED", self.right.is_transposed)
             .define(

@@ -69,11 +69,21 @@ impl Kernel for Substitute {
     }
 
     fn launch(&self, gpu: &Gpu) -> Launch<'_> {
-        let lanes = gpu.subgroup.min(32);
-        Launch::new(&[include_str!("substitute.comp")], self.rows.height.div_ceil(4 * 256 / lanes))
-            .real(self.rows.dtype)
-            .define("LANES", lanes)
-            .define("SLOTS", self.rows.width.next_power_of_two() / lanes)
+        if self.rows.width == 32 {
+            let source = &[include_str!("narrow_substitute.comp")];
+            return Launch::new(source, self.rows.height.div_ceil(128)).real(self.rows.dtype);
+        }
+        // Few rows are a matter of latency, and many of throughput.
+        let (lanes, each) = (gpu.subgroup.min(32), if self.rows.height <= 512 { 1 } else { 4 });
+        Launch::new(
+            &[include_str!("substitute.comp")],
+            self.rows.height.div_ceil(each * 256 / lanes),
+        )
+        .real(self.rows.dtype)
+        .define("LANES", lanes)
+        .define("EACH", each)
+        .define("IS_TRANSPOSED", self.triangle.square.is_transposed)
+        .define("SLOTS", self.rows.width.next_power_of_two() / lanes)
     }
 
     fn parts(&self) -> usize {

@@ -11,15 +11,17 @@ void main() {
     uint lane = THREAD % LANES, start = GROUP * EACH * LANES;
     Real sums[ROWS][EACH];
     UNROLL(row, ROWS) UNROLL(j, EACH) sums[row][j] = 0;
-    for (uint base = THREAD / LANES; base < left.width; base += AHEAD * TEAMS) UNROLL(ahead, AHEAD) {
-        uint wanted = base + ahead * TEAMS, depth = min(wanted, left.width - 1);
-        UNROLL(j, EACH) {
-            Real b = AT(Reals, right, depth, min(start + j * LANES + lane, result.width - 1));
-            UNROLL(row, ROWS) {
-                Real sum = fma(AT(Reals, left, min(row, result.height - 1), depth), b, sums[row][j]);
-                sums[row][j] = wanted == depth ? sum : sums[row][j];
-            }
+    for (uint base = 0; base < left.width; base += AHEAD * TEAMS) {
+        Real a[AHEAD][ROWS], b[AHEAD][EACH];
+        UNROLL(i, AHEAD) {
+            uint depth = min(base + i * TEAMS + THREAD / LANES, left.width - 1);
+            UNROLL(j, EACH) b[i][j] = AT(Reals, right, depth, min(start + j * LANES + lane, result.width - 1));
+            UNROLL(row, ROWS) a[i][row] = AT(Reals, left, min(row, result.height - 1), depth);
         }
+        // This keeps a compiler from waiting for some loads before it starts the others.
+        barrier();
+        UNROLL(i, AHEAD) if (base + i * TEAMS + THREAD / LANES < left.width)
+            UNROLL(row, ROWS) UNROLL(j, EACH) sums[row][j] = fma(a[i][row], b[i][j], sums[row][j]);
     }
 
     UNROLL(row, ROWS) UNROLL(j, EACH) {

@@ -6,14 +6,14 @@ use rayon::prelude::*;
 use rowband_core::internal::device::{Device, DeviceError, DeviceInfo, DeviceKind, Rates, Timing};
 use rowband_core::internal::kernel::Kernel;
 use rowband_core::internal::layout::{BufferId, Memory, Region};
-use rowband_core::internal::list::{Command, List};
+use rowband_core::internal::list::{Command, Hazards, List};
 use std::cell::Cell;
 use std::collections::{HashMap, VecDeque};
 use std::ptr::NonNull;
 use std::time::Instant;
 
-/// Operations plus bytes under which waking another thread costs more than it saves.
-const WORK_FOR_A_THREAD: f64 = 1e5;
+/// The work, in bytes moved, under which another thread costs more than it saves.
+const BYTES_FOR_A_THREAD: f64 = 1e5;
 
 /// The host's cores.
 pub struct Cpu {
@@ -47,8 +47,8 @@ pub struct Heap(HashMap<BufferId, (NonNull<[u8]>, HostBuffer)>);
 
 // SAFETY: the pointers are into buffers that the heap owns.
 unsafe impl Send for Heap {}
-// SAFETY: threads share the heap only to run the parts of one kernel, or of one copy, and the
-// `Kernel` trait has no part touch what another writes.
+// SAFETY: threads share the heap only to run kernels whose declared regions do not clash, and
+// parts of one kernel, which the `Kernel` trait keeps from touching what another writes.
 unsafe impl Sync for Heap {}
 
 impl Heap {
@@ -86,7 +86,7 @@ impl Cpu {
                     copy(&mut host[offset + row * run.len()..][..run.len()], &device[run]);
                 }
             }),
-            Command::Dispatch(kernel) => self.dispatch(&**kernel),
+            Command::Dispatch(kernel) => self.dispatch(&[&**kernel]),
         }
         Ok(())
     }
@@ -96,20 +96,48 @@ impl Cpu {
         unsafe { self.heap.0.get_mut(&buffer).expect("the buffer exists").0.as_mut() }
     }
 
-    fn dispatch(&self, kernel: &dyn Kernel) {
-        let (heap, cost, parts) = (&self.heap, kernel.cost(), kernel.parts());
-        let worth = ((cost.operations + cost.bytes) / WORK_FOR_A_THREAD) as usize;
-        let threads = if worth < 2 { 1 } else { worth.min(rayon::current_num_threads()) };
-        if !self.is_plain && fast::run(kernel, heap, threads) {
-            return;
+    /// Runs kernels that do not depend on each other, with a share of the threads for each.
+    fn dispatch(&self, kernels: &[&dyn Kernel]) {
+        let (heap, is_plain) = (&self.heap, self.is_plain);
+        let worth = |kernel: &dyn Kernel| {
+            ((kernel.cost().operations / 16.0 + kernel.cost().bytes) / BYTES_FOR_A_THREAD) as usize
+        };
+        let run = |&kernel: &&dyn Kernel| {
+            let shares = worth(kernel)
+                .min((2 * rayon::current_num_threads()).div_ceil(kernels.len()))
+                .max(1);
+            if is_plain || !fast::run(kernel, heap, shares) {
+                fast::share_out(kernel.parts(), 1, shares, |parts| kernel.reference(heap, parts));
+            }
+        };
+        if kernels.iter().map(|&kernel| worth(kernel)).sum::<usize>() < 2 {
+            kernels.iter().for_each(run);
+        } else {
+            kernels.par_iter().with_max_len(1).for_each(run);
         }
-        if threads == 1 {
-            return kernel.reference(heap, 0..parts);
+    }
+
+    fn run(&mut self, list: &List) -> Result<Timing, DeviceError> {
+        let (mut timing, mut rest) = (Timing::default(), &list.commands[..]);
+        while let Some(first) = rest.first() {
+            let (start, mut hazards) = (Instant::now(), Hazards::default());
+            let independent = rest.iter().map_while(|command| match command {
+                Command::Dispatch(kernel) if !hazards.need_barrier(&command.accesses()) => {
+                    Some(&**kernel)
+                }
+                _ => None,
+            });
+            let kernels: Vec<_> = independent.collect();
+            if kernels.is_empty() {
+                self.execute(first)?
+            } else {
+                self.dispatch(&kernels)
+            }
+            rest = &rest[kernels.len().max(1)..];
+            timing.busy += start.elapsed();
+            timing.kernels.extend(list.is_profiled.then(|| (first.name(), start.elapsed())));
         }
-        let shares = parts.min(worth).min(4 * threads);
-        (0..shares).into_par_iter().for_each(|share| {
-            kernel.reference(heap, parts * share / shares..parts * (share + 1) / shares)
-        });
+        Ok(timing)
     }
 }
 
@@ -137,15 +165,7 @@ impl Device for Cpu {
     /// The work is done here, so that the master hears of each list as soon as it ends.
     fn wait(&mut self) -> Result<Timing, DeviceError> {
         let list = self.queued.pop_front().expect("a list is in flight");
-        let mut timing = Timing::default();
-        for command in &list.commands {
-            let start = Instant::now();
-            self.execute(command)?;
-            timing.busy += start.elapsed();
-            if list.is_profiled {
-                timing.kernels.push((command.name(), start.elapsed()));
-            }
-        }
-        Ok(timing)
+        // Within the pool, sharing work out costs no sleep and wake of this thread.
+        rayon::scope(|_| self.run(&list))
     }
 }

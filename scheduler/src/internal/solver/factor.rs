@@ -64,7 +64,9 @@ impl Band {
 struct Workspace {
     /// Two rows that tournament rounds take turns to write, and one for a strip's origins.
     winners: Region,
+    scratch: Region,
     zero_pivot: Region,
+    /// The most candidates in a group.
     pivot_group: usize,
     /// Where other devices' finished bands arrive.
     arrival: Option<Region>,
@@ -72,7 +74,8 @@ struct Workspace {
     packing: Option<(usize, Region, Vec<Region>)>,
 }
 
-/// Factors the kept bands of A. Also says whether a pivot was zero.
+/// Factors the kept bands of A. Of `f64` factors it also says whether a pivot was zero; in `f32`
+/// that proves nothing.
 pub fn factor(
     plan: &mut Plan,
     kept: &[KeptBand],
@@ -117,6 +120,7 @@ pub fn factor(
     }
     let flags = workspaces
         .values()
+        .filter(|_| placement.rung == Rung::F64)
         .map(|workspace| plan.download(workspace.zero_pivot))
         .collect::<Result<Vec<_>, _>>()?;
     workspaces.into_values().for_each(|workspace| workspace.free(plan));
@@ -198,10 +202,10 @@ fn invert_diagonals(plan: &mut Plan, bands: &mut [Band]) {
             .map(|()| plan.allocate(band.device(), Dtype::F32, band.rows.len(), band.rows.len()));
         for (inverse, triangle) in inverses.into_iter().zip([Triangle::lower, Triangle::upper]) {
             let mut sequence: Sequence = vec![Box::new(Fill::ones_on_diagonal(inverse))];
-            sequence.extend(divide(inverse, triangle(band.diagonal()).transposed()));
+            sequence.extend(divide(inverse, triangle(band.diagonal())));
             sequences.push(sequence);
         }
-        band.inverses = Some(inverses.map(Region::transposed));
+        band.inverses = Some(inverses);
     }
     run_abreast(plan, sequences);
 }
@@ -223,12 +227,13 @@ impl Workspace {
         });
         Self {
             winners: plan.allocate(device, rung.dtype(), 3, padded),
+            scratch: plan.allocate(device, rung.dtype(), STRIP, LARGEST_GROUP),
             zero_pivot: plan.allocate(device, Dtype::U32, 1, 1),
-            pivot_group: if info.kind == DeviceKind::Cpu {
-                LARGEST_GROUP
-            } else {
-                pivot_group.unwrap_or(256)
-            },
+            pivot_group: pivot_group.unwrap_or(match (info.kind, rung.dtype()) {
+                (DeviceKind::Software, _) => 256,
+                (DeviceKind::Gpu, Dtype::F64) => LARGEST_GROUP / 2,
+                _ => LARGEST_GROUP,
+            }),
             arrival: (owned < owners.len())
                 .then(|| plan.allocate(device, rung.dtype(), height + 1, padded)),
             packing,
@@ -240,7 +245,7 @@ impl Workspace {
             self.packing.into_iter().flat_map(|(_, upper, lower)| lower.into_iter().chain([upper]));
         packing
             .chain(self.arrival)
-            .chain([self.winners, self.zero_pivot])
+            .chain([self.winners, self.scratch, self.zero_pivot])
             .for_each(|region| plan.free(region));
     }
 
@@ -271,7 +276,14 @@ impl Workspace {
     /// Chooses a strip's pivots, exchanges them to the front of the whole panel, and solves for U.
     fn eliminate_strip(&self, plan: &mut Plan, panel: Region, rows: Range<usize>) {
         let (strip, origins) = (panel.rows(rows), self.winners.rows(2..).columns(..panel.width));
-        let (group, mut candidates) = (self.pivot_group, None);
+        // A round's time grows with its groups, so they are the smallest that two rounds will do with.
+        let enough = if strip.width <= self.pivot_group {
+            strip.width
+        } else {
+            (STRIP * strip.width - 1).isqrt() + 1
+        };
+        let (group, mut candidates) =
+            (enough.next_power_of_two().clamp(128, self.pivot_group), None);
         for turn in [0, 1].into_iter().cycle() {
             let groups = candidates.unwrap_or(strip).width.div_ceil(group);
             let winners = if groups == 1 {
@@ -279,7 +291,14 @@ impl Workspace {
             } else {
                 self.winners.rows(turn..=turn).columns(..groups * STRIP)
             };
-            plan.run(PivotRound { strip, candidates, group, winners, zero_pivot: self.zero_pivot });
+            plan.run(PivotRound {
+                strip,
+                candidates,
+                group,
+                winners,
+                scratch: self.scratch,
+                zero_pivot: self.zero_pivot,
+            });
             if groups == 1 {
                 break;
             }

@@ -16,6 +16,9 @@ use crate::internal::report::{Error, Rung};
 use rowband_core::internal::accuracy::Standard;
 use std::time::Duration;
 
+/// The rcond under which a matrix may be singular, which only `f64` factors can settle.
+const NEAR_SINGULAR: f64 = 1e-13;
+
 /// A matrix, and the best factors made of it so far.
 pub struct Ladder {
     matrix: Matrix,
@@ -194,24 +197,16 @@ impl Ladder {
                 Some(refine::rehearse(factors, placement.order, sides.len())?),
             ));
         }
-        if *has_zero_pivot && placement.rung < Rung::F64 {
-            return Ok((placement.rung, None));
-        }
         let sides = if *has_zero_pivot { &[] } else { sides };
-        let solution = refine::solve(
-            &mut Resident { plan, kept, bands },
-            scaling,
-            sides,
-            standard,
-            &mut self.rcond,
-        )?;
-        // Growth can make a zero pivot too, so it is believed only of factors that are sound.
-        match (*has_zero_pivot, self.rcond) {
-            (true, Some(rcond)) if rcond < 1e-13 => {
-                Err(Error::singular("elimination met a zero pivot").into())
-            }
-            (true, _) => Ok((placement.rung, None)),
-            (false, _) => Ok((placement.rung, solution)),
+        let factors = &mut Resident { plan, kept, bands };
+        let solution = refine::solve(factors, scaling, sides, standard, &mut self.rcond);
+        let is_near_singular = self.rcond.is_some_and(|rcond| rcond < NEAR_SINGULAR);
+        match (*has_zero_pivot, is_near_singular) {
+            // Growth can make a zero pivot too, so it is believed only of factors that are sound.
+            (true, true) => Err(Error::singular("elimination met a zero pivot").into()),
+            (true, false) => solution.map(|_| (placement.rung, None)),
+            (false, true) if placement.rung < Rung::F64 => Ok((placement.rung, None)),
+            (false, _) => Ok((placement.rung, solution?)),
         }
     }
 

@@ -138,7 +138,7 @@ impl Site<'_> {
             _ if is_all(DeviceKind::Software) => 128,
             ..2048 if is_all(DeviceKind::Cpu) => 128,
             _ if is_all(DeviceKind::Cpu) => 256,
-            ..=8192 => 512,
+            ..4096 => 512,
             _ => 1024,
         };
         let largest =
