@@ -35,9 +35,12 @@ impl Product {
     }
 
     fn thin_launch(&self, gpu: &Gpu) -> Launch<'_> {
-        let lanes = if self.right.is_transposed { 1 } else { gpu.subgroup.min(8) };
+        // Narrow subgroups mean few cores, on which a large workgroup is mostly idle invocations.
+        let size = (gpu.subgroup * gpu.subgroup / 4).clamp(16, 256);
+        let lanes = if self.right.is_transposed { 1 } else { (size / 16).min(8) };
         Launch::new(&[include_str!("thin_product.comp")], self.result.width.div_ceil(4 * lanes))
             .define("ROWS", self.result.height.next_power_of_two())
+            .define("SIZE", size)
             .define("LANES", lanes)
     }
 

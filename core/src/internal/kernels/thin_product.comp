@@ -1,11 +1,11 @@
 // A product with few rows is bound by reading `right` once. A workgroup takes 4 LANES columns, and
 // shares the depth out. LANES is 1 where `right` is transposed, so neighbours always read neighbours.
-layout(local_size_x = 256) in;
+layout(local_size_x = SIZE) in;
 layout(push_constant) uniform Arguments { View result, left, right; uint subtracts; };
 
-const uint EACH = 4, TEAMS = 256 / LANES, AHEAD = 4;
+const uint EACH = 4, TEAMS = SIZE / LANES, AHEAD = 4;
 
-shared Real partial_sums[256 / SUBGROUP][ROWS][EACH * LANES];
+shared Real partial_sums[SIZE / SUBGROUP][ROWS][EACH * LANES];
 
 void main() {
     uint lane = THREAD % LANES, start = GROUP * EACH * LANES;
@@ -34,7 +34,7 @@ void main() {
     uint row = THREAD / (EACH * LANES), place = THREAD % (EACH * LANES);
     if (row >= result.height || start + place >= result.width) return;
     Real sum = 0;
-    UNROLL(subgroup, 256 / SUBGROUP) sum += partial_sums[subgroup][row][place];
+    UNROLL(subgroup, SIZE / SUBGROUP) sum += partial_sums[subgroup][row][place];
     if (subtracts != 0) sum = AT(Reals, result, row, start + place) - sum;
     AT(Reals, result, row, start + place) = sum;
 }
