@@ -92,14 +92,17 @@ impl Stretch {
     }
 }
 
-/// Cuts a list where a profile of it is cut: at barriers, or on the CPU after every command.
+/// Cuts a list where a profile of it is cut: at barriers. The CPU runs nothing but kernels abreast.
 fn stretches(list: &List, kind: DeviceKind) -> Vec<Stretch> {
     let (mut stretches, mut hazards) = (Vec::<Stretch>::new(), Hazards::default());
+    let mut is_closed = true;
     for command in &list.commands {
-        if kind == DeviceKind::Cpu
-            || hazards.need_barrier(&command.accesses())
-            || stretches.is_empty()
-        {
+        let is_alone = kind == DeviceKind::Cpu && !matches!(command, Command::Dispatch(_));
+        if is_closed {
+            hazards = Hazards::default();
+        }
+        let needs_barrier = hazards.need_barrier(&command.accesses());
+        if std::mem::replace(&mut is_closed, is_alone) || is_alone || needs_barrier {
             stretches.push(Stretch::default());
         }
         stretches.last_mut().expect("one was pushed").add(command);

@@ -53,6 +53,7 @@ impl Device for Probe {
         readings.stretches += stretches.len();
         readings.busy += timing.busy.as_secs_f64();
         if timing.kernels.len() != stretches.len() {
+            debug_assert!(timing.kernels.is_empty(), "a profile is cut where a simulation is");
             return Ok(timing);
         }
         for (stretch, (_, time)) in stretches.iter().zip(&timing.kernels) {
