@@ -46,6 +46,11 @@ impl Parameter {
     pub const fn value(name: &'static str, help: &'static str) -> Self {
         Self { name, help, is_switch: false }
     }
+
+    /// A flag that stands alone.
+    pub const fn switch(name: &'static str, help: &'static str) -> Self {
+        Self { name, help, is_switch: true }
+    }
 }
 
 /// Settings by name, as the user typed them.

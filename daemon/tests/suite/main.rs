@@ -6,6 +6,8 @@ mod experiments;
 mod faults;
 mod hard_systems;
 mod kernels;
+mod map;
 mod matrix_kinds;
+mod measurements;
 mod operations;
 mod solver;

@@ -108,7 +108,8 @@ impl Kernel for Pack {
             let rows = index * tile..(index + 1) * tile;
             let entries =
                 rows.clone().flat_map(|row| (0..halves.width).map(move |k| entry(row, k)));
-            // The largest entry goes to [2^13, 2^14), near the top of f16's range.
+            let entries = entries.filter(|entry| entry.is_finite());
+            // The largest finite entry goes to [2^13, 2^14), near the top of f16's range.
             let exponent = entries.map(|entry| entry.abs().to_bits() >> 23).max().unwrap_or(0);
             let scale = f32::from_bits((exponent.max(14) - 13) << 23);
             memory.view(scales).set(0, index, scale);

@@ -1,78 +1,224 @@
-//! The matrix product. A unit is a row of A, and every device holds all of B.
+//! The matrix product, with NumPy's rules for vectors and stacks.
+//!
+//! With one B, a unit is a row of A and every device holds all of B. With a stack of them, a unit
+//! is a whole product. A complex product is a real one of twice the depth and width.
 
+use super::map::{Map, Program};
+use super::numbers::{computes_in, exactly, precision, squares};
 use crate::internal::array::{Array, Dtype};
 use crate::internal::device::DeviceInfo;
+use crate::internal::element::Real;
 use crate::internal::kernel::Cost;
 use crate::internal::kernels::product::Product;
+use crate::internal::kernels::split_product::{GRANULE, Pack, Packed, SplitProduct};
 use crate::internal::layout::Region;
 use crate::internal::operation::{
-    BadInput, Operation, Output, Parameters, Recorder, Task, TaskShape,
+    BadInput, Operation, Output, Parameter, Parameters, Recorder, Task, TaskShape,
 };
-use crate::internal::random::Random;
+use crate::with_real;
 use alloc::{boxed::Box, format, vec, vec::Vec};
 use bytes::Bytes;
 use core::ops::Range;
 
 pub static OPERATION: Operation = Operation {
     name: "matmul",
-    summary: "Multiply two matrices",
+    summary: "Multiply two matrices, or stacks of them",
     inputs: "A B",
-    parameters: &[],
+    parameters: &[Parameter::switch(
+        "split-f16",
+        "Multiply f32 matrices on f16 tensor cores, where a device has any",
+    )],
     prepare,
-    example,
+    example: |size, seed| (Parameters::default(), squares(2, size, seed)),
     tolerance: 1e-5,
 };
 
+/// Real factors, and the extents of one product.
 struct Matmul {
     left: Array,
     right: Array,
     height: usize,
     depth: usize,
     width: usize,
+    /// The shapes of the two stacks, in as many dimensions, if B is more than one matrix.
+    stacks: Option<[Vec<usize>; 2]>,
+    is_split: bool,
+    result_dtype: Dtype,
+    result_shape: Vec<usize>,
 }
 
-fn prepare(_: &Parameters, inputs: &[Array]) -> Result<Box<dyn Task>, BadInput> {
-    let [left, right] = inputs else {
-        return Err(BadInput(format!("matmul takes two inputs, not {}", inputs.len())));
+fn prepare(parameters: &Parameters, inputs: &[Array]) -> Result<Box<dyn Task>, BadInput> {
+    let [left, right] = exactly("matmul", inputs)?;
+    let (a, b) = (left.shape(), right.shape());
+    let refuse = |why| Err(BadInput(format!("shapes {a:?} and {b:?} cannot be multiplied: {why}")));
+    let (left_stack, height, depth) = match *a {
+        [] => return refuse("a scalar is no matrix"),
+        [depth] => (&a[..0], None, depth),
+        [ref stack @ .., height, depth] => (stack, Some(height), depth),
     };
-    if left.dtype().is_complex() || right.dtype().is_complex() {
-        return Err(BadInput("matmul takes real matrices".into()));
+    let (right_stack, width) = match *b {
+        [rows] if rows == depth => (&b[..0], None),
+        [ref stack @ .., rows, width] if rows == depth => (stack, Some(width)),
+        _ => return refuse("B needs a row for each column of A"),
+    };
+    let rank = left_stack.len().max(right_stack.len());
+    let stacks =
+        [left_stack, right_stack].map(|stack| [&vec![1; rank - stack.len()], stack].concat());
+    let pairs = || stacks[0].iter().zip(&stacks[1]);
+    if pairs().any(|(&a, &b)| a != b && a != 1 && b != 1) {
+        return refuse("the stacks differ");
     }
-    let (height, depth, width) = match (left.shape(), right.shape()) {
-        (&[height, depth], &[rows, width]) if depth == rows => (height, depth, width),
-        (a, b) => return Err(BadInput(format!("shapes {a:?} and {b:?} cannot be multiplied"))),
-    };
-    let is_single = inputs.iter().all(|input| input.dtype() == Dtype::F32);
-    let [left, right] =
-        [left, right].map(|a| a.with_precision(if is_single { Dtype::F32 } else { Dtype::F64 }));
-    Ok(Box::new(Matmul { left, right, height, depth, width }))
+    let stack = pairs().map(|(&a, &b)| if a == 1 { b } else { a });
+    let result_shape: Vec<_> = stack.chain(height).chain(width).collect();
+    let nonzero: Vec<_> = result_shape.iter().map(|&extent| extent.max(1)).collect();
+    if Dtype::Complex128.bytes_in(&nonzero).is_none() {
+        return refuse("no memory holds the product");
+    }
+
+    let is_split = parameters.get("split-f16")?.unwrap_or(false);
+    if is_split && precision(inputs) != Dtype::F32 {
+        return Err(BadInput("--split-f16 takes f32 matrices; add --dtype f32".into()));
+    }
+    let (height, width) = (height.unwrap_or(1), width.unwrap_or(1));
+    let (result_dtype, [left, right]) =
+        with_real!(precision(inputs), T => real_factors::<T>(left, right, width));
+    let parts = if result_dtype.is_complex() { 2 } else { 1 };
+    let is_stacked = stacks[1].iter().any(|&extent| extent != 1);
+    Ok(Box::new(Matmul {
+        left,
+        right,
+        height,
+        depth: parts * depth,
+        width: parts * width,
+        stacks: is_stacked.then_some(stacks),
+        is_split,
+        result_dtype,
+        result_shape,
+    }))
 }
 
-fn example(size: usize, seed: u64) -> (Parameters, Vec<Array>) {
-    let mut random = Random::new(seed);
-    let mut matrix =
-        || Array::new(&[size, size], (0..size * size).map(|_| random.centred() as f32).collect());
-    (Parameters::default(), vec![matrix(), matrix()])
+/// The type of the product, and real factors of it. If that is complex, an entry x + y i of A is
+/// the row (x, y), and one of B is the rows (x, y) and (-y, x).
+fn real_factors<T: Real>(left: &Array, right: &Array, width: usize) -> (Dtype, [Array; 2]) {
+    let factors = [left, right].map(|factor| factor.with_precision(T::DTYPE));
+    let Some(dtype) = factors.iter().map(Array::dtype).find(|dtype| dtype.is_complex()) else {
+        return (T::DTYPE, factors);
+    };
+    let [left, right] = factors.map(|factor| -> Vec<T> {
+        match factor.values::<T>() {
+            parts if factor.dtype().is_complex() => parts.to_vec(),
+            reals => reals.iter().flat_map(|&real| [real, T::of(0.0)]).collect(),
+        }
+    });
+    let rows = right.chunks(2 * width.max(1)).flat_map(|row| {
+        row.iter().copied().chain(row.chunks(2).flat_map(|entry| [-entry[1], entry[0]]))
+    });
+    (dtype, [left, rows.collect()].map(|values| Array::new(&[values.len()], values)))
+}
+
+impl Matmul {
+    /// The side of the cooperative matrices to use, if any.
+    fn tile(&self, device: &DeviceInfo) -> Option<usize> {
+        device.tensor_tile.filter(|_| self.is_split && self.stacks.is_none() && self.depth > 0)
+    }
+
+    fn rows(&self, recorder: &mut dyn Recorder, right: Region, rows: Range<usize>) -> Region {
+        let left = recorder.upload_rows(&self.left, rows, self.depth);
+        let Some(tile) = self.tile(recorder.device()) else {
+            let result = recorder.allocate(left.dtype, left.height, self.width);
+            recorder.run(Product::assign(result, left, right));
+            return result;
+        };
+        let [height, width] = [left.height, self.width].map(|side| side.next_multiple_of(GRANULE));
+        let result = recorder.allocate(Dtype::F32, height, width);
+        let packed = Packed::new(pack(recorder, left, tile), left.height, self.depth, tile);
+        let right = Packed::new(right, self.width, self.depth, tile);
+        recorder.run(SplitProduct { result, left: packed, right });
+        result.rows(..left.height).columns(..self.width)
+    }
+
+    fn products(
+        &self,
+        recorder: &mut dyn Recorder,
+        stacks: &[Vec<usize>; 2],
+        members: Range<usize>,
+    ) -> Region {
+        let Self { height, depth, width, .. } = *self;
+        let sources = |stack: &[usize]| -> Vec<_> {
+            members.clone().map(|member| broadcast(member, &self.result_shape, stack)).collect()
+        };
+        let left = gather(recorder, &self.left, &sources(&stacks[0]), height, depth);
+        let right = gather(recorder, &self.right, &sources(&stacks[1]), depth, width);
+        let result = recorder.allocate(left.dtype, left.height, width);
+        for member in 0..members.len() {
+            let of = |all: Region, height| all.rows(member * height..(member + 1) * height);
+            recorder.run(Product::assign(of(result, height), of(left, height), of(right, depth)));
+        }
+        result
+    }
+}
+
+/// Which member of `stack` goes into a member of the result.
+fn broadcast(mut member: usize, result_shape: &[usize], stack: &[usize]) -> usize {
+    let (mut source, mut stride) = (0, 1);
+    for (&extent, &own) in result_shape.iter().zip(stack).rev() {
+        source += member % extent % own * stride;
+        (member, stride) = (member / extent, stride * own);
+    }
+    source
+}
+
+/// Puts some matrices of a stack on the device, one below another.
+fn gather(
+    recorder: &mut dyn Recorder,
+    stack: &Array,
+    members: &[usize],
+    height: usize,
+    width: usize,
+) -> Region {
+    let all = recorder.allocate(stack.dtype(), members.len() * height, width);
+    let (bytes, mut top) = (height * width * stack.dtype().size(), 0);
+    for run in members.chunk_by(|a, b| a + 1 == *b) {
+        let from = stack.bytes().slice(run[0] * bytes..(run[0] + run.len()) * bytes);
+        recorder.upload(from, all.rows(top..top + run.len() * height));
+        top += run.len() * height;
+    }
+    all
+}
+
+/// Packs a factor, and gives the space that it lies in.
+fn pack(recorder: &mut dyn Recorder, source: Region, tile: usize) -> Region {
+    let space = recorder.allocate(Dtype::F32, 1, Packed::len(source.height, source.width, tile));
+    recorder.run(Pack { source, packed: Packed::new(space, source.height, source.width, tile) });
+    space
 }
 
 impl Task for Matmul {
     fn shape(&self) -> TaskShape {
-        let dtype = self.left.dtype();
-        let (input, result) = (self.depth * dtype.size(), self.width * dtype.size());
+        let (dtype, &Self { height, depth, width, .. }) = (self.left.dtype(), self);
+        let (rows, input, granule, shared_input) = match self.stacks {
+            Some(_) => (height, (height + width) * depth, 1, 0),
+            None => (1, depth, GRANULE, self.right.bytes().len()),
+        };
+        let (input, result) = (input * dtype.size(), rows * width * dtype.size());
+        let total = self.result_dtype.size() * self.result_shape.iter().product::<usize>();
         TaskShape {
-            units: self.height,
-            granule: 64,
-            has_frames: false,
-            unit_cost: Cost::new(dtype, 2 * self.depth * self.width, input + result),
+            units: total.checked_div(result).unwrap_or(0),
+            granule,
+            has_frames: self.stacks.is_some(),
+            unit_cost: Cost::new(dtype, 2 * rows * depth * width, input + result),
             unit_input: input,
             unit_results: vec![result],
-            shared_input: self.right.bytes().len(),
+            shared_input,
         }
     }
 
     fn suits(&self, device: &DeviceInfo) -> bool {
-        (device.has_f64 || self.left.dtype() == Dtype::F32)
-            && self.right.bytes().len() <= device.largest_buffer
+        let right_bytes = match self.tile(device) {
+            Some(tile) => size_of::<f32>() * Packed::len(self.width, self.depth, tile),
+            None => self.left.dtype().size() * self.depth * self.width,
+        };
+        computes_in(device, self.result_dtype) && right_bytes <= device.largest_buffer
     }
 
     fn is_product(&self) -> bool {
@@ -80,22 +226,32 @@ impl Task for Matmul {
     }
 
     fn share(&self, recorder: &mut dyn Recorder) -> Vec<Region> {
-        vec![recorder.upload_rows(&self.right, 0..self.depth, self.width)]
+        if self.stacks.is_some() {
+            return Vec::new();
+        }
+        let right = recorder.upload_rows(&self.right, 0..self.depth, self.width);
+        let Some(tile) = self.tile(recorder.device()) else { return vec![right] };
+        // The split product subtracts from zeros, so B changes sign, by way of its scales.
+        let space = pack(recorder, right.transposed(), tile);
+        let scales = Packed::new(space, self.width, self.depth, tile).scales;
+        let program = Program::new("-a", 1, false).expect("it is an expression");
+        recorder.run(Map { program, inputs: vec![scales], result: scales });
+        vec![space]
     }
 
     fn band(
         &self,
         recorder: &mut dyn Recorder,
         shared: &[Region],
-        rows: Range<usize>,
+        units: Range<usize>,
     ) -> Vec<Region> {
-        let left = recorder.upload_rows(&self.left, rows, self.depth);
-        let result = recorder.allocate(left.dtype, left.height, self.width);
-        recorder.run(Product::assign(result, left, shared[0]));
-        vec![result]
+        vec![match &self.stacks {
+            Some(stacks) => self.products(recorder, stacks, units),
+            None => self.rows(recorder, shared[0], units),
+        }]
     }
 
     fn finish(&self, mut results: Vec<Bytes>) -> Output {
-        Array::from_bytes(self.left.dtype(), &[self.height, self.width], results.remove(0)).into()
+        Array::from_bytes(self.result_dtype, &self.result_shape, results.remove(0)).into()
     }
 }

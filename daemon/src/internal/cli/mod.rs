@@ -10,6 +10,7 @@ mod flags;
 mod generate;
 mod jobs;
 mod output;
+mod precision;
 mod run;
 mod serve;
 mod solve;
@@ -53,6 +54,8 @@ enum Command {
     Compare(compare::Arguments),
     /// Measure the devices afresh, for `auto` and for simulation
     Calibrate(calibrate::Arguments),
+    /// Show each device's arithmetic beside the exact values
+    Precision(precision::Arguments),
     /// Work with config files
     #[command(subcommand)]
     Config(config::Action),
@@ -96,6 +99,7 @@ fn dispatch(command: Command, console: &Console) -> Result<Status, Error> {
         Command::Bench(subject) => bench::run(&subject, console),
         Command::Compare(arguments) => compare::run(&arguments, console),
         Command::Calibrate(arguments) => calibrate::run(&arguments, console),
+        Command::Precision(arguments) => precision::run(&arguments, console),
         Command::Config(action) => config::run(&action, console),
         Command::Serve(arguments) => serve::run(&arguments, console),
         Command::Status(arguments) => status::run(&arguments, console),

@@ -1,9 +1,11 @@
 //! `rowband bench`.
 
 mod daemon;
+mod lessons;
 mod operation;
 mod resident;
-mod rig;
+pub mod rig;
+pub mod sketch;
 mod solve;
 
 use super::output::Console;
@@ -18,6 +20,8 @@ pub enum Subject {
     Daemon(daemon::Arguments),
     #[command(flatten)]
     Operation(Chosen<operation::Flags>),
+    #[command(flatten)]
+    Lesson(lessons::Lesson),
 }
 
 pub fn run(subject: &Subject, console: &Console) -> Result<Status, Error> {
@@ -25,6 +29,7 @@ pub fn run(subject: &Subject, console: &Console) -> Result<Status, Error> {
         Subject::Solve(arguments) => solve::run(arguments, console),
         Subject::Daemon(arguments) => daemon::run(arguments, console),
         Subject::Operation(chosen) => operation::run(chosen, console),
+        Subject::Lesson(lesson) => lessons::run(lesson, console),
     }
 }
 

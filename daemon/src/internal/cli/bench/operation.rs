@@ -114,12 +114,12 @@ fn measure(
     let operation = chosen.operation.name.into();
     let mut job = Job { operation, parameters, inputs, options: rig.options.clone() };
     let mut timings = Vec::new();
-    for station in rig.stations().filter(|station| task.suits(&station.info)) {
+    for mut station in rig.stations().filter(|station| task.suits(&station.info)) {
         let info = station.info.clone();
         job.options = rig.only(&info);
         let host =
             typical(|| Ok(rig.engine.run(&job, &Arc::default())?.report.time_ms.total / 1e3))?;
-        let resident = resident::seconds(station, &*task)?;
+        let resident = resident::seconds(&mut station, &*task)?;
         timings.push(Timing {
             size,
             input_bytes,
@@ -145,6 +145,7 @@ fn break_even(timings: &[Timing]) -> Vec<BreakEven<'_>> {
     let rivals =
         timings.iter().filter(|t| t.size.is_some() && t.size == timings[0].size && !t.is_cpu);
     rivals
+        .filter(|_| timings.iter().any(|timing| timing.is_cpu))
         .map(|Timing { device, .. }| BreakEven {
             device,
             resident_size: least_size(device, |timing| timing.resident_ms),

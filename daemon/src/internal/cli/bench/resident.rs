@@ -15,7 +15,7 @@ const BAND_BYTES: usize = 2 << 30;
 const BAND_SECONDS: f64 = 0.1;
 
 /// The seconds that all the kernels of `task` take.
-pub fn seconds(mut station: Station, task: &dyn Task) -> Result<f64, Error> {
+pub fn seconds(station: &mut Station, task: &dyn Task) -> Result<f64, Error> {
     let (shape, device, info) = (task.shape(), station.device, station.info.clone());
     let unit_bytes = shape.unit_results.iter().fold(shape.unit_input.max(1), |a, &b| a.max(b));
     let unit_seconds = info.rates.seconds(shape.unit_cost) - info.rates.dispatch;
@@ -24,7 +24,7 @@ pub fn seconds(mut station: Station, task: &dyn Task) -> Result<f64, Error> {
     let height = (most / shape.granule).max(1) * shape.granule;
 
     let mut buffers = Vec::new();
-    station.time(|plan| {
+    let seconds = station.time(|plan| {
         let is_first = buffers.is_empty();
         let mut replay =
             Replay { plan, device, info: &info, buffers: &mut buffers, used: 0, is_first };
@@ -32,7 +32,9 @@ pub fn seconds(mut station: Station, task: &dyn Task) -> Result<f64, Error> {
         for start in (0..shape.units).step_by(height) {
             task.band(&mut replay, &shared, start..shape.units.min(start + height));
         }
-    })
+    });
+    buffers.into_iter().for_each(|buffer| station.plan.free(buffer));
+    seconds
 }
 
 /// Allocates and uploads the first time. After that it only runs kernels.

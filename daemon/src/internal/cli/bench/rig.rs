@@ -1,9 +1,9 @@
 //! The devices under test, one at a time, and a stopwatch for work whose data is already there.
 
 use super::median;
+use super::sketch::Sketch;
 use crate::internal::cli::flags::Setup;
 use crate::internal::cli::output::Console;
-use crate::internal::config::DeviceConfig;
 use crate::internal::machine::Machine;
 use rowband_core::internal::array::{Array, Dtype};
 use rowband_core::internal::device::DeviceInfo;
@@ -21,7 +21,7 @@ const LONG: f64 = 0.5;
 const SPELL: f64 = 0.02;
 const MOST_REPEATS: usize = 200;
 
-/// The devices that the flags choose, and the CPU.
+/// The devices that the flags choose.
 pub struct Rig {
     pub engine: Engine,
     pub options: Options,
@@ -29,11 +29,7 @@ pub struct Rig {
 
 impl Rig {
     pub fn open(setup: &Setup, console: &Console) -> Result<Self, Error> {
-        let mut config = setup.config()?;
-        let lacks_cpu = config.devices.iter().all(|device| device.select != "cpu");
-        if lacks_cpu && !config.devices.is_empty() {
-            config.devices.push(DeviceConfig::plain("cpu"));
-        }
+        let config = setup.config()?;
         let (engine, notes) = Machine::default().engine(&config.devices, Patience::default())?;
         notes.iter().for_each(|note| console.note(note));
         Ok(Self { engine, options: config.options() })
@@ -84,14 +80,26 @@ impl Station {
         Ok(Array::from_bytes(region.dtype, &[region.height, region.width], bytes))
     }
 
-    /// The seconds that the commands of `record` take, once warm.
-    pub fn time(&mut self, mut record: impl FnMut(&mut Plan)) -> Result<f64, Error> {
+    /// Runs a sketch, and fetches its target.
+    pub fn answer(&mut self, sketch: Sketch) -> Result<Array, Error> {
+        self.plan.run(sketch);
+        self.fetch(sketch.target)
+    }
+
+    /// The seconds that the commands of `record` take, from an idle device.
+    pub fn lap(&mut self, record: impl FnOnce(&mut Plan)) -> Result<f64, Error> {
         self.plan.drain().map_err(|halt| self.error(halt))?;
-        let mut lap = |repeats: usize| -> Result<f64, Error> {
-            let start = Instant::now();
-            (0..repeats).for_each(|_| record(&mut self.plan));
-            self.plan.drain().map_err(|halt| self.error(halt))?;
-            Ok(start.elapsed().as_secs_f64() / repeats as f64)
+        let start = Instant::now();
+        record(&mut self.plan);
+        self.plan.drain().map_err(|halt| self.error(halt))?;
+        Ok(start.elapsed().as_secs_f64())
+    }
+
+    /// The seconds that they take once warm, and repeated.
+    pub fn time(&mut self, mut record: impl FnMut(&mut Plan)) -> Result<f64, Error> {
+        let mut lap = |repeats: usize| {
+            let seconds = self.lap(|plan| (0..repeats).for_each(|_| record(plan)));
+            seconds.map(|seconds| seconds / repeats as f64)
         };
         lap(1)?;
         let once = lap(1)?;

@@ -1,0 +1,99 @@
+//! Brightness, and a threshold on it.
+
+use super::frames::{Band, Filter, INPUTS, noise};
+use crate::internal::kernel::{Arguments, Cost, Gpu, Kernel, Launch};
+use crate::internal::layout::{Memory, Region};
+use crate::internal::operation::{BadInput, Operation, Parameter, Parameters};
+use alloc::{boxed::Box, format, vec, vec::Vec};
+use core::ops::Range;
+
+pub static GREY: Operation = Operation {
+    name: "grey",
+    summary: "Turn an image grey",
+    inputs: INPUTS,
+    parameters: &[],
+    prepare: |_, images| Grey { level: None }.over(images),
+    example: |size, seed| (Parameters::default(), vec![noise(size, seed)]),
+    tolerance: 0.0,
+};
+
+pub static THRESHOLD: Operation = Operation {
+    name: "threshold",
+    summary: "Turn an image black and white",
+    inputs: INPUTS,
+    parameters: &[Parameter::value("level", "The least grey that turns white, from 0 to 255")],
+    prepare: |parameters, images| {
+        let level: i64 = parameters.require("level")?;
+        let outside = |_| BadInput(format!("--level is from 0 to 255, not {level}"));
+        Grey { level: Some(level.try_into().map_err(outside)?) }.over(images)
+    },
+    example: |size, seed| (Parameters::default().with("level", 128), vec![noise(size, seed)]),
+    tolerance: 0.0,
+};
+
+struct Grey {
+    level: Option<u8>,
+}
+
+impl Filter for Grey {
+    const IS_GREY: bool = true;
+
+    fn operations(&self) -> usize {
+        3
+    }
+
+    fn kernel(&self, band: Band, _: &[Region]) -> Box<dyn Kernel> {
+        Box::new(GreyBand { band, level: self.level })
+    }
+}
+
+struct GreyBand {
+    band: Band,
+    level: Option<u8>,
+}
+
+impl Kernel for GreyBand {
+    fn name(&self) -> &'static str {
+        "grey"
+    }
+
+    fn arguments(&self) -> Arguments {
+        let Band { source, target, .. } = self.band;
+        Arguments::default()
+            .address(source, false)
+            .address(target, true)
+            .count(source.bytes().div_ceil(16))
+            .count(self.level.unwrap_or(0).into())
+    }
+
+    fn cost(&self) -> Cost {
+        self.band.cost
+    }
+
+    fn launch(&self, _: &Gpu) -> Launch<'_> {
+        Launch::new(&[include_str!("grey.comp")], self.band.target.bytes().div_ceil(256 * 16))
+            .define("CHANNELS", self.band.channels)
+            .define("HAS_LEVEL", self.level.is_some())
+    }
+
+    fn parts(&self) -> usize {
+        self.band.target.height
+    }
+
+    fn reference(&self, memory: &dyn Memory, rows: Range<usize>) {
+        let grey = |&[red, green, blue]: &[u8; 3]| {
+            let weighted = 299 * u32::from(red) + 587 * u32::from(green) + 114 * u32::from(blue);
+            ((weighted + 500) / 1000) as u8
+        };
+        for row in rows {
+            let mut values: Vec<_> = self.band.row(memory, row, 0).collect();
+            if self.band.channels == 3 {
+                values = values.as_chunks().0.iter().map(grey).collect();
+            }
+            if let Some(level) = self.level {
+                values.iter_mut().for_each(|value| *value = if *value >= level { 255 } else { 0 });
+            }
+            memory.view(self.band.target).set_row(row, values.into_iter());
+        }
+    }
+}
