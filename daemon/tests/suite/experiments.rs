@@ -132,13 +132,13 @@ fn auto_is_near_the_best_choice_on_any_pair() {
             ["()", "(f32_tflops: 8.0)", "(f32_tflops: 0.5, memory_gbs: 50.0, link_gbs: 3.0)"]
         {
             let rows = rows_of(&format!(
-                "({job}, sets: [(simulated: [{other}, ()])], strategies: [(), (strategy: single), (strategy: sfr)])"
+                "({job}, sets: [(simulated: [{other}, ()])], strategies: [(), (strategy: single),
+                    (strategy: sfr), (strategy: sfr, bands: weighted)])"
             ));
-            for rows in rows.chunks(3) {
-                let [auto, single, split] =
-                    [0, 1, 2].map(|index| rows[index].milliseconds().unwrap());
-                let (best, reason) =
-                    (single.min(split), &rows[0].outcome.as_ref().unwrap().report.reason);
+            for rows in rows.chunks(4) {
+                let times: Vec<_> = rows.iter().map(|row| row.milliseconds().unwrap()).collect();
+                let (auto, best) = (times[0], times[1].min(times[2]).min(times[3]));
+                let reason = &rows[0].outcome.as_ref().unwrap().report.reason;
                 assert!(
                     auto <= (1.15 * best).max(best + 1.0),
                     "{job}, {other}: {auto} for {best}; {reason}"
@@ -215,6 +215,9 @@ fn a_calibration_is_kept_copied_and_rebuilt_if_damaged() {
     assert!(!folder.path().join("rowband").exists(), "a tiny solve calibrates nothing");
 
     run(&["calibrate", "--devices", "cpu", "-o", "cpu.ron"]);
+    assert!(
+        fs::read_to_string(folder.path().join("cpu.ron")).unwrap().contains("\"pivot_round\": [(")
+    );
     let rows = &run(&["compare", "e.ron"])["rows"];
     assert_eq!(rows[0]["total_ms"], rows[1]["total_ms"]);
 

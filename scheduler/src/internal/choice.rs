@@ -5,7 +5,7 @@ use super::report::Error;
 use rowband_core::internal::device::DeviceInfo;
 
 /// The part of its time that a job may still take on a larger team, for that to be chosen.
-const CLEAR_GAIN: f64 = 0.93;
+const CLEAR_GAIN: f64 = 0.95;
 
 /// Who does a job, and how.
 #[derive(Clone, Debug)]

@@ -29,7 +29,7 @@ const PIECE_SECONDS: f64 = 0.1;
 const AHEAD: usize = 2;
 
 /// Thin pieces for each device, under the strategies that cut them.
-const TURNS: usize = 32;
+const TURNS: usize = 16;
 
 /// Submissions' worth of time under which a piece is not cut further.
 const LEAST_PIECE: f64 = 16.0;

@@ -7,7 +7,7 @@ use super::memory::{self, Pool, Staging};
 use super::pipelines::Pipelines;
 use super::{fault, raw_fault};
 use ash::vk;
-use rowband_core::internal::device::{Device, DeviceError, DeviceInfo, Gauge, Timing};
+use rowband_core::internal::device::{Device, DeviceError, DeviceInfo, DeviceKind, Gauge, Timing};
 use rowband_core::internal::list::{Command, List, Sink};
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -165,7 +165,9 @@ impl VulkanDevice {
     }
 
     fn timing(&self, slot: &Slot) -> Result<Timing, DeviceError> {
-        let Some(queries) = &slot.queries else { return Ok(Timing::default()) };
+        // lavapipe answers a query only once it is idle, which would hold back the news of this list.
+        let is_timed = slot.is_profiled || self.adapter.info.kind != DeviceKind::Software;
+        let (Some(queries), true) = (&slot.queries, is_timed) else { return Ok(Timing::default()) };
         let mut ticks = vec![0u64; slot.stretches.len() + 1];
         queries
             .get_results(0..ticks.len() as u32, &mut ticks, QueryResultFlags::WAIT)

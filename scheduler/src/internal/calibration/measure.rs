@@ -17,9 +17,13 @@ use rowband_core::internal::kernel::{Arithmetic, Cost};
 use rowband_core::internal::random::Random;
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 /// A larger size is tried only if the last one kept the device busy for fewer seconds than this.
 const QUICK: f64 = 0.03;
+
+/// How long a GPU is kept at work before it is timed. It lowers its clocks while shaders compile.
+const HEATING: Duration = Duration::from_millis(200);
 
 /// Measures `device`, and closes it. A rate that it cannot show keeps its guess.
 pub fn calibrate(device: Box<dyn Device>) -> Result<Calibration, Error> {
@@ -27,14 +31,13 @@ pub fn calibrate(device: Box<dyn Device>) -> Result<Calibration, Error> {
     let probe =
         Probe { inner: device, in_flight: Default::default(), readings: Arc::clone(&readings) };
     let engine = Engine::new(vec![Box::new(probe)], Patience::default());
-    let mut bench = Bench { engine, info, readings, stamp: 0.0, samples: BTreeMap::new() };
+    let mut bench = Bench { engine, info, readings, samples: BTreeMap::new() };
     bench.transfers().map_err(|halt| match halt {
         Halt::Error(error) => error,
         Halt::Fault(fault) => {
             Error::failed("no_device", format!("{} {}", bench.info.id, fault.error))
         }
     })?;
-    bench.profiling()?;
     bench.products()?;
     bench.batches()?;
     bench.solves()?;
@@ -46,8 +49,6 @@ struct Bench {
     engine: Engine,
     info: DeviceInfo,
     readings: Arc<Mutex<Readings>>,
-    /// The seconds that profiling adds to a stretch.
-    stamp: f64,
     samples: BTreeMap<String, Vec<(f64, f64)>>,
 }
 
@@ -77,17 +78,6 @@ impl Bench {
             bytes as f64
                 / median(large.iter().map(|round| round[direction])).expect("there are three")
         });
-        Ok(())
-    }
-
-    /// A GPU's timestamps take time of their own, which ordinary lists do not pay.
-    fn profiling(&mut self) -> Result<(), Error> {
-        if self.info.kind == DeviceKind::Gpu {
-            let job = system(&[], 256)?;
-            self.run(&job, false)?;
-            let (plain, profiled) = (self.run(&job, false)?, self.run(&job, true)?);
-            self.stamp = (profiled.busy - plain.busy).max(0.0) / plain.stretches as f64;
-        }
         Ok(())
     }
 
@@ -153,7 +143,7 @@ impl Bench {
         sizes: &[usize],
         make: impl Fn(usize) -> Result<Job, Error>,
     ) -> Result<Vec<Readings>, Error> {
-        let mut all: Vec<Readings> = Vec::new();
+        let (mut jobs, mut all) = (Vec::new(), Vec::<Readings>::new());
         for &size in sizes {
             if all.len() >= 2 && all[all.len() - 1].computing > QUICK {
                 break;
@@ -164,19 +154,30 @@ impl Bench {
                 Err(error) if error.code == "no_memory" && all.len() >= 2 => break,
                 other => other?,
             };
-            let mut readings = self.run(&job, true)?;
-            for (name, cost, seconds) in &mut readings.samples {
-                let stamp = self.stamp.min(*seconds / 2.0);
-                *seconds -= stamp;
-                readings.computing -= stamp;
-                if work(*cost) >= 1.0 {
-                    self.samples
-                        .entry(class(name, *cost))
-                        .or_default()
-                        .push((work(*cost), *seconds));
-                }
+            all.push(self.run(&job, true)?);
+            jobs.push(job);
+        }
+        if self.info.kind == DeviceKind::Gpu {
+            let started = Instant::now();
+            while started.elapsed() < HEATING {
+                self.run(&jobs[jobs.len() - 1], false)?;
             }
-            all.push(readings);
+            for (job, readings) in jobs.iter().zip(&mut all).rev() {
+                let (cold, plain) = (readings.busy, self.run(job, false)?);
+                *readings = self.run(job, true)?;
+                log::debug!(
+                    "{:.6} s cold, {:.6} s warm, {:.6} s unprofiled",
+                    cold,
+                    readings.busy,
+                    plain.busy
+                );
+                readings.deflate(plain);
+            }
+        }
+        for &(name, cost, seconds) in all.iter().flat_map(|readings| &readings.samples) {
+            if work(cost) >= 1.0 {
+                self.samples.entry(class(name, cost)).or_default().push((work(cost), seconds));
+            }
         }
         Ok(all)
     }
@@ -190,12 +191,13 @@ impl Bench {
     }
 }
 
-/// Makes `rate` the `amount` a second in the largest job, over the kernels that have any.
+/// Makes `rate` the `amount` a second in the stretches of the largest job that have most of it.
 fn update(rate: &mut f64, readings: &[Readings], amount: impl Fn(Cost) -> f64) {
     let samples = readings.last().into_iter().flat_map(|readings| &readings.samples);
+    let samples = samples.map(|&(_, cost, seconds)| (amount(cost), seconds));
+    let most = samples.clone().map(|sample| sample.0).fold(0.0, f64::max);
     let (total, seconds) = samples
-        .map(|&(_, cost, seconds)| (amount(cost), seconds))
-        .filter(|sample| sample.0 > 0.0)
+        .filter(|sample| sample.0 > most / 2.0)
         .fold((0.0, 0.0), |sums, sample| (sums.0 + sample.0, sums.1 + sample.1));
     if seconds > 0.0 {
         *rate = total / seconds;

@@ -115,7 +115,7 @@ fn class(name: &str, cost: Cost) -> String {
     if cost.arithmetic == Arithmetic::Double { format!("{name} f64") } else { name.into() }
 }
 
-/// One number for a cost. A byte of memory takes about as long as sixteen operations.
+/// One number for a cost: its operations, or its bytes at sixteen operations each if that is more.
 fn work(cost: Cost) -> f64 {
-    cost.operations + 16.0 * cost.bytes
+    cost.operations.max(16.0 * cost.bytes)
 }

@@ -24,6 +24,23 @@ pub struct Readings {
     pub recording: Vec<f64>,
 }
 
+impl Readings {
+    /// Takes out what profiling added, given the same lists unprofiled: alike from every stretch, as
+    /// far as that goes, and the rest in proportion.
+    pub fn deflate(&mut self, plain: Self) {
+        let excess = (self.busy - plain.busy).clamp(0.0, 0.75 * self.computing);
+        let (stamp, mut removed) = (excess / self.stretches as f64, 0.0);
+        for (_, _, seconds) in &mut self.samples {
+            let own = stamp.min(*seconds / 2.0);
+            (*seconds, removed) = (*seconds - own, removed + own);
+        }
+        let owed = stamp * self.samples.len() as f64 - removed;
+        let left: f64 = self.samples.iter().map(|sample| sample.2).sum();
+        self.samples.iter_mut().for_each(|sample| sample.2 *= (1.0 - owed / left).max(0.5));
+        (self.computing, self.recording) = (self.computing - excess, plain.recording);
+    }
+}
+
 pub struct Probe {
     pub inner: Box<dyn Device>,
     pub in_flight: VecDeque<Vec<Stretch>>,

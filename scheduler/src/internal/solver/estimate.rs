@@ -50,18 +50,26 @@ fn factoring(placement: &Placement, devices: &[DeviceInfo]) -> f64 {
     let mut waiting = vec![0.0; devices.len()];
     owners.iter().for_each(|&owner| waiting[owner] += 1.0);
     let mut total = 0.0;
-    for (rows, &owner) in placement.bands().zip(owners) {
+    for (index, (rows, &owner)) in placement.bands().zip(owners).enumerate() {
         let (height, width) = (rows.len() as f64, (padded - rows.start) as f64);
-        let sent = if team.len() > 1 { height * width * rung.dtype().size() as f64 } else { 0.0 };
+        waiting[owner] -= 1.0;
+        let is_sent = team.iter().any(|&device| device != owner && waiting[device] > 0.0);
+        let sent = if is_sent { height * width * rung.dtype().size() as f64 } else { 0.0 };
         let product =
             |device: usize| 2.0 * height * height * width / product_rate(&devices[device], rung);
         let receipt = |device: usize| sent / devices[device].rates.link;
         let rates = &devices[owner].rates;
-        let chain = height * rates.column_at(padded as f64) + sent / rates.download;
-        waiting[owner] -= 1.0;
-        // Over a round of the team, each device's share of the chains delays its products.
+        // About half of what grows with the order is passes over rows, which the team shares.
+        let column = rates.column_at(padded as f64);
+        let passes = height * (column - rates.column[0]).max(0.0) / 2.0;
+        let chain = height * column - passes + sent / rates.download;
+        total += passes / team.len() as f64;
+        // Where bands go round, the devices bear the chains in turn.
+        let is_kept = owners.get(index + 1) == Some(&owner);
         let busy = |&device: &usize| {
-            chain / team.len() as f64 + receipt(device) + waiting[device] * product(device)
+            let share = if is_kept { f64::from(device == owner) } else { 1.0 / team.len() as f64 };
+            let receipt = if device == owner { 0.0 } else { receipt(device) };
+            share * chain + receipt + waiting[device] * product(device)
         };
         total +=
             team.iter().map(busy).fold(chain + receipt(owner) + product(owner) / 2.0, f64::max);

@@ -166,7 +166,18 @@ impl Site<'_> {
     }
 
     fn fit(&self, team: &[usize]) -> Option<Placement> {
-        self.fill(team, true).or_else(|| self.fill(team, false))
+        let spread = self.fill(team, true).or_else(|| self.fill(team, false))?;
+        let mut homes: Vec<_> = spread.owners.iter().copied().zip(spread.keepers.clone()).collect();
+        homes.sort_by_key(|home| team.iter().position(|&device| device == home.0));
+        let (owners, keepers) = homes.into_iter().unzip();
+        let gathered = Placement { owners, keepers, ..spread.clone() };
+        // Bands that lie together share the work less evenly, but spare each solve its many hops.
+        let seconds = |placement| estimate::seconds(placement, self.context.devices());
+        let gathers = match (self.context.options.bands, self.context.options.strategy) {
+            (None, Strategy::Auto) => seconds(&gathered) < seconds(&spread),
+            (bands, _) => matches!(bands, Some(Bands::Equal | Bands::Weighted)),
+        };
+        Some(if gathers { gathered } else { spread })
     }
 
     /// Gives each band to the device that lags most behind its share, among those with room.
@@ -204,9 +215,6 @@ impl Site<'_> {
             bytes[keeper_for(owner)] = bytes[keeper_for(owner)].max(fixed) + kept_band;
             counts[owner] += 1;
             owners.push(owner);
-        }
-        if matches!(bands, Some(Bands::Equal | Bands::Weighted)) {
-            owners.sort_by_key(|owner| team.iter().position(|device| device == owner));
         }
         let keepers = owners.iter().map(|&owner| keeper_for(owner)).collect();
         let choice =
