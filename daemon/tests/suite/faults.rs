@@ -197,5 +197,6 @@ fn a_device_with_too_little_memory_is_passed_over_or_named() {
     assert_right(&job, &pair.run(&job, &Arc::default()).unwrap());
     let refusal =
         Engine::new(vec![cramped()], Patience::default()).run(&job, &Arc::default()).unwrap_err();
-    assert_eq!(refusal.message, "the job needs 356.3 KiB on a device, but small has 100.0 KiB");
+    // A, B and their product take 156.25 KiB each.
+    assert_eq!(refusal.message, "the job needs 468.8 KiB on a device, but small has 100.0 KiB");
 }

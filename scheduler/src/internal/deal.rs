@@ -267,17 +267,17 @@ impl Table<'_> {
         }
         let (player, left) = (&self.players[seat], self.pile.iter().map(Range::len).sum::<usize>());
         let total_rate: f64 = self.players.iter().map(|player| player.rate).sum();
+        // A small part of its fair share of what is left, so that a wrong rate is soon mended.
+        let fair = (left as f64 * player.rate / total_rate) as usize;
         let size = match cut {
-            // A small part of its fair share of what is left, so that a wrong rate is soon mended.
-            Cut::Adaptive => {
-                ((left as f64 * player.rate / total_rate / 8.0) as usize).max(player.morsel)
-            }
-            // The last pieces are smaller, so that nobody waits long for a slow device.
-            Cut::FirstFree => thin.min(left / (4 * self.players.len())).max(player.morsel),
+            Cut::Adaptive => (fair / 8).max(player.morsel),
+            Cut::FirstFree => thin.min(fair / 4).max(player.morsel),
             _ => thin,
         };
         let size = size.max(1).next_multiple_of(self.shape.granule).min(player.appetite);
-        if cut == Cut::Adaptive && self.would_lag(player, size.min(left), left) {
+        if matches!(cut, Cut::Adaptive | Cut::FirstFree)
+            && self.would_lag(player, size.min(left), left)
+        {
             return None;
         }
         take(&mut self.pile, size)
