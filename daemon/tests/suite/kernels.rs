@@ -331,3 +331,16 @@ fn solve_batch() {
         });
     }
 }
+
+#[test]
+fn shared_memory_is_read_afresh_once_a_device_has_imported_it() {
+    let (shared, _) = rowband::internal::service::shared::Shared::create(10_000).unwrap();
+    for round in 0..3 {
+        conform("lent memory", 0.0, |rig| {
+            shared.fill(0, &(0..10_000).map(|at| (at * 7 + round) as u8).collect::<Vec<_>>());
+            let target = rig.zeros(Dtype::U8, 90, 128).columns(3..103);
+            rig.plan.upload(shared.view(500, 9000).unwrap(), target);
+            vec![target]
+        });
+    }
+}

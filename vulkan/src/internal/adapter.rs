@@ -257,6 +257,7 @@ impl Adapter {
             khr_cooperative_matrix: has_tensors,
             ext_subgroup_size_control: sizes_subgroups,
             ext_memory_budget: true,
+            ext_external_memory_host: true,
             ..Default::default()
         };
         let queue_family_index = compute_family(&self.physical).expect("a usable device has one");

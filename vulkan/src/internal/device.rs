@@ -5,10 +5,10 @@ use super::cache::Cache;
 use super::encode::{Encoder, TIMESTAMPS};
 use super::memory::{self, Pool, Staging};
 use super::pipelines::Pipelines;
-use super::{fault, raw_fault};
+use super::{fault, lent, raw_fault};
 use ash::vk;
 use rowband_core::internal::device::{Device, DeviceError, DeviceInfo, DeviceKind, Gauge, Timing};
-use rowband_core::internal::list::{Command, List, Sink};
+use rowband_core::internal::list::{Command, List, Sink, Source};
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::path::Path;
@@ -40,6 +40,8 @@ struct Slot {
     staging: Option<Staging>,
     /// Where each download lies in staging, and where it goes.
     downloads: Vec<(Range<usize>, Arc<dyn Sink>, usize)>,
+    /// Lent memory that the list reads, which this keeps alive.
+    read_in_place: Vec<Arc<dyn Source>>,
     stretches: Vec<&'static str>,
     is_profiled: bool,
 }
@@ -91,6 +93,7 @@ impl VulkanDevice {
             queries: queries.transpose().map_err(fault)?,
             staging: None,
             downloads: Vec::new(),
+            read_in_place: Vec::new(),
             stretches: Vec::new(),
             is_profiled: false,
         })
@@ -130,13 +133,16 @@ impl VulkanDevice {
                 }
                 Command::Free(id) => self.pool.free(*id),
                 Command::Upload { from, offset, to } => {
+                    let mut source = (handle, at);
                     from.read(&mut |bytes| {
-                        memory::copy(
-                            &mut staged[at..][..to.bytes()],
-                            &bytes[*offset..][..to.bytes()],
-                        )
+                        let bytes = &bytes[*offset..][..to.bytes()];
+                        match lent::find(self.queue.device(), &self.ash, bytes) {
+                            Some(in_place) => source = in_place,
+                            None => memory::copy(&mut staged[at..][..bytes.len()], bytes),
+                        }
                     });
-                    encoder.transfer(&self.pool, *to, handle, at, true)?;
+                    slot.read_in_place.extend((source.0 != handle).then(|| from.clone()));
+                    encoder.transfer(&self.pool, *to, source.0, source.1, true)?;
                 }
                 Command::Download { from, to, offset } => {
                     encoder.transfer(&self.pool, *from, handle, at, false)?;
@@ -223,6 +229,7 @@ impl Device for VulkanDevice {
                 memory::copy(&mut bytes[offset..][..span.len()], &staged[span.clone()])
             });
         }
+        slot.read_in_place.clear();
         let timing = self.timing(&slot);
         self.idle.push(slot);
         timing

@@ -73,13 +73,13 @@ impl<'a> Encoder<'a> {
     /// Precedes each command.
     pub fn order(&mut self, command: &Command) {
         let needs_barrier = self.hazards.need_barrier(&command.accesses());
-        if needs_barrier {
-            self.barrier(STAGES);
-        }
         let starts_stretch =
             needs_barrier && self.is_profiled && self.stretches.len() + 1 < TIMESTAMPS as usize;
         if starts_stretch {
             self.timestamp();
+        }
+        if needs_barrier {
+            self.barrier(STAGES);
         }
         if starts_stretch || self.stretches.is_empty() {
             self.stretches.push(command.name());

@@ -4,11 +4,13 @@ mod adapter;
 mod cache;
 mod device;
 mod encode;
+mod lent;
 mod memory;
 mod pipelines;
 
 pub use adapter::{Adapter, LoadError, adapters};
 pub use cache::Cache;
+pub use lent::Loan;
 
 use rowband_core::internal::device::DeviceError;
 use vulkano::{Validated, VulkanError};

@@ -11,6 +11,7 @@ use rayon::prelude::*;
 use rowband_core::internal::array::Array;
 use rowband_scheduler::internal::host::HostBuffer;
 use rowband_scheduler::internal::report::Error;
+use rowband_vulkan::internal::Loan;
 use rustix::fs::{self, MemfdFlags, SealFlags};
 use std::io;
 use std::os::fd::OwnedFd;
@@ -18,6 +19,8 @@ use std::sync::Arc;
 
 /// A mapping of a whole buffer.
 pub struct Shared {
+    /// Lets GPUs read the mapping in place. It comes first, so that it ends first.
+    _loan: Loan,
     map: MmapRaw,
     inode: u64,
 }
@@ -55,7 +58,9 @@ impl Shared {
         }
         let map = MmapOptions::new().len(size).map_raw(file);
         let map = map.map_err(|error| malformed(format!("a buffer cannot be mapped: {error}")))?;
-        Ok(Arc::new(Self { map, inode }))
+        // SAFETY: the loan ends before the mapping, and each view keeps both alive.
+        let _loan = unsafe { Loan::new(map.as_ptr(), map.len()) };
+        Ok(Arc::new(Self { _loan, map, inode }))
     }
 
     /// Its length in bytes.
