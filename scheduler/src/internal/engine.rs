@@ -240,9 +240,9 @@ impl Context {
             compute = total;
         }
         let resident = self.resident.unwrap_or(compute);
-        let [upload, compute, download, total] =
-            [upload, compute, download, total].map(|time| time.as_secs_f64() * 1e3);
-        self.report.time_ms = Times { upload, compute, download, total };
+        let [upload, compute, download, total, resident_ms] =
+            [upload, compute, download, total, resident].map(|time| time.as_secs_f64() * 1e3);
+        self.report.time_ms = Times { upload, compute, download, total, resident: resident_ms };
 
         let ids = devices.iter().map(|device| device.id.clone()).collect();
         let mut trace = Trace { devices: ids, spans, resident, ..Trace::default() };

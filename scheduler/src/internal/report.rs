@@ -72,6 +72,8 @@ pub struct Times {
     pub compute: f64,
     pub download: f64,
     pub total: f64,
+    /// What the job would take with its inputs on the devices already.
+    pub resident: f64,
 }
 
 /// How good a solve's answer is. For a batch, each figure is the worst among the answered members.

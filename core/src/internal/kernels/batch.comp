@@ -1,6 +1,8 @@
 // Each member is padded to SIZE with an identity, equilibrated, and inverted in registers by
 // Gauss-Jordan elimination. That gives rcond exactly, and makes a solve a product with no steps.
 // An invocation holds one of the SLICES of one row. Rows never move: each remembers its step.
+#extension GL_KHR_memory_scope_semantics : require
+
 layout(local_size_x = MEMBERS * SIZE * SLICES) in;
 layout(push_constant) uniform Arguments {
     View matrices, sides;
@@ -12,6 +14,7 @@ layout(push_constant) uniform Arguments {
 const uint WIDTH = SIZE / SLICES, CLUSTER = SIZE < SUBGROUP ? SIZE : SUBGROUP;
 const uint ROW_BITS = 127;
 const uint ONE = 1023 << 20, RANGE = 300 << 20; // magnitudes in 2^-300 .. 2^300 are safe to scale
+const double TINY = 1e-80lf; // in place of a zero pivot, it makes rcond too small to pass
 
 shared uint column_bits[MEMBERS][SIZE + 1], best_bids[MEMBERS][SIZE + 1];
 shared uint maxima[MEMBERS][SIZE * SLICES / CLUSTER];
@@ -26,6 +29,12 @@ double row_scale = 1;
 #else
 #define READ(view, index) AT(Doubles, view, member, index)
 #endif
+
+// Orders the shared memory of one member.
+void synchronise() {
+    if (SIZE * SLICES <= SUBGROUP) controlBarrier(gl_ScopeSubgroup, gl_ScopeSubgroup, gl_StorageSemanticsShared, gl_SemanticsAcquireRelease);
+    else barrier();
+}
 
 double from_bits(uint bits) { return packDouble2x32(uvec2(0, bits)); }
 double scale_for(uint bits) { return from_bits(2 * ONE - (bits & 0x7ff00000)); }
@@ -49,9 +58,9 @@ uint cluster_max(uint value) {
 uint member_max(uint value) {
     value = cluster_max(value);
     if (SIZE * SLICES == CLUSTER) return value;
-    barrier();
+    synchronise();
     maxima[team][(slice * SIZE + row) / CLUSTER] = value;
-    barrier();
+    synchronise();
     UNROLL(i, SIZE * SLICES / CLUSTER) value = max(value, maxima[team][i]);
     return value;
 }
@@ -61,18 +70,18 @@ double member_norm(double value) { return from_bits(member_max(magnitude_bits(va
 // The sum or the largest of a value over the slices of a row.
 double over_row(double value, bool sums) {
     if (SLICES == 1) return value;
-    barrier();
+    synchronise();
     exchanged[team][slice][row] = value;
-    barrier();
+    synchronise();
     value = exchanged[team][0][row];
     UNROLL(i, SLICES - 1) value = sums ? value + exchanged[team][i + 1][row] : max(value, exchanged[team][i + 1][row]);
     return value;
 }
 
 void share(uint place, double value) {
-    barrier();
+    synchronise();
     if (slice == 0) vector[team][place] = value;
-    barrier();
+    synchronise();
 }
 
 double inverse_row[WIDTH];
@@ -85,25 +94,27 @@ bool invert() {
     [[dont_unroll]] for (uint column = 0; column < SIZE; column++) {
         bool holds_column = slice == column / WIDTH;
         uint bid = holds_column && won_at == SIZE ? (magnitude_bits(inverse_row[0]) & ~ROW_BITS) + ROW_BITS + 1 | ROW_BITS - row : 0;
+        double reciprocal = 1 / (inverse_row[0] == 0 || won_at < SIZE ? TINY : inverse_row[0]);
         bid = cluster_max(bid);
         if (SIZE * SLICES > CLUSTER) {
             if (row % CLUSTER == 0 && holds_column) atomicMax(best_bids[team][column], bid);
             if (SLICES > 1 && holds_column) vector[team][row] = inverse_row[0];
         }
-        barrier();
+        synchronise();
         if (SIZE * SLICES > CLUSTER) bid = best_bids[team][column];
         double leading = SLICES > 1 ? vector[team][row] : inverse_row[0];
         bool wins = row == ROW_BITS - (bid & ROW_BITS);
         if (wins) {
             won_at = column;
-            pivot_reciprocal = 1 / leading;
             UNROLL(i, WIDTH / 2) offers[team][slice * WIDTH / 2 + i] = dvec2(inverse_row[2 * i], inverse_row[2 * i + 1]);
-            if (holds_column) offers[team][SIZE / 2].x = pivot_reciprocal;
+            if (holds_column) offers[team][SIZE / 2].x = reciprocal;
         }
-        barrier();
+        synchronise();
 
         // The pivot row is left unscaled: pivot_reciprocal is applied to whatever it yields.
-        double multiplier = wins ? 0 : leading * offers[team][SIZE / 2].x, last;
+        reciprocal = offers[team][SIZE / 2].x;
+        if (wins) pivot_reciprocal = reciprocal;
+        double multiplier = wins ? 0 : leading * reciprocal, last;
         UNROLL(i, WIDTH / 2) {
             dvec2 offer = offers[team][slice * WIDTH / 2 + i];
             double even = fma(-multiplier, offer.x, inverse_row[2 * i]);
@@ -170,7 +181,7 @@ void main() {
     UNROLL(i, WIDTH) row_bits = max(row_bits, magnitude_bits(inverse_row[i]));
     row_bits = magnitude_bits(over_row(from_bits(min(row_bits, ONE + RANGE)), false));
     row_scale = scale_for(row_bits);
-    barrier();
+    synchronise();
     // Each cluster finds a column's largest entry, and its lanes take turns to keep one.
     uint kept_bits[(WIDTH + CLUSTER - 1) / CLUSTER];
     UNROLL(i, WIDTH) inverse_row[i] *= row_scale;
@@ -180,7 +191,7 @@ void main() {
     }
     UNROLL(i, (WIDTH + CLUSTER - 1) / CLUSTER) if (row % CLUSTER < WIDTH)
         atomicMax(column_bits[team][slice * WIDTH + i * CLUSTER + row % CLUSTER], kept_bits[i]);
-    barrier();
+    synchronise();
     double sum = 0;
     UNROLL(i, WIDTH) {
         inverse_row[i] *= column_scale(slice * WIDTH + i);

@@ -15,6 +15,9 @@ use std::time::Instant;
 /// The work, in bytes moved, under which another thread costs more than it saves.
 const BYTES_FOR_A_THREAD: f64 = 1e5;
 
+/// The bytes that one thread copies or clears at a time.
+const SHARE: usize = 1 << 18;
+
 /// The host's cores.
 pub struct Cpu {
     /// What it says of itself.
@@ -22,6 +25,8 @@ pub struct Cpu {
     /// Whether to run reference code only, for tests that compare against it.
     pub is_plain: bool,
     heap: Heap,
+    /// Large buffers that were freed. Clearing one is several times faster than touching a new one.
+    spare: Vec<HostBuffer>,
     queued: VecDeque<List>,
 }
 
@@ -37,7 +42,13 @@ impl Default for Cpu {
             tensor_tile: None,
             rates: Rates::typical(DeviceKind::Cpu),
         };
-        Self { info, is_plain: false, heap: Heap::default(), queued: VecDeque::new() }
+        Self {
+            info,
+            is_plain: false,
+            heap: Heap::default(),
+            spare: Vec::new(),
+            queued: VecDeque::new(),
+        }
     }
 }
 
@@ -69,11 +80,13 @@ impl Cpu {
     fn execute(&mut self, command: &Command) -> Result<(), DeviceError> {
         match command {
             Command::Allocate(region) => {
-                let mut buffer =
-                    HostBuffer::new(region.bytes()).map_err(|_| DeviceError::OutOfMemory)?;
+                let mut buffer = self.zeros(region.bytes())?;
                 self.heap.0.insert(region.buffer, (NonNull::from(buffer.values_mut()), buffer));
             }
-            Command::Free(buffer) => drop(self.heap.0.remove(buffer)),
+            Command::Free(buffer) => {
+                let freed = self.heap.0.remove(buffer).map(|entry| entry.1);
+                self.spare.extend(freed.filter(|buffer| buffer.as_ref().len() >= SHARE));
+            }
             Command::Upload { from, offset, to } => from.read(&mut |host| {
                 let device = self.bytes(to.buffer);
                 to.runs().enumerate().for_each(|(row, run)| {
@@ -89,6 +102,19 @@ impl Cpu {
             Command::Dispatch(kernel) => self.dispatch(&[&**kernel]),
         }
         Ok(())
+    }
+
+    fn zeros(&mut self, bytes: usize) -> Result<HostBuffer, DeviceError> {
+        let Some(index) = self.spare.iter().position(|buffer| buffer.as_ref().len() == bytes)
+        else {
+            if bytes >= SHARE {
+                self.spare.clear();
+            }
+            return HostBuffer::new(bytes).map_err(|_| DeviceError::OutOfMemory);
+        };
+        let mut buffer = self.spare.swap_remove(index);
+        buffer.values_mut::<u8>().par_chunks_mut(SHARE).for_each(|share| share.fill(0));
+        Ok(buffer)
     }
 
     fn bytes(&mut self, buffer: BufferId) -> &mut [u8] {
@@ -143,7 +169,6 @@ impl Cpu {
 
 /// Fills `to` from the start of `from`. Fresh pages are slow to touch, so threads share that out.
 fn copy(to: &mut [u8], from: &[u8]) {
-    const SHARE: usize = 2 << 20;
     if to.len() <= SHARE {
         return to.copy_from_slice(&from[..to.len()]);
     }
@@ -160,6 +185,10 @@ impl Device for Cpu {
     fn submit(&mut self, list: List) -> Result<(), DeviceError> {
         self.queued.push_back(list);
         Ok(())
+    }
+
+    fn trim(&mut self) {
+        self.spare.clear();
     }
 
     /// The work is done here, so that the master hears of each list as soon as it ends.

@@ -7,7 +7,7 @@
 use super::blocks::{Sequence, divide, middle, run_abreast};
 use super::placement::{Placement, distinct};
 use super::system::KeptBand;
-use crate::internal::plan::{Halt, Plan};
+use crate::internal::plan::{Halt, Pending, Plan, Ticket};
 use crate::internal::report::{Error, Rung};
 use rowband_core::internal::array::Dtype;
 use rowband_core::internal::device::DeviceKind;
@@ -74,14 +74,13 @@ struct Workspace {
     packing: Option<(usize, Region, Vec<Region>)>,
 }
 
-/// Factors the kept bands of A. Of `f64` factors it also says whether a pivot was zero; in `f32`
-/// that proves nothing.
+/// Records the factorisation of the kept bands of A.
 pub fn factor(
     plan: &mut Plan,
     kept: &[KeptBand],
     placement: &Placement,
     pivot_group: Option<usize>,
-) -> Result<(Vec<Band>, bool), Halt> {
+) -> Result<Factoring, Error> {
     let owners = distinct(&placement.owners);
     let workspaces: BTreeMap<_, _> = owners
         .iter()
@@ -111,28 +110,45 @@ pub fn factor(
         workspaces[&owner].update(plan, &copies[&owner], &urgent);
         workspaces[&owner].finish(plan, band);
         let previous = std::mem::replace(&mut copies, publish(plan, &bands[next..], &workspaces)?);
-        milestones.push((plan.flush(owner), band.rows.end));
+        let left = 1.0 - band.rows.end as f64 / placement.padded as f64;
+        milestones.push((plan.flush(owner), 1.0 - left.powi(3)));
         workspaces[&owner].update(plan, &previous[&owner], &later);
     }
 
-    if placement.rung < Rung::F64 {
-        invert_diagonals(plan, &mut bands);
-    }
+    invert_diagonals(plan, &mut bands);
     let flags = workspaces
         .values()
         .filter(|_| placement.rung == Rung::F64)
         .map(|workspace| plan.download(workspace.zero_pivot))
         .collect::<Result<Vec<_>, _>>()?;
     workspaces.into_values().for_each(|workspace| workspace.free(plan));
-    for (ticket, done) in milestones {
-        plan.wait(ticket)?;
-        plan.progress(1.0 - (1.0 - done as f64 / placement.padded as f64).powi(3));
+    // The last band is not waited for, so that the first solve is recorded while it runs.
+    milestones.pop();
+    Ok(Factoring { bands, milestones, flags })
+}
+
+/// A factorisation that has been recorded.
+pub struct Factoring {
+    bands: Vec<Band>,
+    /// Points on the way, each with the fraction of the work that is done by then.
+    milestones: Vec<(Ticket, f64)>,
+    flags: Vec<Pending>,
+}
+
+impl Factoring {
+    /// Reports progress until it is nearly done. Of `f64` factors it also says whether a pivot was
+    /// zero; in `f32` that proves nothing.
+    pub fn follow(self, plan: &mut Plan) -> Result<(Vec<Band>, bool), Halt> {
+        for (ticket, fraction) in self.milestones {
+            plan.wait(ticket)?;
+            plan.progress(fraction);
+        }
+        let mut has_zero_pivot = false;
+        for flag in self.flags {
+            has_zero_pivot |= plan.receive(flag)?.values_mut::<u32>()[0] != 0;
+        }
+        Ok((self.bands, has_zero_pivot))
     }
-    let mut has_zero_pivot = false;
-    for flag in flags {
-        has_zero_pivot |= plan.receive(flag)?.values_mut::<u32>()[0] != 0;
-    }
-    Ok((bands, has_zero_pivot))
 }
 
 /// Copies A to its owners in the factors' precision, and pads it with an identity.
@@ -191,15 +207,16 @@ fn publish(
 }
 
 /// On a GPU, a solve's time is its count of dispatches, and an inverse makes a triangle one product.
-/// That is less stable than substitution, so `f64` factors, which take the hard cases, go without.
+/// That is less stable than substitution, so `f64` factors get a second try without.
 fn invert_diagonals(plan: &mut Plan, bands: &mut [Band]) {
     let mut sequences = Vec::new();
     for band in bands {
         if plan.devices()[band.device()].kind == DeviceKind::Cpu {
             continue;
         }
-        let inverses = [(); 2]
-            .map(|()| plan.allocate(band.device(), Dtype::F32, band.rows.len(), band.rows.len()));
+        let inverses = [(); 2].map(|()| {
+            plan.allocate(band.device(), band.store.dtype, band.rows.len(), band.rows.len())
+        });
         for (inverse, triangle) in inverses.into_iter().zip([Triangle::lower, Triangle::upper]) {
             let mut sequence: Sequence = vec![Box::new(Fill::ones_on_diagonal(inverse))];
             sequence.extend(divide(inverse, triangle(band.diagonal())));

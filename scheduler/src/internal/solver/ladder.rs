@@ -8,7 +8,7 @@ use super::problem::Matrix;
 use super::refine::{self, Solution};
 use super::resident::Resident;
 use super::robust::Robust;
-use super::system::{self, KeptBand, Scaling};
+use super::system::{self, Findings, KeptBand, Scaling};
 use crate::internal::engine::Context;
 use crate::internal::job::Precision;
 use crate::internal::plan::{Halt, Plan};
@@ -181,10 +181,14 @@ impl Ladder {
         if self.on_devices.as_ref().is_none_or(|stage| stage.bands.is_empty()) {
             let placement =
                 Placement::new(context, least, self.matrix.order, sides.len() / self.matrix.order)?;
-            let stage = self.admit(context, placement, uploading)?;
+            let (mut stage, findings) = self.admit(context, placement, uploading)?;
             let group = context.options.experimental.pivot_group;
-            (stage.bands, stage.has_zero_pivot) =
-                factor::factor(&mut stage.plan, &stage.kept, &stage.placement, group)?;
+            let factoring = factor::factor(&mut stage.plan, &stage.kept, &stage.placement, group)?;
+            if let Some(findings) = findings {
+                stage.scaling = findings.receive(&mut stage.plan, &self.matrix)?;
+            }
+            (stage.bands, stage.has_zero_pivot) = factoring.follow(&mut stage.plan)?;
+            self.on_devices = Some(stage);
         }
         let OnDevices { plan, placement, kept, scaling, bands, has_zero_pivot } =
             self.on_devices.as_mut().expect("it was just made");
@@ -198,8 +202,16 @@ impl Ladder {
             ));
         }
         let sides = if *has_zero_pivot { &[] } else { sides };
-        let factors = &mut Resident { plan, kept, bands };
-        let solution = refine::solve(factors, scaling, sides, standard, &mut self.rcond);
+        let solution = loop {
+            let factors = &mut Resident { plan, kept, bands };
+            let solution = refine::solve(factors, scaling, sides, standard, &mut self.rcond);
+            let has_inverses = bands.iter().any(|band| band.inverses.is_some());
+            if !(matches!(solution, Ok(None)) && placement.rung == Rung::F64 && has_inverses) {
+                break solution;
+            }
+            let inverses = bands.iter_mut().filter_map(|band| band.inverses.take());
+            inverses.flatten().for_each(|inverse| plan.free(inverse));
+        };
         let is_near_singular = self.rcond.is_some_and(|rcond| rcond < NEAR_SINGULAR);
         match (*has_zero_pivot, is_near_singular) {
             // Growth can make a zero pivot too, so it is believed only of factors that are sound.
@@ -216,12 +228,12 @@ impl Ladder {
         context: &Context,
         placement: Placement,
         uploading: &mut Duration,
-    ) -> Result<&mut OnDevices, Halt> {
+    ) -> Result<(OnDevices, Option<Findings>), Halt> {
         if let Some(mut stage) = self.on_devices.take()
             && stage.placement.keeps_like(&placement)
             && stage.plan.reserve(&placement.bytes).is_ok()
         {
-            return Ok(self.on_devices.insert(OnDevices { placement, ..stage }));
+            return Ok((OnDevices { placement, ..stage }, None));
         }
         let mut plan = context.plan();
         plan.reserve(&placement.bytes)?;
@@ -229,14 +241,8 @@ impl Ladder {
         let kept = system::upload(&mut plan, &self.matrix, &placement);
         plan.drain()?;
         *uploading += plan.now() - started;
-        let scaling = system::equilibrate(&mut plan, &self.matrix, &kept)?;
-        Ok(self.on_devices.insert(OnDevices {
-            plan,
-            placement,
-            kept,
-            scaling,
-            bands: Vec::new(),
-            has_zero_pivot: false,
-        }))
+        let findings = system::equilibrate(&mut plan, &kept)?;
+        let (scaling, bands, has_zero_pivot) = Default::default();
+        Ok((OnDevices { plan, placement, kept, scaling, bands, has_zero_pivot }, Some(findings)))
     }
 }

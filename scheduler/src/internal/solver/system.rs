@@ -2,7 +2,8 @@
 
 use super::placement::{Placement, distinct};
 use super::problem::Matrix;
-use crate::internal::plan::{Fault, Halt, Plan};
+use crate::internal::plan::{Fault, Halt, Pending, Plan};
+use crate::internal::report::Error;
 use rowband_core::internal::accuracy::norm;
 use rowband_core::internal::array::Dtype;
 use rowband_core::internal::device::DeviceError;
@@ -12,7 +13,7 @@ use rowband_core::internal::layout::Region;
 use std::ops::Range;
 
 /// How A was scaled: entry (i, j) was divided by 2^(`rows[i]` + `columns[j]`).
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Scaling {
     pub rows: Vec<i32>,
     pub columns: Vec<i32>,
@@ -51,9 +52,9 @@ pub fn upload(plan: &mut Plan, matrix: &Matrix, placement: &Placement) -> Vec<Ke
     placement.bands().zip(&placement.keepers).map(band).collect()
 }
 
-/// Scales the bands in place. It finds entries that are not finite, and rows or columns of zeros.
-pub fn equilibrate(plan: &mut Plan, matrix: &Matrix, bands: &[KeptBand]) -> Result<Scaling, Halt> {
-    let order = matrix.order;
+/// Scales the bands in place.
+pub fn equilibrate(plan: &mut Plan, bands: &[KeptBand]) -> Result<Findings, Halt> {
+    let order = bands[0].entries.width;
     let keepers =
         distinct(&bands.iter().map(|band| band.entries.buffer.device).collect::<Vec<_>>());
     // Each keeper has the exponents of rows, then of columns, and the sums. Others' rows stay zero.
@@ -78,55 +79,67 @@ pub fn equilibrate(plan: &mut Plan, matrix: &Matrix, bands: &[KeptBand]) -> Resu
 
     run(plan, Pass::Rows);
     run(plan, Pass::Columns);
-    let mut exponents = vec![0; 2 * order];
     if keepers.len() > 1 {
-        gather::<u32>(plan, &tables, &mut exponents)?;
+        let pending = download_all(plan, &tables)?;
+        let exponents = gather::<u32>(plan, pending)?;
         tables.iter().for_each(|&table| plan.upload_values(exponents.clone(), table));
     }
     run(plan, Pass::Scale);
-    let (table, mut row_sums) = (plan.download(tables[0])?, vec![0; order]);
-    gather::<u64>(plan, &sums, &mut row_sums)?;
-    exponents.copy_from_slice(plan.receive(table)?.values_mut());
-    tables.into_iter().chain(sums).for_each(|region| plan.free(region));
-
-    if plan.is_simulated() {
-        return Ok(Scaling { rows: vec![0; order], columns: vec![0; order], norm: 1.0 });
-    }
-
-    // The host confirms each finding, so that a faulty device cannot condemn a sound matrix.
-    let (rows, columns) = exponents.split_at(order);
-    let finding = match (
-        rows.iter().position(|&row| row >= NOT_FINITE),
-        exponents.iter().position(|&line| line == 0),
-    ) {
-        (Some(row), _) => matrix.non_finite(row),
-        (None, Some(line)) => matrix.zero_line(line % order, line < order),
-        (None, None) => {
-            let unbiased =
-                |stored: &[u32]| stored.iter().map(|&exponent| exponent as i32 - BIAS).collect();
-            let norm = norm(row_sums.into_iter().map(f64::from_bits));
-            return Ok(Scaling { rows: unbiased(rows), columns: unbiased(columns), norm });
-        }
+    let findings = Findings {
+        exponents: download_all(plan, &tables[..1])?,
+        row_sums: download_all(plan, &sums)?,
+        device: keepers[0],
     };
-    let misread =
-        Fault { device: keepers[0], error: DeviceError::Refused("it misread the matrix".into()) };
-    Err(finding.map_or(Halt::Fault(misread), Halt::Error))
+    tables.into_iter().chain(sums).for_each(|region| plan.free(region));
+    Ok(findings)
+}
+
+/// What equilibration found, on its way to the host. The factorisation need not wait for it.
+pub struct Findings {
+    exponents: Vec<Pending>,
+    row_sums: Vec<Pending>,
+    device: usize,
+}
+
+impl Findings {
+    /// Gives the scaling, or names an entry that is not finite, or a row or column of zeros.
+    pub fn receive(self, plan: &mut Plan, matrix: &Matrix) -> Result<Scaling, Halt> {
+        let (order, exponents) = (matrix.order, gather::<u32>(plan, self.exponents)?);
+        let norm = norm(gather::<u64>(plan, self.row_sums)?.into_iter().map(f64::from_bits));
+        let (rows, columns) = exponents.split_at(order);
+        let unbiased =
+            |stored: &[u32]| stored.iter().map(|&exponent| exponent as i32 - BIAS).collect();
+        let is_empty = |&exponent: &u32| exponent == 0 && !plan.is_simulated();
+        // The host confirms each finding, so that a faulty device cannot condemn a sound matrix.
+        let finding = match (
+            rows.iter().position(|&row| row >= NOT_FINITE),
+            exponents.iter().position(is_empty),
+        ) {
+            (Some(row), _) => matrix.non_finite(row),
+            (None, Some(line)) => matrix.zero_line(line % order, line < order),
+            (None, None) => {
+                return Ok(Scaling { rows: unbiased(rows), columns: unbiased(columns), norm });
+            }
+        };
+        let error = DeviceError::Refused("it misread the matrix".into());
+        Err(finding.map_or(Halt::Fault(Fault { device: self.device, error }), Halt::Error))
+    }
+}
+
+fn download_all(plan: &mut Plan, tables: &[Region]) -> Result<Vec<Pending>, Error> {
+    tables.iter().map(|&table| plan.download(table)).collect()
 }
 
 /// Takes the elementwise maximum of the devices' tables. Magnitudes order as their bits do.
-fn gather<T: bytemuck::Pod + Ord>(
-    plan: &mut Plan,
-    tables: &[Region],
-    largest: &mut [T],
-) -> Result<(), Halt> {
-    for pending in
-        tables.iter().map(|&table| plan.download(table)).collect::<Result<Vec<_>, _>>()?
-    {
+fn gather<T: bytemuck::Pod + Ord>(plan: &mut Plan, tables: Vec<Pending>) -> Result<Vec<T>, Halt> {
+    let mut largest = Vec::new();
+    for pending in tables {
         let mut table = plan.receive(pending)?;
+        largest.resize(table.values_mut::<T>().len(), T::zeroed());
         largest
             .iter_mut()
             .zip(table.values_mut::<T>())
             .for_each(|(largest, value)| *largest = (*largest).max(*value));
     }
-    Ok(())
+    Ok(largest)
 }
