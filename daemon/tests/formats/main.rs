@@ -6,6 +6,7 @@ mod market;
 mod output;
 mod properties;
 mod samples;
+mod shapes;
 mod tables;
 
 use clap::Parser;

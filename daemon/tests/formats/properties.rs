@@ -8,7 +8,7 @@ use proptest::test_runner::RngSeed;
 use rowband::internal::formats;
 use rowband_core::internal::array::{Array, Dtype};
 
-fn seeded(cases: u32) -> ProptestConfig {
+pub fn seeded(cases: u32) -> ProptestConfig {
     let rng_seed = RngSeed::Fixed(1);
     ProptestConfig { cases, rng_seed, failure_persistence: None, ..ProptestConfig::default() }
 }

@@ -11,3 +11,4 @@ mod matrix_kinds;
 mod measurements;
 mod operations;
 mod solver;
+mod workloads;

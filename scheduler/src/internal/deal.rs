@@ -302,12 +302,7 @@ impl Table<'_> {
         if player.playing.is_empty() {
             player.since = self.plan.now();
         }
-        let mut pen = Pen {
-            plan: &mut self.plan,
-            device: player.device,
-            buffers: Vec::new(),
-            is_uploading: false,
-        };
+        let mut pen = Pen::new(&mut self.plan, player.device);
         let shared = player.shared.get_or_insert_with(|| self.task.share(&mut pen));
         pen.buffers.clear();
         let results = self.task.band(&mut pen, shared, units.clone());
@@ -353,11 +348,17 @@ fn take(ranges: &mut VecDeque<Range<usize>>, most: usize) -> Option<Range<usize>
 }
 
 /// Records a task's commands for one device. Uploads get lists of their own, to be timed apart.
-struct Pen<'a> {
+pub struct Pen<'a> {
     plan: &'a mut Plan,
     device: usize,
     buffers: Vec<Region>,
     is_uploading: bool,
+}
+
+impl<'a> Pen<'a> {
+    pub fn new(plan: &'a mut Plan, device: usize) -> Self {
+        Self { plan, device, buffers: Vec::new(), is_uploading: false }
+    }
 }
 
 impl Recorder for Pen<'_> {

@@ -9,7 +9,7 @@ pub use super::master::Load;
 use super::plan::{Fault, Plan, Session};
 use super::report::{DeviceShare, Error, Event, Outcome, Phase, Report, Span, Times, Trace};
 use super::simulation::Simulated;
-use super::{deal, solver};
+use super::{deal, dynamics, solver};
 use rowband_core::internal::array::Array;
 use rowband_core::internal::device::{Device, DeviceError, DeviceInfo, DeviceKind};
 use rowband_core::internal::operations;
@@ -72,6 +72,12 @@ impl Engine {
             .find(|name| operation.parameters.iter().all(|known| known.name != *name))
         {
             return Err(Error::bad_input(format!("{} has no parameter {name:?}", operation.name)));
+        }
+        if operation.name == operations::md::OPERATION.name
+            && job.options.strategy != Strategy::Samples
+        {
+            let arrays = dynamics::run(&mut context, job)?;
+            return Ok(context.finish(arrays));
         }
         let mut task = (operation.prepare)(&job.parameters, &job.inputs)?;
         if job.options.strategy == Strategy::Samples {

@@ -14,4 +14,5 @@ pub mod solver;
 mod choice;
 mod crew;
 mod deal;
+mod dynamics;
 mod master;

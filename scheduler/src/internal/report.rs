@@ -46,6 +46,9 @@ pub struct Report {
     /// A solve's further fields.
     #[serde(flatten)]
     pub solve: Option<SolveReport>,
+    /// The last frame of molecular dynamics: its step, time, energies, temperature and pressure.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub energies: BTreeMap<String, f64>,
     /// Faults and fall-backs on the way.
     pub events: Vec<Event>,
     /// Reasons to distrust the answer.

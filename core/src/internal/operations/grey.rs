@@ -47,6 +47,12 @@ impl Filter for Grey {
     }
 }
 
+/// The grey level of a colour.
+pub fn grey(pixel: &[u8; 3]) -> u8 {
+    let [red, green, blue] = pixel.map(u32::from);
+    ((299 * red + 587 * green + 114 * blue + 500) / 1000) as u8
+}
+
 struct GreyBand {
     band: Band,
     level: Option<u8>,
@@ -81,10 +87,6 @@ impl Kernel for GreyBand {
     }
 
     fn reference(&self, memory: &dyn Memory, rows: Range<usize>) {
-        let grey = |&[red, green, blue]: &[u8; 3]| {
-            let weighted = 299 * u32::from(red) + 587 * u32::from(green) + 114 * u32::from(blue);
-            ((weighted + 500) / 1000) as u8
-        };
         for row in rows {
             let mut values: Vec<_> = self.band.row(memory, row, 0).collect();
             if self.band.channels == 3 {

@@ -2,13 +2,20 @@
 
 mod blur;
 mod convolve;
+mod coulomb;
 mod frames;
 mod grey;
 mod histogram;
 mod map;
 mod matmul;
+pub mod md;
+mod md5;
+mod mri_q;
 mod numbers;
+mod points;
+mod raster;
 mod reduce;
+mod sad;
 
 use super::operation::Operation;
 
@@ -23,6 +30,12 @@ pub static OPERATIONS: &[&Operation] = &[
     &grey::THRESHOLD,
     &blur::OPERATION,
     &convolve::OPERATION,
+    &mri_q::OPERATION,
+    &coulomb::OPERATION,
+    &sad::OPERATION,
+    &md5::OPERATION,
+    &raster::OPERATION,
+    &md::OPERATION,
 ];
 
 /// The operation of this name.

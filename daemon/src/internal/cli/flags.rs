@@ -5,6 +5,7 @@ use crate::internal::config::{self, Config, DeviceConfig};
 use crate::internal::formats::{self, ReadOptions};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use rowband_core::internal::array::{Array, Dtype};
+use rowband_core::internal::operation::Parameters;
 use rowband_scheduler::internal::job::{Precision, Strategy};
 use rowband_scheduler::internal::report::Error;
 use serde::de::{DeserializeOwned, IntoDeserializer, value};
@@ -76,7 +77,20 @@ pub struct Input {
 impl Input {
     /// Reads an array, and mentions whatever was skipped.
     pub fn read(&self, source: &str, console: &Console) -> Result<Array, Error> {
+        self.read_for(source, &mut Parameters::default(), console)
+    }
+
+    /// The same for an operation, which gains the parameters that the file gives and no flag does.
+    pub fn read_for(
+        &self,
+        source: &str,
+        parameters: &mut Parameters,
+        console: &Console,
+    ) -> Result<Array, Error> {
         let loaded = formats::read(source, &self.options)?;
+        for (name, value) in loaded.settings {
+            parameters.0.entry(name.into()).or_insert(value);
+        }
         loaded.notes.iter().for_each(|note| console.note(note));
         Ok(match self.dtype {
             Some(part) => loaded.array.with_precision(part),

@@ -1,7 +1,7 @@
 //! What a command prints and writes. Results go to standard output, and the rest to standard error.
 
 pub use crate::internal::config::word;
-use crate::internal::formats::{self, Format};
+use crate::internal::formats::{self, Format, Trajectory};
 use indicatif::{ProgressBar, ProgressStyle};
 use rowband_scheduler::internal::job::Control;
 use rowband_scheduler::internal::report::{Error, Outcome, Report, Status};
@@ -42,9 +42,11 @@ impl Console {
         ran_in: &str,
         destination: &Destination,
     ) -> Result<Status, Error> {
-        match (&destination.output, outcome.arrays.first()) {
-            (Some(path), Some(array)) => formats::write(path, array)?,
-            (None, Some(array)) if !self.is_json => {
+        match (&destination.output, outcome.arrays.first(), Trajectory::of(&outcome.arrays)) {
+            (Some(path), _, Some(trajectory)) => trajectory.save(path)?,
+            (Some(path), Some(array), _) => formats::write(path, array)?,
+            (None, _, Some(trajectory)) if !self.is_json => write_out(|out| trajectory.write(out))?,
+            (None, Some(array), _) if !self.is_json => {
                 write_out(|out| formats::write_text(out, array))?
             }
             _ => {}
@@ -122,6 +124,14 @@ fn summary(report: &Report) -> String {
         report.time_ms.total,
         devices.join(", ")
     );
+    if !report.energies.is_empty() {
+        let named: Vec<_> = report
+            .energies
+            .iter()
+            .map(|(name, &value)| format!("{name} {}", value as f32))
+            .collect();
+        text += &format!("\n  {}", named.join(", "));
+    }
     if let Some(solve) = &report.solve {
         text += &format!(
             "\n  n {}, {} factors, refinement steps {}, backward error {:.1e}, rcond {:.1e}, error bound {:.1e}",

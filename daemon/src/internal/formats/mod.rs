@@ -14,11 +14,13 @@ mod picture;
 mod source;
 mod sparse;
 mod text;
+mod trajectory;
 
 pub use atomic::write_atomically;
 pub use error::{Cause, Error, Place};
 pub use options::{Decimal, Delimiter, Layout, ReadOptions};
 pub use output::{Format, write, write_sized, write_text};
+pub use trajectory::Trajectory;
 
 use bytes::Bytes;
 use error::{Fault, Result};
@@ -33,6 +35,8 @@ pub struct Loaded {
     pub array: Array,
     /// Sentences for the user, each starting with the file's name.
     pub notes: Vec<String>,
+    /// What the file says of an operation's parameters, such as the `box` of an XYZ file.
+    pub settings: Vec<(&'static str, String)>,
 }
 
 /// Reads a file, a folder of frames, `FILE:NAME` for one array of an archive, or `-` for standard
@@ -56,13 +60,15 @@ struct Reading<'a> {
     options: &'a ReadOptions,
     limits: Limits,
     notes: Vec<String>,
+    settings: Vec<(&'static str, String)>,
 }
 
 fn parse(source: &Source, bytes: Bytes, options: &ReadOptions) -> Result<Loaded, Error> {
-    let mut reading = Reading { options, limits: Limits::new(options), notes: Vec::new() };
+    let mut reading =
+        Reading { options, limits: Limits::new(options), notes: Vec::new(), settings: Vec::new() };
     let array = dispatch(source, bytes, &mut reading).map_err(|fault| fault.in_file(source))?;
     let notes = reading.notes.iter().map(|note| format!("{source}: {note}")).collect();
-    Ok(Loaded { array, notes })
+    Ok(Loaded { array, notes, settings: reading.settings })
 }
 
 fn dispatch(source: &Source, mut bytes: Bytes, reading: &mut Reading) -> Result<Array> {
@@ -76,6 +82,6 @@ fn dispatch(source: &Source, mut bytes: Bytes, reading: &mut Reading) -> Result<
         (_, Some(_)) => Err(Fault::invalid("only .npz and .mat files hold named arrays")),
         (Content::Npy, None) => binary::npy::read(&bytes, reading),
         (Content::Picture(format), None) => picture::read(&bytes, format, reading),
-        (Content::Text, None) => text::read(&bytes, source.is_named_mtx(), reading),
+        (Content::Text, None) => text::read(&bytes, &source.extension(), reading),
     }
 }

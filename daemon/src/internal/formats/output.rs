@@ -25,6 +25,8 @@ pub enum Format {
     Picture(image::ImageFormat),
     /// A PNG file for each frame, in the folder that a path ending in `/` names.
     Folder,
+    /// Extended XYZ, which holds a [`super::Trajectory`] and no lone array.
+    Xyz,
 }
 
 impl Format {
@@ -50,12 +52,13 @@ impl Format {
             Some("mtx") => Ok(Self::MatrixMarket),
             Some("csv") => Ok(Self::Csv),
             Some("tsv") => Ok(Self::Tsv),
+            Some("xyz" | "extxyz") => Ok(Self::Xyz),
             Some("txt" | "dat") => Ok(Self::Text),
             None if replaceable(path).is_none() => Ok(Self::Text),
             _ => Err(refusal(
                 path,
                 "the extension picks the format: use .npy, .mtx, .csv, .tsv, .txt or .dat, \
-                 or for an image .png, .bmp or .jpg"
+                 for an image .png, .bmp or .jpg, or for a trajectory .xyz"
                     .into(),
             )),
         }
@@ -66,6 +69,7 @@ impl Format {
     pub fn holds(self, shape: &[usize]) -> bool {
         match self {
             Self::Npy => true,
+            Self::Xyz => false,
             Self::Picture(_) | Self::Folder => (2..=4).contains(&shape.len()),
             Self::MatrixMarket => shape.len() <= 2,
             Self::Csv | Self::Tsv | Self::Text => shape.len() <= 2 && !shape.contains(&0),
@@ -91,7 +95,7 @@ pub fn write(path: &Path, array: &Array) -> Result<(), Error> {
         Format::MatrixMarket => write_atomically(path, |out| write_market(out, array)),
         Format::Csv => rows(b','),
         Format::Tsv => rows(b'\t'),
-        Format::Text => rows(b' '),
+        Format::Text | Format::Xyz => rows(b' '),
         Format::Picture(format) => picture::write(path, array, format),
         Format::Folder => picture::write_folder(path, array),
     }

@@ -115,7 +115,7 @@ pub(super) fn read_folder(folder: &str, options: &ReadOptions) -> Result<Loaded,
         })
         .collect();
     let notes = notes.into_iter().collect::<Result<Vec<_>, _>>()?.concat();
-    Ok(Loaded { array: pixels.into_array(Dtype::U8, &dimensions), notes })
+    Ok(Loaded { array: pixels.into_array(Dtype::U8, &dimensions), notes, settings: Vec::new() })
 }
 
 fn frames_in(folder: &Path) -> io::Result<Vec<PathBuf>> {

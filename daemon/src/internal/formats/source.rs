@@ -39,9 +39,10 @@ impl<'a> Source<'a> {
         }
     }
 
-    pub fn is_named_mtx(&self) -> bool {
+    /// The extension in lower case, or the one before `.gz`.
+    pub fn extension(&self) -> String {
         let path = self.path.to_ascii_lowercase();
-        path.trim_end_matches(".gz").ends_with(".mtx")
+        path.trim_end_matches(".gz").rsplit_once('.').unwrap_or_default().1.into()
     }
 
     pub fn load(&self, limits: Limits) -> Result<Bytes> {

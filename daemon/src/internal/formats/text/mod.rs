@@ -1,4 +1,4 @@
-//! Text in any common encoding: Matrix Market, tables and the sized form.
+//! Text in any common encoding: Matrix Market, tables, the sized form, meshes and molecules.
 //!
 //! The start of a file settles its dialect and its headings. One parser then reads the rows of
 //! every form, in parallel. Lines are slices of the whole text, and get numbers only in a message.
@@ -9,8 +9,12 @@ mod headings;
 mod lines;
 mod market;
 mod number;
+mod obj;
+mod pqr;
 mod rows;
 mod table;
+mod words;
+mod xyz;
 
 pub(super) use encoding::Encoding;
 
@@ -20,7 +24,7 @@ use super::options::Layout;
 use lines::{Text, lines};
 use rowband_core::internal::array::Array;
 
-pub(super) fn read(bytes: &[u8], named_mtx: bool, reading: &mut Reading) -> Result<Array> {
+pub(super) fn read(bytes: &[u8], extension: &str, reading: &mut Reading) -> Result<Array> {
     let decoded = encoding::decode(bytes)?;
     let whole = Text::new(&decoded);
     let text = match reading.options.skip_lines {
@@ -36,7 +40,12 @@ pub(super) fn read(bytes: &[u8], named_mtx: bool, reading: &mut Reading) -> Resu
     match (market::find_banner(text), reading.options.layout) {
         (Some(banner), _) => market::read(text, banner, reading),
         (None, Some(Layout::Coordinate)) => market::read_without_banner(text, reading),
-        (None, None) if named_mtx => market::read_without_banner(text, reading),
+        (None, None) if extension == "mtx" => market::read_without_banner(text, reading),
+        (None, None) if extension == "obj" => obj::read(text, reading),
+        (None, None) if extension == "pqr" => pqr::read(text, reading),
+        (None, None) if ["xyz", "extxyz"].contains(&extension) && xyz::has_frames(text) => {
+            xyz::read(text, reading)
+        }
         (None, _) => table::read(text, reading),
     }
 }

@@ -1,0 +1,210 @@
+//! One device's part of a simulation, and the stages of a step.
+//!
+//! The device itself decides when to make new lists, so the host never waits for a step. Nothing can
+//! overflow: cells are linked lists, and a particle whose list is too short walks its cells instead.
+
+use super::settings::SKIN;
+use super::start::WHOLE;
+use super::{OVERLAP, Simulation, reference};
+use crate::internal::array::{Dtype, bytes_of};
+use crate::internal::kernel::{Arguments, Cost, Gpu, Kernel, Launch};
+use crate::internal::layout::{Memory, Region};
+use crate::internal::operation::Recorder;
+use crate::internal::random::Random;
+use alloc::vec::Vec;
+use bytemuck::{Pod, Zeroable};
+use core::ops::Range;
+
+/// A density that no drop of the liquid reaches.
+const DENSE: f64 = 1.1;
+
+/// The buffers of one device.
+#[derive(Clone, Copy)]
+pub struct Domain {
+    /// Every particle's place and id.
+    pub places: Region,
+    /// The state of its own particles, which is the result.
+    pub particles: Region,
+    /// Every particle's place when the lists were made, and the next in its cell, counted from one.
+    pub(super) anchors: Region,
+    /// The first particle of each cell, counted from one.
+    pub(super) heads: Region,
+    /// A column of neighbours for each of its own particles.
+    pub(super) lists: Region,
+    /// The latest step that needed new lists.
+    pub(super) stale_at: Region,
+    pub(super) constants: Constants,
+    step_cost: Cost,
+}
+
+/// The numbers that every stage is given.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Constants {
+    /// The length of a place's least bit along each axis.
+    pub grain: [f32; 3],
+    pub cells: [u32; 3],
+    pub count: u32,
+    pub first: u32,
+    pub own: u32,
+    pub capacity: u32,
+    pub step: u32,
+    pub cutoff: f32,
+    pub skin: f32,
+    pub overlap: f32,
+    pub time_step: f32,
+    /// The bath makes v into `keep` v + `noise` u, with u even in -1..1.
+    pub keep: f32,
+    pub noise: f32,
+    pub seed: u32,
+    /// Whether to sum energies and record places.
+    pub is_observed: u32,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Stage {
+    /// Half a kick, a drift, and the bath in the middle of it.
+    Move,
+    /// Marks the lists stale if a particle has moved half the skin.
+    Watch,
+    /// If they are stale, empties the cells.
+    Clear,
+    /// If they are stale, puts each particle in its cell.
+    Link,
+    /// Makes a stale list anew, sums the forces, and gives the other half kick.
+    Force,
+}
+
+impl Domain {
+    /// The most bytes that a domain of `own` particles holds on a device.
+    pub fn bytes(simulation: &Simulation, own: usize, largest_buffer: usize) -> usize {
+        let cells: u32 = simulation.settings.cells().iter().product();
+        let own_words = 16 + Self::capacity(simulation, own, largest_buffer);
+        4 * (8 * simulation.particles.len() + cells as usize + own * own_words)
+    }
+
+    fn capacity(simulation: &Simulation, own: usize, largest_buffer: usize) -> usize {
+        let settings = &simulation.settings;
+        settings.neighbours(DENSE.max(1.2 * settings.density())).min(largest_buffer / (4 * own))
+    }
+
+    /// Puts the simulation's state on a device, and finds the forces on its `own` particles.
+    pub fn new(simulation: &Simulation, recorder: &mut dyn Recorder, own: Range<usize>) -> Self {
+        let Simulation { settings, particles, step } = simulation;
+        let capacity = Self::capacity(simulation, own.len(), recorder.device().largest_buffer);
+        let keep = settings.bath.map_or(1.0, |damping| libm::exp(-settings.time_step / damping));
+        let constants = Constants {
+            grain: settings.sides.map(|side| (side / WHOLE) as f32),
+            cells: settings.cells(),
+            count: particles.len() as u32,
+            first: own.start as u32,
+            own: own.len() as u32,
+            capacity: capacity as u32,
+            step: *step as u32,
+            cutoff: settings.cutoff as f32,
+            skin: SKIN as f32,
+            overlap: OVERLAP,
+            time_step: settings.time_step as f32,
+            keep: keep as f32,
+            noise: libm::sqrt(3.0 * (1.0 - keep * keep) * settings.temperature) as f32,
+            seed: Random::new(settings.seed).bits() as u32,
+            is_observed: 0,
+        };
+        let mut words = |height, width| recorder.allocate(Dtype::U32, height, width);
+        let domain = Self {
+            places: words(particles.len(), 4),
+            particles: words(own.len(), 16),
+            anchors: words(particles.len(), 4),
+            heads: words(constants.cells.iter().product::<u32>() as usize, 1),
+            lists: words(capacity, own.len()),
+            stale_at: words(1, 1),
+            constants,
+            step_cost: settings.step_cost(),
+        };
+        let places = particles.iter().map(|is| [is.place[0], is.place[1], is.place[2], is.id]);
+        recorder.upload(bytes_of(places.collect::<Vec<_>>()), domain.places);
+        recorder.upload(bytes_of(particles[own].to_vec()), domain.particles);
+        recorder.upload(bytes_of(alloc::vec![constants.step]), domain.stale_at);
+        let at_rest =
+            Self { constants: Constants { time_step: 0.0, is_observed: 1, ..constants }, ..domain };
+        at_rest.record(recorder, &[Stage::Clear, Stage::Link, Stage::Force]);
+        domain
+    }
+
+    /// The rows of [`Self::places`] that this domain moves.
+    pub fn own(&self) -> Range<usize> {
+        self.constants.first as usize..(self.constants.first + self.constants.own) as usize
+    }
+
+    /// Starts the next step by moving its own particles.
+    pub fn advance(&mut self, recorder: &mut dyn Recorder) {
+        self.constants.step += 1;
+        self.record(recorder, &[Stage::Move]);
+    }
+
+    /// Ends the step, once the places from all other domains have arrived. After the last step,
+    /// [`Self::particles`] is complete.
+    pub fn settle(&mut self, recorder: &mut dyn Recorder, is_last: bool) {
+        self.constants.is_observed = is_last.into();
+        self.record(recorder, &[Stage::Watch, Stage::Clear, Stage::Link, Stage::Force]);
+    }
+
+    fn record(&self, recorder: &mut dyn Recorder, stages: &[Stage]) {
+        stages.iter().for_each(|&stage| recorder.run(Dispatch { domain: *self, stage }));
+    }
+}
+
+struct Dispatch {
+    domain: Domain,
+    stage: Stage,
+}
+
+impl Dispatch {
+    fn invocations(&self) -> usize {
+        match self.stage {
+            Stage::Move | Stage::Force => self.domain.particles.height,
+            Stage::Watch | Stage::Link => self.domain.places.height,
+            Stage::Clear => self.domain.heads.height,
+        }
+    }
+}
+
+impl Kernel for Dispatch {
+    fn name(&self) -> &'static str {
+        ["md_move", "md_watch", "md_clear", "md_link", "md_force"][self.stage as usize]
+    }
+
+    /// Each stage needs the one before it, so nothing is lost by calling every buffer written.
+    fn arguments(&self) -> Arguments {
+        let Domain { places, particles, anchors, heads, lists, stale_at, constants, .. } =
+            self.domain;
+        let regions = [places, particles, anchors, heads, lists, stale_at].into_iter();
+        regions.fold(Arguments::default(), |all, region| all.address(region, true)).value(constants)
+    }
+
+    fn cost(&self) -> Cost {
+        let (each, count) = (self.domain.step_cost, self.invocations());
+        match self.stage {
+            Stage::Force => Cost::new(
+                each.arithmetic,
+                each.operations as usize * count,
+                each.bytes as usize * count,
+            ),
+            Stage::Move => Cost::moving(96 * count),
+            Stage::Watch | Stage::Clear | Stage::Link => Cost::moving(8 * count),
+        }
+    }
+
+    fn launch(&self, _: &Gpu) -> Launch<'_> {
+        let launch = Launch::new(&[include_str!("md.comp")], self.invocations().div_ceil(128));
+        launch.define_text("STAGE", self.name())
+    }
+
+    fn parts(&self) -> usize {
+        if matches!(self.stage, Stage::Watch | Stage::Link) { 1 } else { self.invocations() }
+    }
+
+    fn reference(&self, memory: &dyn Memory, parts: Range<usize>) {
+        reference::run(&self.domain, self.stage, memory, parts);
+    }
+}
