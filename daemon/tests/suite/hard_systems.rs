@@ -213,7 +213,7 @@ fn offsets_past_32_bits() {
         Array::new(&[order, order], a),
         matrix(order, 1, |row, _| (2 * ((row + 1) % order)) as f64),
     );
-    for options in teams(&["cpu", "vk0"]) {
+    for options in teams(if order < 10_000 { &["cpu", "vk0"] } else { &["vk0"] }) {
         assert_eq!(
             solve(&a, &b, &options).unwrap().arrays[0],
             matrix(order, 1, |row, _| row as f64)

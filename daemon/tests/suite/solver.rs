@@ -282,3 +282,17 @@ fn a_cancelled_solve_stops_and_frees_its_memory() {
     );
     assert_eq!(engine.loads()[0].reserved, 0);
 }
+
+/// In a common pool of threads, two devices that download into one result would deadlock.
+#[test]
+fn two_devices_fill_one_large_result() {
+    let engine = open(&["cpu", "cpu"].map(DeviceConfig::plain));
+    let (column, row) = (matrix(4096, 1, |i, _| i as f64), matrix(1, 2048, |_, j| j as f64));
+    let options =
+        Options { strategy: Strategy::Sfr, bands: Some(Bands::Interleaved), ..Options::default() };
+    let job = Job { operation: "matmul".into(), ..Job::solve(column, row, options) };
+    let expected = matrix(4096, 2048, |i, j| (i * j) as f64);
+    for _ in 0..10 {
+        assert!(engine.run(&job, &Arc::default()).unwrap().arrays[0] == expected);
+    }
+}

@@ -2,10 +2,14 @@
 
 use super::job::{Options, Strategy};
 use super::report::Error;
-use rowband_core::internal::device::DeviceInfo;
+use rowband_core::internal::device::{DeviceInfo, DeviceKind};
 
 /// The part of its time that a job may still take on a larger team, for that to be chosen.
 const CLEAR_GAIN: f64 = 0.95;
+
+/// The most of its time that a GPU may keep, for the CPU to be worth adding. The same cores and
+/// memory also feed the GPU, which no estimate counts.
+const HYBRID_GAIN: f64 = 0.6;
 
 /// Who does a job, and how.
 #[derive(Clone, Debug)]
@@ -65,7 +69,13 @@ pub fn choose(
             // Estimates are rough, so a further device must promise a clear gain.
             let teams = (2..=ranked.len()).map(|count| &ranked[..count]);
             let best = teams.fold(&ranked[..1], |best, team| {
-                if estimate(team) < CLEAR_GAIN * estimate(best) { team } else { best }
+                let has = |kind| team.iter().any(|&device| offered[device].kind == kind);
+                let gain = if has(DeviceKind::Cpu) && has(DeviceKind::Gpu) {
+                    HYBRID_GAIN
+                } else {
+                    CLEAR_GAIN
+                };
+                if estimate(team) < gain * estimate(best) { team } else { best }
             });
             let rivals = [&ranked[..1], &ranked[1..2], &ranked[..]];
             let rivals: Vec<_> =

@@ -3,6 +3,7 @@
 use super::fast;
 use crate::internal::host::HostBuffer;
 use rayon::prelude::*;
+use rayon::{ThreadPool, ThreadPoolBuilder};
 use rowband_core::internal::device::{Device, DeviceError, DeviceInfo, DeviceKind, Rates, Timing};
 use rowband_core::internal::kernel::Kernel;
 use rowband_core::internal::layout::{BufferId, Memory, Region};
@@ -10,6 +11,7 @@ use rowband_core::internal::list::{Command, Hazards, List};
 use std::cell::Cell;
 use std::collections::{HashMap, VecDeque};
 use std::ptr::NonNull;
+use std::sync::Arc;
 use std::time::Instant;
 
 /// The work, in bytes moved, under which another thread costs more than it saves.
@@ -28,6 +30,9 @@ pub struct Cpu {
     /// Large buffers that were freed. Clearing one is several times faster than touching a new one.
     spare: Vec<HostBuffer>,
     queued: VecDeque<List>,
+    /// Its own, started with the first list. A download holds a lock while it shares its copying
+    /// out, and in a common pool one of those threads could take up a list that wants that lock.
+    threads: Option<Arc<ThreadPool>>,
 }
 
 impl Default for Cpu {
@@ -48,6 +53,7 @@ impl Default for Cpu {
             heap: Heap::default(),
             spare: Vec::new(),
             queued: VecDeque::new(),
+            threads: None,
         }
     }
 }
@@ -194,7 +200,15 @@ impl Device for Cpu {
     /// The work is done here, so that the master hears of each list as soon as it ends.
     fn wait(&mut self) -> Result<Timing, DeviceError> {
         let list = self.queued.pop_front().expect("a list is in flight");
-        // Within the pool, sharing work out costs no sleep and wake of this thread.
-        rayon::scope(|_| self.run(&list))
+        let threads = match self.threads.clone() {
+            Some(threads) => threads,
+            None => {
+                let started = ThreadPoolBuilder::new()
+                    .build()
+                    .map_err(|error| DeviceError::Refused(error.to_string()))?;
+                self.threads.insert(Arc::new(started)).clone()
+            }
+        };
+        threads.install(|| self.run(&list))
     }
 }
