@@ -165,6 +165,15 @@ fn products_take_any_shape_and_type() {
 }
 
 #[test]
+fn a_deep_split_product_of_whole_numbers_counts_every_slab() {
+    let bytes = noise(Dtype::U8, &[&[3, 8200], &[8200, 5]]);
+    let small = |bytes: &Array| {
+        Array::new(bytes.shape(), bytes.bytes().iter().map(|byte| f32::from(byte % 8)).collect())
+    };
+    conform(&job("matmul split-f16=true", bytes.iter().map(small).collect()), teams(&["vk0"]));
+}
+
+#[test]
 fn a_nan_spoils_only_its_own_row_of_a_product() {
     let mut inputs = noise(Dtype::F32, &[&[20, 30], &[30, 40]]);
     let mut values = inputs[0].values::<f32>().to_vec();

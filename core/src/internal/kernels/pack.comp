@@ -28,7 +28,7 @@ void main() {
     barrier();
     for (uint depth = first; depth < source.width; depth += AHEAD * STRIDE) UNROLL(i, AHEAD) {
         vec2 entries = pair_at(GROUP * TILE + row, depth + i * STRIDE);
-        UNROLL(j, 2) if (magnitude_bits(entries[j]) < 0x7f800000) bits = max(bits, magnitude_bits(entries[j]));
+        UNROLL(j, 2) bits = max(bits, magnitude_bits(entries[j]) * uint(magnitude_bits(entries[j]) < 0x7f800000));
     }
     bits = subgroupMax(bits);
     if (gl_SubgroupInvocationID == 0) atomicMax(largest, bits);

@@ -33,6 +33,9 @@ pub static OPERATION: Operation = Operation {
     tolerance: 1e-5,
 };
 
+/// The most depth in one split product. Tensor cores truncate as they add, so error grows with it.
+const SLAB: usize = 8192;
+
 /// Real factors, and the extents of one product.
 struct Matmul {
     left: Array,
@@ -122,18 +125,41 @@ impl Matmul {
         device.tensor_tile.filter(|_| self.is_split && self.stacks.is_none() && self.depth > 0)
     }
 
-    fn rows(&self, recorder: &mut dyn Recorder, right: Region, rows: Range<usize>) -> Region {
+    fn depths(&self) -> impl Iterator<Item = Range<usize>> {
+        (0..self.depth).step_by(SLAB).map(|start| start..self.depth.min(start + SLAB))
+    }
+
+    /// Packs a factor, and gives the space that each slab lies in.
+    fn pack(&self, recorder: &mut dyn Recorder, factor: Region, tile: usize) -> Vec<Region> {
+        let length = |depths: Range<usize>| Packed::len(factor.height, depths.len(), tile);
+        let spaces: Vec<_> =
+            self.depths().map(|depths| recorder.allocate(Dtype::F32, 1, length(depths))).collect();
+        for (depths, packed) in self.depths().zip(self.slabs(&spaces, factor.height, tile)) {
+            recorder.run(Pack { source: factor.columns(depths), packed });
+        }
+        spaces
+    }
+
+    fn slabs(&self, spaces: &[Region], height: usize, tile: usize) -> impl Iterator<Item = Packed> {
+        self.depths()
+            .zip(spaces)
+            .map(move |(depths, &space)| Packed::new(space, height, depths.len(), tile))
+    }
+
+    fn rows(&self, recorder: &mut dyn Recorder, right: &[Region], rows: Range<usize>) -> Region {
         let left = recorder.upload_rows(&self.left, rows, self.depth);
         let Some(tile) = self.tile(recorder.device()) else {
             let result = recorder.allocate(left.dtype, left.height, self.width);
-            recorder.run(Product::assign(result, left, right));
+            recorder.run(Product::assign(result, left, right[0]));
             return result;
         };
         let [height, width] = [left.height, self.width].map(|side| side.next_multiple_of(GRANULE));
         let result = recorder.allocate(Dtype::F32, height, width);
-        let packed = Packed::new(pack(recorder, left, tile), left.height, self.depth, tile);
-        let right = Packed::new(right, self.width, self.depth, tile);
-        recorder.run(SplitProduct { result, left: packed, right });
+        let spaces = self.pack(recorder, left, tile);
+        let right = self.slabs(right, self.width, tile);
+        for (left, right) in self.slabs(&spaces, left.height, tile).zip(right) {
+            recorder.run(SplitProduct { result, left, right });
+        }
         result.rows(..left.height).columns(..self.width)
     }
 
@@ -186,13 +212,6 @@ fn gather(
     all
 }
 
-/// Packs a factor, and gives the space that it lies in.
-fn pack(recorder: &mut dyn Recorder, source: Region, tile: usize) -> Region {
-    let space = recorder.allocate(Dtype::F32, 1, Packed::len(source.height, source.width, tile));
-    recorder.run(Pack { source, packed: Packed::new(space, source.height, source.width, tile) });
-    space
-}
-
 impl Task for Matmul {
     fn shape(&self) -> TaskShape {
         let (dtype, &Self { height, depth, width, .. }) = (self.left.dtype(), self);
@@ -214,10 +233,7 @@ impl Task for Matmul {
     }
 
     fn suits(&self, device: &DeviceInfo) -> bool {
-        let right_bytes = match self.tile(device) {
-            Some(tile) => size_of::<f32>() * Packed::len(self.width, self.depth, tile),
-            None => self.left.dtype().size() * self.depth * self.width,
-        };
+        let right_bytes = self.left.dtype().size() * self.depth * self.width;
         computes_in(device, self.result_dtype) && right_bytes <= device.largest_buffer
     }
 
@@ -232,11 +248,12 @@ impl Task for Matmul {
         let right = recorder.upload_rows(&self.right, 0..self.depth, self.width);
         let Some(tile) = self.tile(recorder.device()) else { return vec![right] };
         // The split product subtracts from zeros, so B changes sign, by way of its scales.
-        let space = pack(recorder, right.transposed(), tile);
-        let scales = Packed::new(space, self.width, self.depth, tile).scales;
-        let program = Program::new("-a", 1, false).expect("it is an expression");
-        recorder.run(Map { program, inputs: vec![scales], result: scales });
-        vec![space]
+        let spaces = self.pack(recorder, right.transposed(), tile);
+        let negate = Program::new("-a", 1, false).expect("it is an expression");
+        for Packed { scales, .. } in self.slabs(&spaces, self.width, tile) {
+            recorder.run(Map { program: negate.clone(), inputs: vec![scales], result: scales });
+        }
+        spaces
     }
 
     fn band(
@@ -247,7 +264,7 @@ impl Task for Matmul {
     ) -> Vec<Region> {
         vec![match &self.stacks {
             Some(stacks) => self.products(recorder, stacks, units),
-            None => self.rows(recorder, shared[0], units),
+            None => self.rows(recorder, shared, units),
         }]
     }
 

@@ -9,7 +9,7 @@ shared Real lanes[256];
 
 #if IS_MIN || IS_MAX
 #define START Real(uintBitsToFloat(IS_MIN != 0 ? 0x7f800000u : 0xff800000u))
-Real fold(Real a, Real b) { return isnan(a) || !isnan(b) && (IS_MIN != 0 ? a < b : a > b) ? a : b; }
+Real fold(Real a, Real b) { return mix(mix(mix(b, a, IS_MIN != 0 ? a < b : a > b), b, isnan(b)), a, isnan(a)); }
 #else
 #define START Real(0)
 Real fold(Real a, Real b) {
@@ -30,7 +30,8 @@ void main() {
             uint at = min(base + i * LANES, end - 1);
             values[i] = IS_DOT != 0 ? left.at[at] * right.at[at] : left.at[at];
         }
-        UNROLL(i, AHEAD) folded = base + i * LANES < end ? fold(folded, values[i]) : folded;
+        // A branch here would make the loads wait for each other.
+        UNROLL(i, AHEAD) folded = mix(folded, fold(folded, values[i]), base + i * LANES < end);
     }
     [[unroll]] for (uint kept = LANES / 2; kept > 0; kept /= 2) {
         if (lane >= kept && lane < 2 * kept) lanes[id] = folded;

@@ -3,8 +3,6 @@ layout(local_size_x = 256) in;
 layout(buffer_reference, buffer_reference_align = 16) buffer Vectors { Vector at[]; };
 layout(push_constant) uniform Arguments { uint64_t result; uint vectors, zero; uint64_t inputs[INPUTS]; };
 
-const uint EACH = 2;
-
 #define INPUT(index) loaded[i][index]
 #define OUTPUT(value) if (first + i * 256 < vectors) Vectors(result).at[first + i * 256] = value
 // A compiler that saw a number could turn 0 * NaN into 0, so it is mixed with a zero that it cannot see.

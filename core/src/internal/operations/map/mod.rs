@@ -39,9 +39,8 @@ pub(super) static OPERATION: Operation = Operation {
 /// As many as push constants have room for.
 const MOST_INPUTS: usize = 11;
 
-/// The elements in a part of the reference code, and the bytes of each input in a workgroup.
+/// The elements in a part of the reference code.
 const BLOCK: usize = 1024;
-const GROUP_BYTES: usize = 256 * 2 * 16;
 
 fn prepare(parameters: &Parameters, inputs: &[Array]) -> Result<Box<dyn Task>, BadInput> {
     if !(1..=MOST_INPUTS).contains(&inputs.len()) {
@@ -215,7 +214,10 @@ impl Kernel for Map {
 
     fn launch(&self, _: &Gpu) -> Launch<'_> {
         let sources = &[include_str!("maths.glsl"), include_str!("map.comp")];
-        Launch::new(sources, self.result.bytes().div_ceil(GROUP_BYTES))
+        // A second vector hides the wait for memory, but doubles the code to compile.
+        let each: usize = if self.program.cost(Dtype::F32, 1).operations < 200.0 { 2 } else { 1 };
+        Launch::new(sources, self.result.bytes().div_ceil(256 * 16 * each))
+            .define("EACH", each)
             .real(self.result.dtype)
             .define("INPUTS", self.inputs.len())
             .define("IS_FAST", self.program.is_fast)

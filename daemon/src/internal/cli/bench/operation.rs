@@ -13,6 +13,7 @@ use rowband_scheduler::internal::job::Job;
 use rowband_scheduler::internal::report::{Error, Status, size_text};
 use serde::Serialize;
 use serde_json::json;
+use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::sync::Arc;
 
@@ -31,6 +32,9 @@ pub struct Flags {
     /// The same seed gives the same example
     #[arg(long, default_value_t = 0)]
     seed: u64,
+    /// Also give each kernel's time, from a further run with timestamps
+    #[arg(long)]
+    profile: bool,
     #[command(flatten)]
     setup: Setup,
     #[command(flatten)]
@@ -48,6 +52,8 @@ struct Timing {
     host_ms: f64,
     bytes_per_second: f64,
     operations_per_second: f64,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    kernels_ms: BTreeMap<String, f64>,
     #[serde(skip)]
     is_cpu: bool,
 }
@@ -117,9 +123,16 @@ fn measure(
     for mut station in rig.stations().filter(|station| task.suits(&station.info)) {
         let info = station.info.clone();
         job.options = rig.only(&info);
-        let host =
-            typical(|| Ok(rig.engine.run(&job, &Arc::default())?.report.time_ms.total / 1e3))?;
+        let host = typical(info.kind, || {
+            Ok(rig.engine.run(&job, &Arc::default())?.report.time_ms.total / 1e3)
+        })?;
         let resident = resident::seconds(&mut station, &*task)?;
+        let mut kernels_ms = BTreeMap::new();
+        if chosen.flags.profile {
+            job.options.experimental.profile = true;
+            let kernels = rig.engine.run(&job, &Arc::default())?.trace.kernels.into_iter();
+            kernels_ms.extend(kernels.map(|(name, (_, time))| (name, time.as_secs_f64() * 1e3)));
+        }
         timings.push(Timing {
             size,
             input_bytes,
@@ -129,6 +142,7 @@ fn measure(
             host_ms: host * 1e3,
             bytes_per_second: shape.unit_cost.bytes * shape.units as f64 / resident,
             operations_per_second: shape.unit_cost.operations * shape.units as f64 / resident,
+            kernels_ms,
             is_cpu: info.kind == DeviceKind::Cpu,
         });
     }
@@ -170,6 +184,9 @@ fn describe(timings: &[Timing], break_even: &[BreakEven]) -> String {
             timing.device,
             timing.name,
         );
+        for (kernel, ms) in &timing.kernels_ms {
+            let _ = writeln!(text, "{kernel:>18} {ms:>12.4}");
+        }
     }
     for BreakEven { device, resident_size, host_size } in break_even {
         let [resident, host] = [resident_size, host_size].map(|size| {
@@ -198,6 +215,7 @@ mod tests {
             host_ms,
             bytes_per_second: 0.0,
             operations_per_second: 0.0,
+            kernels_ms: BTreeMap::new(),
             is_cpu: device == "cpu",
         };
         let timings: Vec<_> = [(16, 0.5, 0.5), (32, 2.0, 0.5), (64, 0.5, 0.5), (128, 0.5, 2.0)]

@@ -6,7 +6,7 @@ use crate::internal::cli::flags::Setup;
 use crate::internal::cli::output::Console;
 use crate::internal::machine::Machine;
 use rowband_core::internal::array::{Array, Dtype};
-use rowband_core::internal::device::DeviceInfo;
+use rowband_core::internal::device::{DeviceInfo, DeviceKind};
 use rowband_core::internal::layout::Region;
 use rowband_scheduler::internal::engine::{Engine, Patience};
 use rowband_scheduler::internal::job::{Options, Strategy};
@@ -20,6 +20,9 @@ const LONG: f64 = 0.5;
 /// Short work is repeated to fill this many seconds, so that submitting and waiting hardly count.
 const SPELL: f64 = 0.02;
 const MOST_REPEATS: usize = 200;
+
+/// An idle GPU lowers its clocks, so it first works for this many seconds.
+const HEATING: f64 = 0.1;
 
 /// The devices that the flags choose.
 pub struct Rig {
@@ -97,17 +100,14 @@ impl Station {
 
     /// The seconds that they take once warm, and repeated.
     pub fn time(&mut self, mut record: impl FnMut(&mut Plan)) -> Result<f64, Error> {
-        let mut lap = |repeats: usize| {
-            let seconds = self.lap(|plan| (0..repeats).for_each(|_| record(plan)));
-            seconds.map(|seconds| seconds / repeats as f64)
-        };
-        lap(1)?;
-        let once = lap(1)?;
-        if once >= LONG {
-            return Ok(once);
-        }
-        let repeats = ((SPELL / once) as usize).clamp(1, MOST_REPEATS);
-        Ok(median([lap(repeats)?, lap(repeats)?, lap(repeats)?]))
+        let kind = self.info.kind;
+        let mut repeats = 1;
+        typical(kind, || {
+            let seconds =
+                self.lap(|plan| (0..repeats).for_each(|_| record(plan)))? / repeats as f64;
+            repeats = ((SPELL / seconds) as usize).clamp(1, MOST_REPEATS);
+            Ok(seconds)
+        })
     }
 
     fn error(&self, halt: Halt) -> Error {
@@ -121,8 +121,17 @@ impl Station {
 }
 
 /// The median of the times that `run` gives, in seconds, after a warm-up.
-pub fn typical(mut run: impl FnMut() -> Result<f64, Error>) -> Result<f64, Error> {
+pub fn typical(
+    kind: DeviceKind,
+    mut run: impl FnMut() -> Result<f64, Error>,
+) -> Result<f64, Error> {
     run()?;
-    let once = run()?;
-    Ok(if once >= LONG { once } else { median([once, run()?, run()?]) })
+    let (start, once) = (Instant::now(), run()?);
+    if once >= LONG {
+        return Ok(once);
+    }
+    while kind == DeviceKind::Gpu && start.elapsed().as_secs_f64() < HEATING {
+        run()?;
+    }
+    Ok(median([run()?, run()?, run()?]))
 }

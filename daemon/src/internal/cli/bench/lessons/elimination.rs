@@ -59,7 +59,7 @@ pub fn measure(rig: &Rig, station: &mut Station, order: usize) -> Result<Vec<Lap
         |kind| Recipe::new(order, 0).make(kind).map(|array| array.with_precision(Dtype::F32));
     let (a, b) = (make(Kind::Dominant)?, make(Kind::Vector)?);
     let matrix = station.put(&a);
-    let textbook = typical(|| {
+    let textbook = typical(station.info.kind, || {
         station.plan.upload(a.bytes().clone(), matrix);
         station.lap(|plan| eliminate(plan, matrix))
     })?;
@@ -67,8 +67,9 @@ pub fn measure(rig: &Rig, station: &mut Station, order: usize) -> Result<Vec<Lap
     check(station, "textbook", is_right)?;
 
     let job = Job::solve(a, b, Options { precision: Precision::F32, ..rig.only(&station.info) });
-    let blocked =
-        typical(|| Ok(rig.engine.run(&job, &Arc::default())?.trace.resident.as_secs_f64()))?;
+    let blocked = typical(station.info.kind, || {
+        Ok(rig.engine.run(&job, &Arc::default())?.trace.resident.as_secs_f64())
+    })?;
     let operations = 2 * order.pow(3) / 3;
     Ok(vec![
         Lap::new("textbook: two kernels a pivot", textbook, operations),

@@ -63,7 +63,7 @@ impl Lap {
 pub fn run(lesson: &Lesson, console: &Console) -> Result<Status, Error> {
     let (flags, default_size, unit) = match lesson {
         Lesson::Transfer(flags) => (flags, 8192, "bytes"),
-        Lesson::Arithmetic(flags) => (&flags.common, 2048, "applications"),
+        Lesson::Arithmetic(flags) => (&flags.common, 4096, "applications"),
         Lesson::Fibonacci(flags) => (flags, 1024, "terms"),
         Lesson::RowMinima(flags) => (flags, 8192, "bytes"),
         Lesson::Elimination(flags) => (flags, 2048, "operations"),

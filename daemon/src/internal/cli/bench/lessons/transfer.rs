@@ -26,7 +26,7 @@ pub fn measure(station: &mut Station, side: usize) -> Result<Vec<Lap>, Error> {
     let values = square(side, 0);
     let (source, target) = (station.put(&values), station.zeros(Dtype::F32, side, side));
     let (bytes, landing) = (source.bytes(), Arc::new(Landing::new(source.bytes())?));
-    let copy = TRANSFER.sketch(source, target, bytes.div_ceil(256 * 16));
+    let copy = TRANSFER.sketch(source, target, bytes.div_ceil(256 * 4 * 16));
     let fill = Sketch { variant: FILL, ..copy };
     let filled = station.answer(fill)?.values::<f32>().iter().all(|&value| value == 1.0);
     check(station, "fill", filled)?;
