@@ -41,7 +41,10 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=5, help="after one warm-up")
     arguments = parser.parse_args()
     random, theirs = np.random.default_rng(0), rival()
-    print("median ms".rjust(12), "  ordinary     empty    engine   PyTorch")
+    print(
+        "median ms".rjust(12),
+        "  ordinary     empty    engine   PyTorch  the engine's devices and phases",
+    )
     for case in arguments.cases:
         *stack, order = map(int, case.split("x"))
         a, b = random.random((*stack, order, order)), random.random((*stack, order, 1))
@@ -49,13 +52,14 @@ def main() -> None:
         shared = [rowband.empty(it.shape) for it in (a, b)]
         shared[0][:], shared[1][:] = a, b
         time_of = partial(median_ms, runs=arguments.runs * (1000 if a.size < 100 else 1))
-        figures = [
-            time_of(partial(rowband.solve, a, b)),
-            time_of(partial(rowband.solve, *shared)),
-            rowband.solve(shared[0], shared[1], return_report=True)[1]["time_ms"]["total"],
-            time_of(partial(theirs, a, b)) if theirs else float("nan"),
-        ]
-        print(case.rjust(12), "".join(f"{figure:10.3f}" for figure in figures), flush=True)
+        figures = [time_of(partial(rowband.solve, *arrays)) for arrays in ((a, b), shared)]
+        report = rowband.solve(shared[0], shared[1], return_report=True)[1]
+        figures.append(report["time_ms"].pop("total"))
+        figures.append(time_of(partial(theirs, a, b)) if theirs else float("nan"))
+        notes = [f"{device['id']} {device['share']:.0%}" for device in report["devices"]]
+        notes += [f"{phase} {time:.1f}" for phase, time in report["time_ms"].items()]
+        row = "".join(f"{figure:10.3f}" for figure in figures)
+        print(f"{case:>12} {row}  {', '.join(notes)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -181,7 +181,8 @@ impl Engine {
     }
 }
 
-/// A connection to a daemon.
+/// A connection to a daemon. After an error with the code `disconnected`, `stopping`, `too_large` or
+/// `connections`, make a new one.
 pub struct Client(client::Client);
 
 impl Client {

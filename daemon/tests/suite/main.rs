@@ -10,5 +10,6 @@ mod map;
 mod matrix_kinds;
 mod measurements;
 mod operations;
+mod service;
 mod solver;
 mod workloads;

@@ -82,6 +82,7 @@ fn seconds(task: &dyn Task, shape: &TaskShape, team: &[&DeviceInfo]) -> f64 {
 /// Gives each of the task's results, with every unit's part in place.
 pub fn run(context: &mut Context, task: &dyn Task) -> Result<Vec<HostBuffer>, Error> {
     let shape = task.shape();
+    context.options.check_result(shape.units.saturating_mul(shape.unit_results.iter().sum()))?;
     let landing = |&bytes: &usize| Landing::new(bytes.saturating_mul(shape.units)).map(Arc::new);
     let landings: Vec<_> = shape.unit_results.iter().map(landing).collect::<Result<_, _>>()?;
     let mut pile: VecDeque<_> =

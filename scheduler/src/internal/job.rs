@@ -1,6 +1,7 @@
 //! What is asked of the engine.
 
 use super::crew::Crew;
+use super::report::{Error, size_text};
 use rowband_core::internal::array::Array;
 use rowband_core::internal::operation::Parameters;
 use serde::{Deserialize, Serialize};
@@ -53,8 +54,19 @@ pub struct Options {
     pub precision: Precision,
     /// A device serves no job while one with a higher priority is using it.
     pub priority: i32,
+    /// The most bytes that an operation's results may take. A small input can ask for any size.
+    #[serde(skip)]
+    pub result_quota: Option<usize>,
     /// Settings that may change in any release.
     pub experimental: Tuning,
+}
+
+impl Options {
+    pub(super) fn check_result(&self, bytes: usize) -> Result<(), Error> {
+        let Some(quota) = self.result_quota.filter(|&quota| bytes > quota) else { return Ok(()) };
+        let [bytes, quota] = [bytes, quota].map(size_text);
+        Err(Error::failed("quota", format!("a result of {bytes} passes your quota of {quota}")))
+    }
 }
 
 /// How work is split over devices.

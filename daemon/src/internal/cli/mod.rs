@@ -9,6 +9,7 @@ mod devices;
 mod flags;
 mod generate;
 mod jobs;
+mod manual;
 mod output;
 mod precision;
 mod run;
@@ -65,6 +66,8 @@ enum Command {
     Status(status::Arguments),
     #[command(flatten)]
     Job(jobs::Action),
+    #[command(flatten)]
+    Manual(manual::Action),
 }
 
 /// Runs the command in the process's arguments.
@@ -103,6 +106,7 @@ fn dispatch(command: Command, console: &Console) -> Result<Status, Error> {
         Command::Config(action) => config::run(&action, console),
         Command::Serve(arguments) => serve::run(&arguments, console),
         Command::Status(arguments) => status::run(&arguments, console),
+        Command::Manual(action) => manual::run(&action, console),
         Command::Job(action) => jobs::run(&action, console),
     }
 }

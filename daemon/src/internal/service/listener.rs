@@ -3,12 +3,13 @@
 use rowband_scheduler::internal::report::Error;
 use rustix::fs::Mode;
 use std::ffi::CString;
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File, Permissions, TryLockError};
 use std::io::{self, ErrorKind};
 use std::os::fd::FromRawFd;
 use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 pub struct Listener {
     pub socket: UnixListener,
@@ -61,8 +62,7 @@ fn bind(path: &Path) -> io::Result<Listener> {
     let path = std::path::absolute(path)?;
     let folder = path.parent().unwrap_or(&path);
     fs::create_dir_all(folder)?;
-    // Two daemons that start at once must not both find the old socket stale.
-    let _turn = File::open(folder).and_then(|folder| folder.lock().map(|()| folder));
+    let _turn = take_turn(folder);
     if let Ok(file) = path.symlink_metadata() {
         match UnixStream::connect(&path) {
             _ if !file.file_type().is_socket() => return Err(io::Error::other("it is no socket")),
@@ -75,6 +75,19 @@ fn bind(path: &Path) -> io::Result<Listener> {
     let socket = UnixListener::bind(&path);
     rustix::process::umask(mask);
     Ok(Listener { socket: socket?, path, is_ours: true })
+}
+
+/// Two daemons that start at once must not both find the old socket stale, so each locks the folder
+/// for a moment. A lock that lasts is about something else, such as a store in the same folder.
+fn take_turn(folder: &Path) -> Option<File> {
+    let folder = File::open(folder).ok()?;
+    for _ in 0..50 {
+        match folder.try_lock() {
+            Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(10)),
+            _ => break,
+        }
+    }
+    Some(folder)
 }
 
 fn group_id(group: &str) -> Result<u32, Error> {

@@ -9,6 +9,7 @@ use super::store::Store;
 use super::{address, detached};
 use crate::internal::config::Config;
 use crate::internal::machine::Machine;
+use rowband_core::internal::device::DeviceKind;
 use rowband_scheduler::internal::engine::Patience;
 use rowband_scheduler::internal::report::Error;
 use rustix::event::Timespec;
@@ -73,17 +74,21 @@ fn signal_pipe(signals: &[i32]) -> io::Result<UnixStream> {
 /// Opens the devices of `config`, unless `old` has the same ones in good health.
 fn set_up(config: Config, old: Option<&Setup>) -> Result<Setup, Error> {
     let idle = config.daemon.idle_seconds;
-    if let Some(Setup { config: before, engine }) = old
+    if let Some(Setup { config: before, engine, uuids }) = old
         && (&before.devices, before.daemon.idle_seconds) == (&config.devices, idle)
         && engine.loads().iter().all(|load| load.loss.is_none())
     {
-        return Ok(Setup { config, engine: engine.clone() });
+        return Ok(Setup { config, engine: engine.clone(), uuids: uuids.clone() });
     }
     let patience = Patience { idle: idle.duration(), ..Patience::default() };
-    let (engine, notes) = Machine::default().engine(&config.devices, patience)?;
+    let machine = Machine::default();
+    let (engine, notes) = machine.engine(&config.devices, patience)?;
     notes.iter().for_each(|note| log::warn!("{note}"));
     engine.devices().iter().for_each(|device| log::info!("opened {}: {}", device.id, device.name));
-    Ok(Setup { config, engine: Arc::new(engine) })
+    let vulkan = engine.devices().iter().filter(|device| device.kind != DeviceKind::Cpu);
+    let adapters = vulkan.filter_map(|device| machine.find(&device.id).ok());
+    let uuids = adapters.map(|adapter| (adapter.info.id.clone(), adapter.uuid.clone())).collect();
+    Ok(Setup { config, engine: Arc::new(engine), uuids })
 }
 
 impl Server {

@@ -26,6 +26,25 @@ const PRIORITIES: RangeInclusive<i32> = -9..=9;
 pub struct Setup {
     pub config: Config,
     pub engine: Arc<Engine>,
+    /// The UUID of each Vulkan device that is open, by its id.
+    pub uuids: BTreeMap<String, String>,
+}
+
+impl Setup {
+    /// The id of the open device that a job names as a config may: by id, UUID or part of its name.
+    fn id_of(&self, select: &str) -> Option<String> {
+        let (wanted, devices) = (select.to_lowercase(), self.engine.devices());
+        let is_exact = |device: &&DeviceInfo| {
+            let uuid = self.uuids.get(&device.id);
+            device.id == wanted
+                || uuid.is_some_and(|uuid| uuid == wanted.trim_start_matches("gpu-"))
+        };
+        let is_named = |device: &&DeviceInfo| {
+            self.uuids.contains_key(&device.id) && device.name.to_lowercase().contains(&wanted)
+        };
+        let found = devices.iter().find(is_exact).or_else(|| devices.iter().find(is_named));
+        found.filter(|_| !wanted.is_empty()).map(|device| device.id.clone())
+    }
 }
 
 pub struct Service {
@@ -83,7 +102,12 @@ impl Service {
         if operation != Job::SOLVE && operations::find(operation).is_none() {
             return Err(Error::bad_input(format!("there is no operation {operation:?}")));
         }
-        let options = options.over(&self.setup().config.options())?;
+        let setup = self.setup();
+        let mut options = options.over(&setup.config.options())?;
+        options.result_quota = Some(setup.config.daemon.memory_per_user_mib.bytes());
+        for select in &mut options.devices {
+            *select = setup.id_of(select).unwrap_or(select.clone());
+        }
         Ok(Job { operation: operation.clone(), parameters: parameters.clone(), inputs, options })
     }
 

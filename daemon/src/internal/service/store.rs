@@ -110,7 +110,18 @@ impl Store {
         };
         let Stored { label, content } = self.header(id, "result")?.0.message;
         let ending = Ending::of(&content, result.modified().unwrap_or(SystemTime::now()));
-        Ok(Record { label, bytes: result.len() as usize, ending: Some(ending) })
+        let bytes = self.tidy(id, &label, &content, result.len() as usize);
+        Ok(Record { label, bytes, ending: Some(ending) })
+    }
+
+    /// Removes the inputs of a job whose result is stored, and gives the bytes that it still takes.
+    /// Those of a job that is set aside stay, for whoever looks into it.
+    fn tidy(&self, id: u64, label: &Label, reply: &Reply, result_bytes: usize) -> usize {
+        if matches!(reply, Reply::Error(error) if error.code == "set_aside") {
+            return label.bytes;
+        }
+        self.discard(id, &["job", "starts"]);
+        result_bytes
     }
 
     /// The highest id that was ever stored.
@@ -210,17 +221,15 @@ impl Store {
     }
 
     /// Stores a job's result. If that fails, the failure is its result until the next daemon runs
-    /// it again. The inputs of a job that is set aside stay, for whoever looks into it.
+    /// it again.
     pub fn end(&self, id: u64, label: &Label, (reply, arrays): Answer) {
         let stored = Stored { label: label.clone(), content: &reply };
         let written =
             self.write(&self.path(id, "result"), |to| frame::write(to, &stored, &arrays, None));
-        let is_set_aside = matches!(&reply, Reply::Error(error) if error.code == "set_aside");
         let (reply, bytes) = match written {
-            Ok(()) if is_set_aside => (reply, label.bytes),
             Ok(()) => {
-                self.discard(id, &["job", "starts"]);
-                (reply, frame::room_for(&arrays))
+                let bytes = self.tidy(id, label, &reply, frame::room_for(&arrays));
+                (reply, bytes)
             }
             Err(error) => {
                 log::error!("cannot store the result of job {id}: {error}");

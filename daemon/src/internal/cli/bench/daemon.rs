@@ -9,6 +9,7 @@ use crate::internal::service::message::{Order, Reply, Request};
 use rowband_core::internal::array::Array;
 use rowband_scheduler::internal::report::{Error, Status};
 use serde_json::json;
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
@@ -32,6 +33,8 @@ struct Caller {
     client: Client,
     request: Request,
     inputs: [Array; 2],
+    /// The ids of all that have worked for it.
+    devices: BTreeSet<String>,
 }
 
 impl Caller {
@@ -41,14 +44,17 @@ impl Caller {
         let mut order = Order::default();
         order.options.set("priority", priority);
         let inputs = [recipe.make(Kind::Uniform)?, recipe.make(Kind::Vector)?];
-        let mut caller = Self { client, request: Request::Run(order), inputs };
+        let mut caller =
+            Self { client, request: Request::Run(order), inputs, devices: BTreeSet::new() };
         caller.milliseconds().map(|_| caller)
     }
 
     fn milliseconds(&mut self) -> Result<f64, Error> {
         let started = Instant::now();
-        self.client.outcome(&self.request, &self.inputs, |_| ())?;
-        Ok(started.elapsed().as_secs_f64() * 1e3)
+        let report = self.client.outcome(&self.request, &self.inputs, |_| ())?.report;
+        let time = started.elapsed();
+        self.devices.extend(report.devices.into_iter().map(|device| device.id));
+        Ok(time.as_secs_f64() * 1e3)
     }
 
     fn is_device_busy(&mut self) -> Result<bool, Error> {
@@ -116,6 +122,12 @@ pub fn run(arguments: &Arguments, console: &Console) -> Result<Status, Error> {
             let case = format!("n = {order} {words}");
             text += &format!("{case:<36}{median:>10.3}{p99:>10.3}{worst:>10.3}\n");
         }
+    }
+    for (name, order, caller) in
+        [("tiny", 3, tiny), ("urgent", size, urgent), ("large", large, heavy)]
+    {
+        report[name]["devices"] = json!(caller.devices);
+        text += &format!("n = {order} ran on {}\n", Vec::from_iter(caller.devices).join(", "));
     }
     console.print(&report, text)
 }

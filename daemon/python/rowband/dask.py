@@ -1,0 +1,33 @@
+"""Batches across machines. It needs the extra `rowband[dask]`."""
+
+import functools
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from . import _linalg
+
+__all__ = ["solve"]
+
+
+def solve(a: Any, b: Any, **options: Any) -> Any:
+    """The lazy `rowband.solve` of Dask or NumPy arrays, with the same shapes, types and options.
+
+    Each chunk of the stack is one job for the daemon of the worker that gets it. A matrix never
+    spans machines: one that is cut into chunks is joined first.
+    """
+    if "return_report" in options:
+        raise TypeError("each chunk has a report of its own, so there is none to return")
+    a, b = da.asarray(a), da.asarray(b)
+    columns = _linalg.as_columns(b, _linalg.order_of(a))
+    dtype = np.result_type(_linalg.working_type(a, b), _linalg.working_type(b, a))
+    x = da.apply_gufunc(
+        functools.partial(_linalg.solve, **options),
+        "(m,n),(m,k)->(n,k)",
+        a,
+        columns,
+        meta=np.empty(0, dtype),
+        allow_rechunk=True,
+    )
+    return x[..., 0] if b.ndim == 1 else x

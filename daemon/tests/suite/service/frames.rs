@@ -1,0 +1,133 @@
+//! Broken frames and ill-mannered clients cost their own connection only.
+
+use super::*;
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+use rowband::internal::service::channel::Outbound;
+use rowband::internal::service::frame::{self, Header, Limits};
+use rowband::internal::service::shared::Shared;
+use rowband_core::internal::array::Dtype;
+use rustix::fs::{MemfdFlags, ftruncate, memfd_create};
+use std::io::{Read, Write};
+use std::net::Shutdown;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
+
+pub fn framed(header: &str) -> Vec<u8> {
+    [&(header.len() as u32).to_le_bytes(), header.as_bytes()].concat()
+}
+
+/// A request to run, with these further fields.
+fn run(fields: &str) -> Vec<u8> {
+    framed(&format!(r#"{{"version":1,"type":"run",{fields}}}"#))
+}
+
+fn with_array(shape: &str, more: &str) -> Vec<u8> {
+    run(&format!(r#""arrays":[{{"dtype":"f64","shape":{shape}{more}}}]"#))
+}
+
+/// The code of the error, if any, with which the daemon hangs up.
+fn last_word(mut socket: UnixStream) -> String {
+    let reply = Header::read(&mut socket, Limits::TRUSTING).map(|header| header.message);
+    assert!(!matches!(socket.read(&mut [0]), Ok(1)));
+    if let Ok(Reply::Error(error)) = reply { error.code } else { reply.unwrap_err().code }
+}
+
+#[test]
+fn a_bad_frame_is_refused() {
+    let site = Site::serving("job_mib: 100");
+    let mut bystander = site.client();
+    let (sealed, huge) = (Shared::create(64).unwrap().1, Shared::create(1 << 40).unwrap().1);
+    let unsealed = memfd_create("test", MemfdFlags::CLOEXEC).unwrap();
+    ftruncate(&unsealed, 64).unwrap();
+    let file = std::fs::File::open(site.path("system.txt")).unwrap();
+    let in_buffer = |shape| with_array(shape, r#","shared":[0,0]"#);
+    let overlapping = r#""results":0,"arrays":[{"dtype":"u8","shape":[1],"shared":[0,0]}]"#;
+    let cases: &[(Vec<u8>, &[BorrowedFd], &str)] = &[
+        (b"GET / HTTP/1.1\r\n\r\n".to_vec(), &[], "too_large"),
+        (framed(""), &[], "protocol"),
+        (framed(&"[".repeat(50_000)), &[], "protocol"),
+        (framed(r#"{"version":2,"type":"status"}"#), &[], "version"),
+        (framed(r#"{"version":1,"type":"dance"}"#), &[], "protocol"),
+        (run(r#""colour":1"#), &[], "protocol"),
+        (run(r#""trace":false"#)[..20].to_vec(), &[], "disconnected"),
+        (with_array("[2]", ""), &[], "disconnected"),
+        (with_array("[-1]", ""), &[], "protocol"),
+        (with_array("[4294967296,4294967296]", ""), &[], "protocol"),
+        (with_array("[3000,3000]", ""), &[], "too_large"),
+        (with_array("[1000000000000,0,0]", ""), &[], "too_large"),
+        (in_buffer("[4000,4000]"), &[sealed.as_fd()], "too_large"),
+        (in_buffer("[1]"), &[huge.as_fd()], "too_large"),
+        (in_buffer("[9]"), &[sealed.as_fd()], "protocol"),
+        (in_buffer("[1]"), &[unsealed.as_fd()], "protocol"),
+        (in_buffer("[1]"), &[file.as_fd()], "protocol"),
+        (in_buffer("[1]"), &[], "protocol"),
+        (in_buffer("[1]"), &[sealed.as_fd(); 2], "protocol"),
+        (with_array("[1]", r#","shared":[0,18446744073709551615]"#), &[sealed.as_fd()], "protocol"),
+        (run(r#""results":1"#), &[sealed.as_fd()], "protocol"),
+        (run(overlapping), &[sealed.as_fd()], "protocol"),
+    ];
+    for (index, (bytes, files, code)) in cases.iter().enumerate() {
+        let socket = UnixStream::connect(site.socket()).unwrap();
+        Outbound { socket: &socket, files }.write_all(bytes).unwrap();
+        socket.shutdown(Shutdown::Write).unwrap();
+        assert_eq!(last_word(socket), *code, "case {index}");
+        solve_well(&mut bystander, &system(3, None, 0));
+    }
+    assert!(!site.log().contains("panic"), "{}", site.log());
+}
+
+#[test]
+fn a_client_that_stalls_or_never_reads_is_dropped_and_an_idle_one_is_not() {
+    let site = Site::serving("stall_seconds: 1, idle_seconds: 1, connections_per_user: 3");
+    let mut idle = site.client();
+    solve_well(&mut idle, &system(200, None, 0));
+    let [mut stalled, deaf] = [(); 2].map(|()| UnixStream::connect(site.socket()).unwrap());
+    assert_eq!(site.client().ask(&Request::Status).unwrap_err().code, "connections");
+    stalled.write_all(&with_array("[2]", "")).unwrap();
+    let order = Order { operation: "matmul".into(), ..Order::default() };
+    let inputs = [[600, 1], [1, 600]].map(|shape| Array::new(&shape, vec![1.0; 600]));
+    frame::write(&deaf, &Request::Run(order), &inputs, None).unwrap();
+    assert_eq!(last_word(stalled), "stalled");
+    let maps = format!("/proc/{}/maps", site.pid().as_raw_nonzero());
+    eventually(|| !std::fs::read_to_string(&maps).unwrap().contains("memfd:rowband"));
+    eventually(
+        || matches!(idle.ask(&Request::Status), Ok(Reply::Status(now)) if now.connections == 1),
+    );
+    solve_well(&mut idle, &system(200, None, 1));
+}
+
+fn any_array() -> impl Strategy<Value = Array> {
+    let dtypes = [Dtype::U8, Dtype::I32, Dtype::F32, Dtype::F64, Dtype::Complex128];
+    let parts = (prop::sample::select(dtypes.to_vec()), prop::collection::vec(0..4usize, 0..4));
+    parts.prop_flat_map(|(dtype, shape)| {
+        prop::collection::vec(any::<u8>(), dtype.bytes_in(&shape).unwrap())
+            .prop_map(move |bytes| Array::from_bytes(dtype, &shape, bytes.into()))
+    })
+}
+
+proptest! {
+    #![proptest_config(Config { rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn frames_read_back_and_damage_is_harmless(
+        operation in ".{0,9}",
+        arrays in prop::collection::vec(any_array(), 0..4),
+        is_shared: bool,
+        cut: prop::sample::Index,
+        damage in prop::collection::vec((any::<prop::sample::Index>(), prop_oneof![any::<u8>(), b'0'..=b'9']), 1..4),
+    ) {
+        let (request, mut bytes) = (Request::Run(Order { operation, ..Order::default() }), Vec::new());
+        let buffers = [Shared::create(4096).unwrap().0];
+        frame::write(&mut bytes, &request, &arrays, is_shared.then_some((0, &buffers[0]))).unwrap();
+        let read = |mut bytes: &[u8]| {
+            let header = Header::<Request>::read(&mut bytes, Limits::of_request(4096))?;
+            header.arrays(&mut bytes, &buffers).map(|arrays| (header.message, arrays, bytes.len()))
+        };
+        prop_assert_eq!(read(&bytes), Ok((request, arrays, 0)));
+        prop_assert!(read(&bytes[..cut.index(bytes.len())]).is_err());
+        damage.iter().for_each(|(place, byte)| *place.get_mut(&mut bytes) = *byte);
+        let held = read(&bytes).map_or(0, |frame| frame.1.iter().map(|it| it.bytes().len()).sum());
+        prop_assert!(held <= 4096);
+    }
+}
