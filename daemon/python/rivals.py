@@ -54,7 +54,9 @@ def confirm(who: str, a: Any, b: Any, x: Any, roundoffs: float) -> None:
         raise SystemExit(f"{who} gave a backward error of {error:.1e}")
 
 
-def run_rowband(a: Any, b: Any, judge: Callable[[Any], None], **options: Any) -> tuple[float, float]:
+def run_rowband(
+    a: Any, b: Any, judge: Callable[[Any], None], **options: Any
+) -> tuple[float, float]:
     """Gives the time of a call, and the part of it after the data reached the device."""
     resident = []
 

@@ -20,7 +20,7 @@ pub const PRECISIONS: [Precision; 4] =
 /// set, that is a failure instead.
 pub fn skip(what: &str, unless: &str) {
     assert!(std::env::var_os(unless).is_none(), "{unless} is set, but there is {what}");
-    writeln!(std::io::stderr(), "SKIPPED some tests: there is {what}").unwrap();
+    writeln!(std::io::stderr(), "SKIPPED some tests: there is {what}").ok();
 }
 
 static VULKAN: LazyLock<Option<DeviceInfo>> = LazyLock::new(|| {
