@@ -165,7 +165,7 @@ pub fn passed(buffers: &[Arc<Shared>], index: usize) -> Result<&Arc<Shared>, Err
     buffers.get(index).ok_or_else(|| malformed(format!("buffer {index} was not passed")))
 }
 
-/// The bytes of shared memory that [`write`] needs for `arrays`.
+/// The bytes of shared memory that [`write()`] needs for `arrays`.
 pub fn room_for(arrays: &[Array]) -> usize {
     arrays.iter().map(|array| array.bytes().len().next_multiple_of(ALIGNMENT)).sum()
 }
