@@ -4,6 +4,7 @@ use crate::common::*;
 use rowband::internal::compare::{self, Experiment, Row};
 use rowband::internal::config::{self, Config};
 use rowband_core::internal::operations::OPERATIONS;
+use rowband_scheduler::internal::calibration::Calibration;
 use serde_json::Value;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -31,6 +32,9 @@ fn every_example_loads() {
     assert!(configs("").len() >= 5 && configs("experiments").len() >= 5);
     configs("").iter().for_each(|path| drop(config::read::<Config>(path).unwrap()));
     configs("experiments").iter().for_each(|path| drop(Experiment::read(path).unwrap()));
+    configs("calibrations")
+        .iter()
+        .for_each(|path| assert!(config::read::<Calibration>(path).unwrap().is_sound()));
 }
 
 #[test]

@@ -170,6 +170,24 @@ fn a_vulkan_devices_work_goes_to_the_other_and_the_report_says_why() {
     }
 }
 
+#[test]
+fn bits_that_flip_on_a_vulkan_device_are_caught() {
+    if vulkan().is_none() {
+        return;
+    }
+    let faults = (0..60).map(|seed| (0, Mishap::Flip(seed))).collect();
+    let experimental = Handicap { faults, ..Handicap::default() };
+    let engine = open(&[DeviceConfig { experimental, ..DeviceConfig::plain("vk0") }]);
+    let job = system(64, None, Options { band_height: Some(32), ..Options::default() });
+    let mut redone = 0;
+    for _ in 0..12 {
+        let outcome = engine.run(&job, &Arc::default()).unwrap();
+        assert_right(&job, &outcome);
+        redone += outcome.report.events.len();
+    }
+    assert!(redone > 0);
+}
+
 /// The list that computes fails, and the download behind it hangs. It wakes when the first device
 /// has redone that piece, and is still at work on the rest.
 #[test]
