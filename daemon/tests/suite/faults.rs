@@ -3,8 +3,9 @@
 use crate::common::*;
 use rowband::internal::config::{DeviceConfig, Handicap};
 use rowband::internal::generate::{Kind, Recipe};
+use rowband_core::internal::array::Array;
 use rowband_core::internal::device::{Device, DeviceKind};
-use rowband_core::internal::operations::find;
+use rowband_core::internal::operations::{OPERATIONS, find};
 use rowband_core::internal::random::Random;
 use rowband_scheduler::internal::devices::{Cpu, Faulty, Mishap};
 use rowband_scheduler::internal::engine::{Engine, Patience};
@@ -48,7 +49,11 @@ fn assert_right(job: &Job, outcome: &Outcome) {
     let options = Options { devices: vec!["cpu".into()], ..Options::default() };
     let expected =
         ENGINE.run(&Job { options, ..job.clone() }, &Arc::default()).unwrap().arrays.remove(0);
-    assert!(largest(found.to_f64().iter().zip(expected.to_f64()).map(|(a, b)| a - b)) < 1e-4);
+    assert!(distance(found, &expected) < 1e-4);
+}
+
+fn distance(found: &Array, expected: &Array) -> f64 {
+    largest(found.to_f64().iter().zip(expected.to_f64()).map(|(a, b)| a - b))
 }
 
 /// Runs the schedule of one seed, and gives the codes of its events or its error.
@@ -166,6 +171,26 @@ fn a_vulkan_devices_work_goes_to_the_other_and_the_report_says_why() {
             assert_right(&job, &outcome);
             let [event] = &outcome.report.events[..] else { panic!("{:?}", outcome.report) };
             assert!(event.code == code && event.message.starts_with("vk0 "), "{event:?}");
+        }
+    }
+}
+
+#[test]
+fn every_operation_survives_a_lost_device() {
+    for operation in OPERATIONS {
+        let (parameters, inputs) = (operation.example)(67, 5);
+        let options = Options { strategy: Strategy::Sfr, ..Options::default() };
+        let job = Job { operation: operation.name.into(), parameters, inputs, options };
+        let [sound, shaken] = [vec![], vec![(1, Mishap::Vanish)]].map(|schedule| {
+            let engine =
+                Engine::new(vec![stand_in(0, schedule), stand_in(1, vec![])], Patience::default());
+            engine.run(&job, &Arc::default()).unwrap()
+        });
+        assert_eq!(shaken.report.events[0].code, "device_lost", "{}", operation.name);
+        assert_eq!(shaken.report.fields, sound.report.fields);
+        for (found, expected) in shaken.arrays.iter().zip(&sound.arrays) {
+            let allowed = operation.tolerance * largest(expected.to_f64());
+            assert!(distance(found, expected) <= allowed, "{}", operation.name);
         }
     }
 }
