@@ -108,6 +108,7 @@ fn virtual_time_follows_rates_and_links() {
     }
 }
 
+/// Both devices are slower than their rates say, as when those are guessed.
 #[test]
 fn adaptive_bands_and_first_free_make_up_for_a_slow_device() {
     for (job, fixed, flexible) in [
@@ -116,8 +117,8 @@ fn adaptive_bands_and_first_free_make_up_for_a_slow_device() {
     ] {
         let times = times(&format!(
             "({job}, strategies: [(strategy: {fixed}), (strategy: {flexible})], sets: [
-                (simulated: [(f32_tflops: 0.01)]),
-                (simulated: [(f32_tflops: 0.01), (f32_tflops: 0.01, slowdown: 3.0)]),
+                (simulated: [(f32_tflops: 0.01, slowdown: 5.0)]),
+                (simulated: [(f32_tflops: 0.01, slowdown: 5.0), (f32_tflops: 0.01, slowdown: 15.0)]),
             ])"
         ));
         let ideal = 0.75 * times[0];

@@ -218,11 +218,11 @@ fn bits_that_flip_on_a_vulkan_device_are_caught() {
 #[test]
 fn a_device_that_wakes_from_a_hang_spoils_nothing() {
     let patience = Patience { hang: Duration::from_millis(100), ..IMPATIENT };
-    let slow = Faulty::new(Box::new(Cpu::default()), vec![(8, Mishap::Hang(300))], 1.0);
-    let sleeper = stand_in(0, vec![(1, Mishap::Fail), (2, Mishap::Hang(200))]);
+    let slow = Faulty::new(Box::new(Cpu::default()), vec![(8, Mishap::Hang(500))], 1.0);
+    let sleeper = stand_in(0, vec![(1, Mishap::Fail), (2, Mishap::Hang(400))]);
     let engine = Engine::new(vec![Box::new(slow), sleeper], patience);
     let job = product(
-        256,
+        512,
         Options { strategy: Strategy::Sfr, bands: Some(Bands::Equal), ..Options::default() },
     );
     assert_right(&job, &engine.run(&job, &Arc::default()).unwrap());

@@ -46,6 +46,7 @@ struct Player {
     morsel: usize,
     /// Units a second: estimated at first, and then as measured on its latest piece.
     rate: f64,
+    is_measured: bool,
     since: Duration,
 }
 
@@ -117,8 +118,18 @@ fn seat(context: &mut Context, task: &dyn Task, shape: &TaskShape) -> Result<Vec
         let appetite = (units / shape.granule).max(1) * shape.granule;
         let morsel = (LEAST_PIECE * devices[device].rates.submit * rate(device)) as usize;
         let morsel = morsel.min(shape.units / (AHEAD * choice.devices.len()));
-        let (hand, playing, since) = Default::default();
-        Player { device, hand, playing, shared: None, appetite, morsel, rate: rate(device), since }
+        let (hand, playing, since, is_measured) = Default::default();
+        Player {
+            device,
+            hand,
+            playing,
+            shared: None,
+            appetite,
+            morsel,
+            rate: rate(device),
+            is_measured,
+            since,
+        }
     };
     Ok(choice.devices.iter().map(player).collect())
 }
@@ -225,6 +236,7 @@ impl Table<'_> {
                     let units = piece.len();
                     player.rate = units as f64
                         / (now - std::mem::replace(&mut player.since, now)).as_secs_f64().max(1e-9);
+                    player.is_measured = true;
                     done += units;
                     self.plan.progress(done as f64 / self.shape.units as f64);
                 }
@@ -285,15 +297,15 @@ impl Table<'_> {
     }
 
     /// Whether faster players would be through with all that is `left` before `player` had done
-    /// `size` more. The fastest never lags, so the pile is always emptied.
+    /// `size` more. Only measured rates count. The fastest never lags, so the pile is emptied.
     fn would_lag(&self, player: &Player, size: usize, left: usize) -> bool {
         let held =
             |player: &Player| player.playing.iter().map(|piece| piece.0.len()).sum::<usize>();
-        let faster = || self.players.iter().filter(|other| other.rate > player.rate);
+        let faster =
+            || self.players.iter().filter(|other| other.is_measured && other.rate > player.rate);
         let theirs = (faster().map(held).sum::<usize>() + left) as f64
             / faster().map(|other| other.rate).sum::<f64>();
-        // Everyone gets a first piece, since a rate is a guess until then.
-        player.shared.is_some()
+        player.is_measured
             && faster().next().is_some()
             && (held(player) + size) as f64 / player.rate > theirs
     }
