@@ -74,34 +74,40 @@ pub fn error_bound(backward_error: f64, rcond: f64, roundoff: f64) -> f64 {
 }
 
 /// Estimates the norm of a matrix's inverse from below, by Hager and Higham's ascent.
-///
-/// `vector` enters as the inverse times a random vector of norm 1. `solve(v, transposed)` replaces
-/// `v` by the inverse, or its transpose, times `v`.
-pub fn inverse_norm<E>(
-    vector: &mut [f64],
-    mut solve: impl FnMut(&mut [f64], bool) -> Result<(), E>,
-) -> Result<f64, E> {
-    let mut estimate = 0.0;
-    for _ in 0..4 {
-        // The largest entry points to a row of the inverse. Go on while it promises much more.
-        let promised = norm(vector.iter().copied());
-        let Some(row) = vector.iter().position(|value| value.abs() == promised) else {
-            return Ok(f64::INFINITY);
+#[derive(Default)]
+pub struct Ascent {
+    /// The estimate so far.
+    pub inverse_norm: f64,
+    solves: usize,
+}
+
+impl Ascent {
+    /// Takes the result of the last solve, or at first the inverse times a random vector of norm 1.
+    /// Leaves the next vector to solve for, and says if that is with the transpose, or is done.
+    pub fn advance(&mut self, vector: &mut [f64]) -> Option<bool> {
+        let was_transposed = self.solves % 2 == 1;
+        self.solves += 1;
+        let found = if was_transposed {
+            vector.iter().map(|value| value.abs()).sum()
+        } else {
+            norm(vector.iter().copied())
         };
-        if promised <= 1.5 * estimate {
-            return Ok(promised.max(estimate));
+        let promises_more = found > 1.5 * self.inverse_norm && self.solves < 8;
+        self.inverse_norm =
+            if found.is_finite() { found.max(self.inverse_norm) } else { f64::INFINITY };
+        if self.inverse_norm.is_infinite() || !(was_transposed || promises_more) {
+            return None;
         }
-        vector.fill(0.0);
-        vector[row] = 1.0;
-        solve(vector, true)?;
-        estimate = norm([promised, vector.iter().map(|value| value.abs()).sum()]);
-        if !estimate.is_finite() {
-            return Ok(f64::INFINITY);
+        if was_transposed {
+            vector.iter_mut().for_each(|value| *value = 1f64.copysign(*value));
+        } else {
+            // The largest entry points to the row of the inverse that should have the largest sum.
+            let row = vector.iter().position(|value| value.abs() == found)?;
+            vector.fill(0.0);
+            vector[row] = 1.0;
         }
-        vector.iter_mut().for_each(|value| *value = 1f64.copysign(*value));
-        solve(vector, false)?;
+        Some(!was_transposed)
     }
-    Ok(estimate)
 }
 
 /// Fills `vector` with the fixed random right-hand side, of norm at most 1, that tests factors.

@@ -3,8 +3,7 @@
 //! Elimination is unblocked, with partial pivoting. If entries grow, it starts again with complete
 //! pivoting. Indices and exponents are kept as `f64`, so that one plain slice is all the workspace.
 
-use super::accuracy::{self, Standard, exponent, norm, scale};
-use core::convert::Infallible;
+use super::accuracy::{self, Ascent, Standard, exponent, norm, scale};
 
 /// The size of pivot, in an equilibrated matrix, beyond which partial pivoting is distrusted.
 pub const GROWTH_LIMIT: f64 = 1024.0;
@@ -70,11 +69,11 @@ impl<'a> Factored<'a> {
         let probe = &mut vectors[..order];
         accuracy::fill_probe(probe);
         factors.solve(probe, false);
-        let Ok(inverse_norm) = accuracy::inverse_norm::<Infallible>(probe, |vector, transposed| {
-            factors.solve(vector, transposed);
-            Ok(())
-        });
-        let rcond = 1.0 / (matrix_norm * inverse_norm);
+        let mut ascent = Ascent::default();
+        while let Some(transposed) = ascent.advance(probe) {
+            factors.solve(probe, transposed);
+        }
+        let rcond = 1.0 / (matrix_norm * ascent.inverse_norm);
         Ok(Self {
             matrix,
             row_exponents,

@@ -169,40 +169,14 @@ def factor(a: ArrayLike, **options: Any) -> Factors:
 def matmul(a: ArrayLike, b: ArrayLike, *, return_report: bool = False, **options: Any) -> Any:
     """The product, as `numpy.matmul` gives it. It takes the options of `solve`."""
     a, b = np.asarray(a), np.asarray(b)
-    left, right = a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b
-    if min(a.ndim, b.ndim) == 0 or left.shape[-1] != right.shape[-2]:
-        raise ValueError(f"shapes {a.shape} and {b.shape} have no product")
-    dtype, options = np.result_type(a, b), options_of(**options)
-    if dtype.kind in "biu":
+    dtype = np.result_type(a, b)
+    wide = np.promote_types(dtype, np.float32)
+    if is_whole := dtype.kind in "biu":
         largest = [max(-int(it.min(initial=0)), int(it.max(initial=0))) for it in (a, b)]
-        if math.prod(largest) * left.shape[-1] > 2**53:
+        if math.prod([*largest, *a.shape[-1:]]) > 2**53:
             raise ValueError("this product of integers may pass 2**53; convert them to floats")
-        product, report = stack_product(left.astype("d"), right.astype("d"), options)
-        product = product.astype(np.int64)
-    else:
-        wide = np.promote_types(dtype, np.float32)
-        product, report = stack_product(np.asarray(left, wide), np.asarray(right, wide), options)
-    vectors = tuple(axis for axis, it in ((-2, a), (-1, b)) if it.ndim == 1)
-    result = product.astype(dtype, copy=False).squeeze(vectors)[()]
+        wide = np.dtype(np.float64)
+    factors = np.asarray(a, wide), np.asarray(b, wide)
+    product, report = run("matmul", *factors, return_report=True, **options_of(**options))
+    result = (product.astype(np.int64) if is_whole else product).astype(dtype, copy=False)[()]
     return (result, report) if return_report else result
-
-
-def stack_product(left: Array, right: Array, options: Json) -> tuple[Array, Json]:
-    """A stack on the right takes a job for each member, and the report is that of the last."""
-    (height, depth), width = left.shape[-2:], right.shape[-1]
-    stack = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
-    report: Json = {}
-    if right.ndim > 2:
-        product = np.empty((*stack, height, width), left.dtype)
-        left, right = (np.broadcast_to(it, stack + it.shape[-2:]) for it in (left, right))
-        for index in np.ndindex(stack):
-            product[index], report = stack_product(left[index], right[index], options)
-        return product, report
-    rows = left.reshape(math.prod(stack) * height, depth)
-    if left.dtype.kind == "c":
-        # A row of parts (x, y) times the rows b and i b is (x + i y) b.
-        part = left.real.dtype
-        right = np.ascontiguousarray(np.stack([right, 1j * right], 1).reshape(2 * depth, width))
-        rows, right = np.ascontiguousarray(rows).view(part), right.view(part)
-    product, report = run("matmul", rows, right, return_report=True, **options)
-    return product.view(left.dtype).reshape(*stack, height, width), report

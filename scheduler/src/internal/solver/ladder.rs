@@ -195,7 +195,7 @@ impl Ladder {
         context.adopt(&placement.choice);
         if plan.is_simulated() {
             self.rcond = Some(1.0);
-            let factors = &mut Resident { plan, kept, bands };
+            let factors = &mut Resident::new(plan, kept, bands);
             return Ok((
                 placement.rung,
                 Some(refine::rehearse(factors, placement.order, sides.len())?),
@@ -203,7 +203,7 @@ impl Ladder {
         }
         let sides = if *has_zero_pivot { &[] } else { sides };
         let solution = loop {
-            let factors = &mut Resident { plan, kept, bands };
+            let factors = &mut Resident::new(plan, kept, bands);
             let solution = refine::solve(factors, scaling, sides, standard, &mut self.rcond);
             let has_inverses = bands.iter().any(|band| band.inverses.is_some());
             if !(matches!(solution, Ok(None)) && placement.rung == Rung::F64 && has_inverses) {

@@ -8,7 +8,7 @@ use super::placement::MOST_SIDES;
 use super::system::Scaling;
 use crate::internal::plan::Halt;
 use crate::internal::report::Error;
-use rowband_core::internal::accuracy::{self, Standard, exponent, norm, scale};
+use rowband_core::internal::accuracy::{self, Ascent, Standard, exponent, norm, scale};
 use rowband_core::internal::array::Dtype;
 use rowband_core::internal::kernels::product::THIN;
 
@@ -19,13 +19,52 @@ pub trait Factors {
     /// Replaces `vector` by about the inverse, or its transpose, times it.
     fn solve(&mut self, vector: &mut [f64], transposed: bool) -> Result<(), Halt>;
 
-    /// Adds the solution for each residual to its answer, and computes the new residuals.
+    /// Gives notice of the next [`Self::solve`], which may then start early.
+    fn announce(&mut self, _vector: &[f64], _transposed: bool) -> Result<(), Halt> {
+        Ok(())
+    }
+
+    /// Adds the solution for each residual to its answer, and computes the new residuals. It may
+    /// advance `estimate`, to keep the devices busy while the host thinks about those.
     fn improve(
         &mut self,
         sides: &[f64],
         answers: &mut [f64],
         residuals: &mut [f64],
+        estimate: Option<&mut Estimate>,
     ) -> Result<(), Halt>;
+}
+
+/// A condition estimate that is under way.
+pub struct Estimate {
+    ascent: Ascent,
+    vector: Vec<f64>,
+    /// Whether the solve that has been announced is transposed.
+    announced: Option<bool>,
+    is_done: bool,
+}
+
+impl Estimate {
+    fn new(probe: &Track) -> Self {
+        Self {
+            ascent: Ascent::default(),
+            vector: probe.first.clone(),
+            announced: None,
+            is_done: false,
+        }
+    }
+
+    /// Takes the last solve, and announces the next.
+    pub fn advance(&mut self, factors: &mut dyn Factors) -> Result<(), Halt> {
+        if let Some(transposed) = self.announced.take() {
+            factors.solve(&mut self.vector, transposed)?;
+        }
+        if !self.is_done {
+            self.announced = self.ascent.advance(&mut self.vector);
+            self.is_done = self.announced.is_none();
+        }
+        self.announced.map_or(Ok(()), |transposed| factors.announce(&self.vector, transposed))
+    }
 }
 
 /// Checked answers.
@@ -58,15 +97,19 @@ pub fn solve(
         if rcond.is_none() {
             tracks.push(Track::probe(order));
         }
-        let Some(steps) = converge(factors, &mut tracks, scaling.norm)? else { return Ok(None) };
-        if let Some(mut probe) = tracks.pop_if(|_| rcond.is_none()) {
+        let mut estimate = None;
+        let Some(steps) = converge(factors, &mut tracks, scaling.norm, &mut estimate)? else {
+            return Ok(None);
+        };
+        if let (Some(probe), Some(mut estimate)) = (tracks.pop_if(|track| track.is_probe), estimate)
+        {
             if !probe.vouches_for_factors() {
                 return Ok(None);
             }
-            let inverse_norm = accuracy::inverse_norm(&mut probe.best, |vector, transposed| {
-                factors.solve(vector, transposed)
-            })?;
-            *rcond = Some(1.0 / (scaling.norm * inverse_norm));
+            while !estimate.is_done {
+                estimate.advance(factors)?;
+            }
+            *rcond = Some(1.0 / (scaling.norm * estimate.ascent.inverse_norm));
         }
         solution.steps = solution.steps.max(steps);
         deliver(factors, tracks, scaling, standard, &mut solution)?;
@@ -81,20 +124,22 @@ pub fn rehearse(factors: &mut dyn Factors, order: usize, sides: usize) -> Result
     let vectors = vec![0.0; sides + order];
     for batch in vectors.chunks(MOST_SIDES * order) {
         for _ in 0..=steps {
-            factors.improve(batch, &mut batch.to_vec(), &mut batch.to_vec())?;
+            factors.improve(batch, &mut batch.to_vec(), &mut batch.to_vec(), None)?;
         }
     }
-    for transposed in [true, false, true, false] {
+    for transposed in [true, false] {
         factors.solve(&mut vec![0.0; order], transposed)?;
     }
     Ok(Solution { answers: vec![0.0; sides], steps, backward_error: 0.0 })
 }
 
-/// Refines until every track is settled, and gives the count of corrections, or gives up.
+/// Refines until every track is settled, and gives the count of corrections, or gives up. A probe's
+/// first answer starts `estimate`.
 fn converge(
     factors: &mut dyn Factors,
     tracks: &mut [Track],
     matrix_norm: f64,
+    estimate: &mut Option<Estimate>,
 ) -> Result<Option<usize>, Halt> {
     // With many vectors, the host's share of acceleration would cost more than the steps saved.
     let accelerates = tracks.len() <= THIN;
@@ -105,12 +150,15 @@ fn converge(
         };
         let (sides, mut answers, mut residuals) =
             (join(|t| &t.side), join(|t| &t.answer), join(|t| &t.residual));
-        factors.improve(&sides, &mut answers, &mut residuals)?;
+        factors.improve(&sides, &mut answers, &mut residuals, estimate.as_mut())?;
         let order = sides.len() / open.len();
         for ((track, answer), residual) in
             open.iter_mut().zip(answers.chunks(order)).zip(residuals.chunks(order))
         {
             track.advance(answer, residual, matrix_norm, accelerates);
+            if track.is_probe && step == 0 {
+                *estimate = Some(Estimate::new(track));
+            }
         }
         if open.iter().any(|track| track.is_settled && track.error > track.limit) {
             break;
@@ -141,7 +189,7 @@ fn deliver(
     if !tracks.iter().flat_map(|track| &track.best).eq(&rounded) {
         let sides: Vec<_> = tracks.iter().flat_map(|track| &track.side).copied().collect();
         let (order, mut residuals) = (scaling.rows.len(), vec![0.0; sides.len()]);
-        factors.improve(&sides, &mut rounded, &mut residuals)?;
+        factors.improve(&sides, &mut rounded, &mut residuals, None)?;
         let measured = tracks.iter().zip(rounded.chunks(order).zip(residuals.chunks(order)));
         errors = measured
             .map(|(track, (answer, residual))| track.measure(answer, residual, scaling.norm))
@@ -173,6 +221,7 @@ struct Track {
     /// Earlier changes of the answer and of the residual, with the latter orthonormal.
     directions: Vec<(Vec<f64>, Vec<f64>)>,
     limit: f64,
+    is_probe: bool,
     is_settled: bool,
 }
 
@@ -190,7 +239,7 @@ impl Track {
     fn probe(order: usize) -> Self {
         let mut side = vec![0.0; order];
         accuracy::fill_probe(&mut side);
-        Self::start(side, 0, Standard::new(order, Dtype::F64).limit)
+        Self { is_probe: true, ..Self::start(side, 0, Standard::new(order, Dtype::F64).limit) }
     }
 
     fn start(side: Vec<f64>, shift: i32, limit: f64) -> Self {
@@ -207,6 +256,7 @@ impl Track {
             first,
             directions,
             limit,
+            is_probe: false,
             is_settled: false,
         }
     }

@@ -6,9 +6,9 @@
 use super::blocks::{divide, run_abreast};
 use super::factor::Band;
 use super::placement::distinct;
-use super::refine::Factors;
+use super::refine::{Estimate, Factors};
 use super::system::KeptBand;
-use crate::internal::plan::{Halt, Plan};
+use crate::internal::plan::{Halt, Pending, Plan};
 use crate::internal::report::Error;
 use rowband_core::internal::array::Dtype;
 use rowband_core::internal::element::Real;
@@ -21,9 +21,10 @@ use std::collections::BTreeMap;
 
 /// Factors, with the matrix that they came from.
 pub struct Resident<'a> {
-    pub plan: &'a mut Plan,
-    pub kept: &'a [KeptBand],
-    pub bands: &'a [Band],
+    plan: &'a mut Plan,
+    kept: &'a [KeptBand],
+    bands: &'a [Band],
+    announced: Option<Pending>,
 }
 
 /// Vectors on their way through the factors.
@@ -53,7 +54,11 @@ impl Journey {
     }
 }
 
-impl Resident<'_> {
+impl<'a> Resident<'a> {
+    pub fn new(plan: &'a mut Plan, kept: &'a [KeptBand], bands: &'a [Band]) -> Self {
+        Self { plan, kept, bands, announced: None }
+    }
+
     fn order(&self) -> usize {
         self.kept[0].entries.width
     }
@@ -176,13 +181,21 @@ fn divide_by_diagonal(
 }
 
 impl Factors for Resident<'_> {
-    fn solve(&mut self, vector: &mut [f64], transposed: bool) -> Result<(), Halt> {
+    fn announce(&mut self, vector: &[f64], transposed: bool) -> Result<(), Halt> {
         let mut journey = self.record_solve(vector, transposed)?;
         let (answer, _) = journey.visit(self.plan, journey.device)?;
-        let pending = self.plan.download(answer.columns(..vector.len()))?;
+        self.announced = Some(self.plan.download(answer.columns(..vector.len()))?);
         journey.end(self.plan);
-        let mut answer_bytes = self.plan.receive(pending)?;
-        with_real!(answer.dtype, T => widen(answer_bytes.values_mut::<T>(), vector));
+        Ok(())
+    }
+
+    fn solve(&mut self, vector: &mut [f64], transposed: bool) -> Result<(), Halt> {
+        if self.announced.is_none() {
+            self.announce(vector, transposed)?;
+        }
+        let mut answer =
+            self.plan.receive(self.announced.take().expect("it was just announced"))?;
+        with_real!(self.bands[0].store.dtype, T => widen(answer.values_mut::<T>(), vector));
         Ok(())
     }
 
@@ -191,6 +204,7 @@ impl Factors for Resident<'_> {
         sides: &[f64],
         answers: &mut [f64],
         residuals: &mut [f64],
+        estimate: Option<&mut Estimate>,
     ) -> Result<(), Halt> {
         let (order, count) = (self.order(), sides.len() / self.order());
         let keepers =
@@ -217,6 +231,12 @@ impl Factors for Resident<'_> {
             self.plan.free(table);
         }
         journey.end(self.plan);
+        if let Some(estimate) = estimate {
+            for &keeper in &keepers {
+                self.plan.flush(keeper);
+            }
+            estimate.advance(self)?;
+        }
 
         for (keeper, pending) in keepers.into_iter().zip(pending) {
             let mut table = self.plan.receive(pending)?;

@@ -1,7 +1,7 @@
 //! The last rung: Householder QR on the host, whose entries cannot grow.
 
 use super::problem::Matrix;
-use super::refine::Factors;
+use super::refine::{Estimate, Factors};
 use super::system::Scaling;
 use crate::internal::host::HostBuffer;
 use crate::internal::plan::Halt;
@@ -64,6 +64,7 @@ impl Factors for Robust {
         sides: &[f64],
         answers: &mut [f64],
         residuals: &mut [f64],
+        _: Option<&mut Estimate>,
     ) -> Result<(), Halt> {
         self.solve(residuals, false)?;
         answers.iter_mut().zip(&*residuals).for_each(|(answer, correction)| *answer += correction);
