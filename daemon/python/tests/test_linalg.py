@@ -57,7 +57,7 @@ def test_matmul_shapes_are_numpy_s():
     for left, right, dtype in itertools.product(lefts, rights, "dF?"):
         a, b = draw(left, dtype), draw(right, dtype)
         assert_same(rowband.matmul(a, b), a @ b)
-    with pytest.raises(ValueError, match="no product"):
+    with pytest.raises(ValueError, match="cannot be multiplied"):
         rowband.matmul(draw((2, 3)), draw((2, 3)))
     with pytest.raises(ValueError, match="integers"):
         rowband.matmul([2**30 + 1], [2**30 + 1])

@@ -59,6 +59,7 @@ def test_map(device, dtype):
     b[1, :4] = np.nan, np.inf, -np.inf, 0
     names = vars(np) | {"a": a, "b": b, "min": np.minimum, "max": np.maximum}
     exact = ["a*b + 0.1", "a - a + 0*b", "min(a, b) - max(-a, abs(b))", "(a + 1e8) - 1e8"]
+    exact += ["a / a", "-a + a", "a*b - a*b"]
     rounded = ["sin(a)", "cos(1e6*a)", "log(a)", "exp(9*a)", "sqrt(a)", "a/b"]
     for expr in exact + rounded:
         with np.errstate(all="ignore"):

@@ -6,6 +6,7 @@ mod experiments;
 mod faults;
 mod hard_systems;
 mod kernels;
+mod manual;
 mod map;
 mod matrix_kinds;
 mod measurements;

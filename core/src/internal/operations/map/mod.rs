@@ -130,7 +130,10 @@ fn glsl(steps: &[Step]) -> String {
             }
             Step::Apply(function) => {
                 let operands = stack.split_off(stack.len() - function.operands());
-                format!("{function:?}({})", operands.join(", "))
+                match &operands[..] {
+                    [left, right] => format!("{function:?}({left}, HIDDEN({right}))"),
+                    _ => format!("{function:?}({})", operands[0]),
+                }
             }
         };
         text += &format!("EXACT Vector step_{index} = {value}; ");
