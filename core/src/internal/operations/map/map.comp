@@ -7,7 +7,7 @@ layout(push_constant) uniform Arguments { uint64_t result; uint vectors, zero; u
 #define OUTPUT(value) if (first + i * 256 < vectors) Vectors(result).at[first + i * 256] = value
 // A compiler that saw a number could turn 0 * NaN into 0, so it is mixed with a zero that it cannot see.
 // So is every second operand, or a - a could become 0 and a / a could become 1.
-#define HIDDEN(value) from_bits(bits_of(value) ^ Word(zero))
+#define HIDDEN(value) from_bits(bits_of(value) | Word(zero))
 #if DOUBLE
 #define NUMBER(single_bits, low, high) Vector(packDouble2x32(uvec2(low, high) ^ zero))
 #else
