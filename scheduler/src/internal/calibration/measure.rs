@@ -32,15 +32,16 @@ pub fn calibrate(device: Box<dyn Device>) -> Result<Calibration, Error> {
         Probe { inner: device, in_flight: Default::default(), readings: Arc::clone(&readings) };
     let engine = Engine::new(vec![Box::new(probe)], Patience::default());
     let mut bench = Bench { engine, info, readings, samples: BTreeMap::new() };
+    bench.products()?;
+    bench.batches()?;
+    bench.solves()?;
+    // Last, since an idle GPU slows its link too.
     bench.transfers().map_err(|halt| match halt {
         Halt::Error(error) => error,
         Halt::Fault(fault) => {
             Error::failed("no_device", format!("{} {}", bench.info.id, fault.error))
         }
     })?;
-    bench.products()?;
-    bench.batches()?;
-    bench.solves()?;
     let curve = |(class, samples): (String, Vec<_>)| (class, Curve::through(&samples));
     Ok(Calibration { info: bench.info, kernels: bench.samples.into_iter().map(curve).collect() })
 }
@@ -59,7 +60,7 @@ impl Bench {
         let source = random(&[bytes / 8])?;
         let mut plan = self.engine.plan(&Options::default());
         let mut rounds = Vec::new();
-        for length in [1; 21].into_iter().chain([source.len(); 3]) {
+        for length in [1; 21].into_iter().chain([source.len(); 9]) {
             let started = plan.now();
             let region = plan.allocate(0, Dtype::F64, 1, length);
             plan.upload(source.bytes().slice(..8 * length), region);
@@ -76,7 +77,7 @@ impl Bench {
         rates.submit = median(least.iter().map(|round| round[1])).unwrap_or(rates.submit);
         [rates.link, rates.download] = [0, 1].map(|direction| {
             bytes as f64
-                / median(large.iter().map(|round| round[direction])).expect("there are three")
+                / median(large.iter().map(|round| round[direction])).expect("there are nine")
         });
         Ok(())
     }
