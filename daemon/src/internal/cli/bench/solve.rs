@@ -18,7 +18,7 @@ pub struct Arguments {
     /// The kind of matrix
     #[arg(long, default_value = "uniform")]
     kind: Kind,
-    /// How many different matrices to time, after a warm-up
+    /// How many different matrices to time, each after a warm-up
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u64).range(1..))]
     runs: u64,
     /// Also give each kernel's time, from a further run with timestamps
@@ -43,9 +43,8 @@ pub fn run(arguments: &Arguments, console: &Console) -> Result<Status, Error> {
                 .run(job, &Arc::default())
                 .map(|outcome| Outcome { arrays: Vec::new(), ..outcome })
         };
-        if run == 0 {
-            solve(&job)?;
-        }
+        // A GPU lowers its clocks while the next matrix is made.
+        solve(&job)?;
         outcomes.push(solve(&job)?);
         if arguments.profile && run + 1 == arguments.runs {
             job.options.experimental.profile = true;

@@ -1,0 +1,7 @@
+//! PQR files of atoms.
+
+#![no_main]
+
+use rowband_fuzz::{ReadOptions, check};
+
+libfuzzer_sys::fuzz_target!(|content: &[u8]| check("a.pqr", content, ReadOptions::default()));

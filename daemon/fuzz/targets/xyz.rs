@@ -1,0 +1,7 @@
+//! XYZ files of particles.
+
+#![no_main]
+
+use rowband_fuzz::{ReadOptions, check};
+
+libfuzzer_sys::fuzz_target!(|content: &[u8]| check("a.xyz", content, ReadOptions::default()));
