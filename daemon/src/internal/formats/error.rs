@@ -101,6 +101,8 @@ impl Fault {
 
     /// For an error from a decompressor or an archive reader.
     pub fn damaged(error: impl fmt::Display) -> Self {
+        // A decoder's message may hold line ends, or bytes of the file.
+        let error = error.to_string().trim().replace(char::is_control, " ");
         Self::invalid(format!("the data is damaged or cut short ({error})"))
     }
 
@@ -160,4 +162,15 @@ pub(super) fn counted(count: usize, noun: &str) -> String {
 /// `2 x 3`.
 pub(super) fn dimensions(shape: &[usize]) -> String {
     shape.iter().map(usize::to_string).collect::<Vec<_>>().join(" x ")
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_damaged_picture_gets_a_message_of_one_line() {
+        let bytes = bytes::Bytes::from_static(b"\xff\xd8\xff=;\xff");
+        let error = super::super::read_bytes("a.jpg", bytes, &Default::default()).err().unwrap();
+        let message = error.to_string();
+        assert!(message.contains("damaged") && !message.contains(char::is_control), "{message:?}");
+    }
 }

@@ -82,7 +82,7 @@ fn read_jpeg(bytes: &[u8], shape: ImageShape) -> Result<Array> {
     let mut pixels = Buffer::dense(shape.frame_bytes())?;
     zune_jpeg::JpegDecoder::new_with_options(ZCursor::new(bytes), options)
         .decode_into(pixels.values())
-        .map_err(|error| Fault::damaged(error.to_string().trim().replace(char::is_control, " ")))?;
+        .map_err(Fault::damaged)?;
     Ok(pixels.into_array(Dtype::U8, &shape.dimensions()))
 }
 
