@@ -39,7 +39,7 @@ pub struct Quality {
 impl Quality {
     /// Whether `rcond` is at least one unit roundoff. If not, x may have no correct digit.
     pub fn is_well_conditioned(&self) -> bool {
-        self.rcond >= f64::EPSILON / 2.0
+        self.rcond >= Dtype::F64.roundoff()
     }
 }
 

@@ -1,9 +1,13 @@
-//! What the fuzz targets share. The parsers are included by path, so that instrumenting them does
-//! not rebuild the solver and its back ends.
+//! What the fuzz targets share. The parsers and their buffers are included by path, so that
+//! instrumenting them does not rebuild the solver and its back ends.
+
+extern crate self as rowband_scheduler;
 
 #[path = "../src/internal"]
 pub mod internal {
     pub mod formats;
+    #[path = "../../../scheduler/src/internal/host.rs"]
+    pub mod host;
 }
 
 pub use internal::formats::{Decimal, Delimiter, Layout, ReadOptions};

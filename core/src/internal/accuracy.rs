@@ -20,9 +20,7 @@ pub struct Standard {
 impl Standard {
     /// The standard for `order` equations in `dtype`, which promises max(8, sqrt n) roundoffs.
     pub fn new(order: usize, dtype: Dtype) -> Self {
-        let part = dtype.part();
-        let roundoff =
-            if part == Dtype::F32 { f64::from(f32::EPSILON) } else { f64::EPSILON } / 2.0;
+        let (part, roundoff) = (dtype.part(), dtype.roundoff());
         let bound = libm::sqrt(order as f64).max(8.0) * roundoff;
         Self { part, roundoff, limit: bound / 2.0, goal: bound / 8.0 }
     }

@@ -100,11 +100,12 @@ impl Array {
             return self.clone();
         }
         let wide = self.to_f64();
-        let (complex, bytes) = match part {
-            Dtype::F32 => (Dtype::Complex64, bytes_of(wide.iter().map(|&v| v as f32).collect())),
-            Dtype::F64 => (Dtype::Complex128, bytes_of(wide)),
+        let bytes = match part {
+            Dtype::F32 => bytes_of(wide.iter().map(|&value| value as f32).collect()),
+            Dtype::F64 => bytes_of(wide),
             other => panic!("{other:?} is no precision"),
         };
-        Self::from_bytes(if self.dtype.is_complex() { complex } else { part }, &self.shape, bytes)
+        let dtype = if self.dtype.is_complex() { part.complex() } else { part };
+        Self::from_bytes(dtype, &self.shape, bytes)
     }
 }

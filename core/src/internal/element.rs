@@ -38,6 +38,25 @@ impl Dtype {
         }
     }
 
+    /// The complex type with parts of this precision.
+    pub const fn complex(self) -> Self {
+        if matches!(self.part(), Self::F32) { Self::Complex64 } else { Self::Complex128 }
+    }
+
+    /// The real type that work on it is done in. Integers count as `f64`.
+    pub const fn precision(self) -> Self {
+        self.complex().part()
+    }
+
+    /// Half the gap between 1 and the next number of that precision.
+    pub const fn roundoff(self) -> f64 {
+        if matches!(self.part(), Self::F32) {
+            f32::EPSILON as f64 / 2.0
+        } else {
+            f64::EPSILON / 2.0
+        }
+    }
+
     /// Whether an element has two parts.
     pub const fn is_complex(self) -> bool {
         matches!(self, Self::Complex64 | Self::Complex128)
@@ -104,7 +123,7 @@ impl Real for f64 {
 /// Evaluates an expression with a name standing for the [`Real`] type that a [`Dtype`] tags.
 #[doc(hidden)]
 #[macro_export]
-macro_rules! with_real {
+macro_rules! internal_with_real {
     ($dtype:expr, $real:ident => $body:expr) => {
         match $dtype {
             $crate::internal::element::Dtype::F32 => {

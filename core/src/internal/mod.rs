@@ -8,6 +8,8 @@ pub mod layout;
 pub mod random;
 pub mod small;
 
+pub use crate::internal_with_real as with_real;
+
 #[cfg(feature = "alloc")]
 pub mod array;
 #[cfg(feature = "alloc")]
@@ -20,3 +22,7 @@ pub mod list;
 pub mod operation;
 #[cfg(feature = "alloc")]
 pub mod operations;
+#[cfg(feature = "alloc")]
+mod parameters;
+#[cfg(feature = "alloc")]
+pub mod text;

@@ -5,10 +5,10 @@ use super::device::DeviceInfo;
 use super::element::Dtype;
 use super::kernel::{Cost, Kernel};
 use super::layout::Region;
-use alloc::{boxed::Box, collections::BTreeMap, format, string::String, vec::Vec};
+pub use super::parameters::Parameters;
+use alloc::{boxed::Box, collections::BTreeMap, string::String, vec::Vec};
 use bytes::Bytes;
-use core::{ops::Range, str::FromStr};
-use serde::{Deserialize, Serialize};
+use core::ops::Range;
 
 /// An entry in the table of operations, which the CLI, protocol, benchmarks and tests all walk.
 pub struct Operation {
@@ -50,34 +50,6 @@ impl Parameter {
     /// A flag that stands alone.
     pub const fn switch(name: &'static str, help: &'static str) -> Self {
         Self { name, help, is_switch: true }
-    }
-}
-
-/// Settings by name, as the user typed them.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Parameters(pub BTreeMap<String, String>);
-
-impl Parameters {
-    /// These settings and one more.
-    pub fn with(mut self, name: &str, value: impl core::fmt::Display) -> Self {
-        self.0.insert(name.into(), format!("{value}"));
-        self
-    }
-
-    /// The value of a setting, if it is given.
-    pub fn get<T: FromStr<Err: core::fmt::Display>>(
-        &self,
-        name: &str,
-    ) -> Result<Option<T>, BadInput> {
-        let parse = |text: &String| {
-            text.parse().map_err(|why| BadInput(format!("--{name} {text:?}: {why}")))
-        };
-        self.0.get(name).map(parse).transpose()
-    }
-
-    /// The value of a setting that must be given.
-    pub fn require<T: FromStr<Err: core::fmt::Display>>(&self, name: &str) -> Result<T, BadInput> {
-        self.get(name)?.ok_or_else(|| BadInput(format!("--{name} is required")))
     }
 }
 

@@ -83,7 +83,7 @@ impl Recipe {
                 .enumerate()
                 .for_each(|(index, matrix)| mix(matrix, order, random.skip(16 * order * index)));
         }
-        Ok(Array::from_bytes(Dtype::F64, &shape, buffer.freeze()))
+        Ok(buffer.into_array(Dtype::F64, &shape))
     }
 
     fn entry(&self, kind: Kind, row: usize, column: usize, random: &mut Random) -> f64 {

@@ -191,17 +191,13 @@ fn is_listed(list: &str, index: usize, uuid: &str) -> bool {
     verdicts.into_iter().any(|is_match| is_match)
 }
 
-/// The CPU device, with this machine's name for it and its memory.
+/// The CPU device, with this machine's name for it.
 pub fn cpu() -> Cpu {
-    let field = |file: &str, key: &str| {
-        let text = std::fs::read_to_string(file).ok()?;
-        Some(text.lines().find(|line| line.starts_with(key))?.split_once(':')?.1.trim().to_owned())
-    };
-    let kibibytes = field("/proc/meminfo", "MemTotal")
-        .and_then(|text| text.trim_end_matches(" kB").parse::<usize>().ok());
-    let mut cpu = Cpu::default();
-    cpu.info.name = field("/proc/cpuinfo", "model name").unwrap_or(cpu.info.name);
-    cpu.info.memory = kibibytes.map_or(cpu.info.memory, |total| total << 10);
+    let (mut cpu, text) = (Cpu::default(), std::fs::read_to_string("/proc/cpuinfo"));
+    let mut fields = text.iter().flat_map(|text| text.lines().filter_map(|it| it.split_once(':')));
+    if let Some((_, name)) = fields.find(|field| field.0.starts_with("model name")) {
+        cpu.info.name = name.trim().into();
+    }
     cpu
 }
 

@@ -229,7 +229,7 @@ fn bad_arguments_are_refused_with_the_cause() {
         ("histogram", images(&[&[0, 5]]), "no pixels"),
         ("histogram", images(&[&[2, 3], &[3, 2]]), "image 2 is 2 x 3 grey"),
         ("threshold level=256", images(&[&[2, 2]]), "0 to 255"),
-        ("blur radius=1001", images(&[&[2, 2]]), "at most 1000"),
+        ("blur radius=1001", images(&[&[2, 2]]), "0 to 1000"),
         ("blur radius=-1", images(&[&[2, 2]]), "--radius"),
         ("convolve", images(&[&[3, 3]]), "then a kernel"),
         ("convolve", with_kernel(reals(&[&[3, 2]]).remove(0)), "odd sides"),

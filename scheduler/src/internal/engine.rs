@@ -41,7 +41,9 @@ impl Engine {
     pub fn simulate(mut devices: Vec<Simulated>, shared_link: f64) -> Self {
         let offered = devices.len();
         if devices.iter().all(|device| device.calibration.info.kind != DeviceKind::Cpu) {
-            devices.push(Simulated { calibration: Cpu::default().info.into(), slowdown: 1.0 });
+            // What is simulated must not depend on the memory of this machine.
+            let host = DeviceInfo { memory: usize::MAX / 4, ..Cpu::default().info };
+            devices.push(Simulated { calibration: host.into(), slowdown: 1.0 });
         }
         Self { crew: Crew::simulate(devices, shared_link), slaves: Vec::new(), offered }
     }

@@ -4,8 +4,38 @@ use bytemuck::Pod;
 use bytes::Bytes;
 use memmap2::{MmapMut, MmapOptions};
 use parking_lot::RwLock;
+use rayon::prelude::*;
+use rowband_core::internal::array::{Array, Dtype};
 use rowband_core::internal::list::{Sink, Source};
-use std::io;
+use std::sync::LazyLock;
+use std::{fs, io};
+
+/// The bytes in a huge page.
+pub const HUGE_PAGE: usize = 2 << 20;
+
+/// The bytes that one thread copies or clears at a time.
+pub const SHARE: usize = 1 << 18;
+
+/// The machine's memory, or the container's share of it.
+pub fn usable_memory() -> usize {
+    static MEMORY: LazyLock<usize> = LazyLock::new(|| {
+        let first_number = |path: &str| -> Option<usize> {
+            fs::read_to_string(path).ok()?.split_whitespace().find_map(|word| word.parse().ok())
+        };
+        let machine = first_number("/proc/meminfo").unwrap_or(16 << 20).saturating_mul(1024);
+        machine.min(first_number("/sys/fs/cgroup/memory.max").unwrap_or(usize::MAX))
+    });
+    *MEMORY
+}
+
+/// Copies on several threads, since one core reaches only a fraction of the memory's speed.
+pub fn copy(to: &mut [u8], from: &[u8]) {
+    if from.len() <= SHARE {
+        return to.copy_from_slice(from);
+    }
+    let shares = to.par_chunks_mut(SHARE).zip_eq(from.par_chunks(SHARE));
+    shares.for_each(|(to, from)| to.copy_from_slice(from));
+}
 
 /// Zeroed bytes, aligned for any element. Large ones are mapped, so untouched pages cost nothing.
 pub struct HostBuffer {
@@ -19,16 +49,29 @@ enum Store {
 }
 
 impl HostBuffer {
-    /// Makes `len` zero bytes, or says that the system has no room.
+    /// Makes `len` zero bytes that will be filled, or says that the system has no room.
     pub fn new(len: usize) -> io::Result<Self> {
-        if len < 4 << 20 {
-            return Ok(Self { store: Store::Heap(vec![0; len.div_ceil(8)]), len });
-        }
-        let map = MmapMut::map_anon(len)?;
-        // Huge pages make the first touch several times faster. Without them it merely is slower.
+        Self::scattered(len).inspect(Self::prefer_huge_pages)
+    }
+
+    /// The same for a few writes far apart, each of which would commit a whole huge page.
+    pub fn scattered(len: usize) -> io::Result<Self> {
+        let store = if len < 2 * HUGE_PAGE {
+            Store::Heap(vec![0; len.div_ceil(8)])
+        } else {
+            // Linux aligns a mapping to huge pages only if its length is a multiple of one.
+            let rounded = len.checked_next_multiple_of(HUGE_PAGE);
+            Store::Mapped(MmapMut::map_anon(rounded.ok_or(io::ErrorKind::OutOfMemory)?)?)
+        };
+        Ok(Self { store, len })
+    }
+
+    /// Huge pages make the first touch several times faster. A kernel may refuse them.
+    pub fn prefer_huge_pages(&self) {
         #[cfg(target_os = "linux")]
-        let _ = map.advise(memmap2::Advice::HugePage);
-        Ok(Self { store: Store::Mapped(map), len })
+        if let Store::Mapped(map) = &self.store {
+            let _ = map.advise(memmap2::Advice::HugePage);
+        }
     }
 
     /// The contents, as elements.
@@ -44,13 +87,18 @@ impl HostBuffer {
     pub fn freeze(self) -> Bytes {
         Bytes::from_owner(self)
     }
+
+    /// The contents as an array, whose shape they fill.
+    pub fn into_array(self, dtype: Dtype, shape: &[usize]) -> Array {
+        Array::from_bytes(dtype, shape, self.freeze())
+    }
 }
 
 impl AsRef<[u8]> for HostBuffer {
     fn as_ref(&self) -> &[u8] {
         match &self.store {
             Store::Heap(words) => &bytemuck::cast_slice(words)[..self.len],
-            Store::Mapped(map) => map,
+            Store::Mapped(map) => &map[..self.len],
         }
     }
 }

@@ -1,9 +1,10 @@
 //! What is asked of the engine.
 
 use super::crew::Crew;
-use super::report::{Error, size_text};
+use super::report::Error;
 use rowband_core::internal::array::Array;
 use rowband_core::internal::operation::Parameters;
+use rowband_core::internal::text::size_text;
 use serde::{Deserialize, Serialize};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{OnceLock, Weak};

@@ -220,12 +220,3 @@ impl From<BadInput> for Error {
         Self::bad_input(error)
     }
 }
-
-/// A size for people to read.
-pub fn size_text(bytes: usize) -> String {
-    let (unit, shift) = [("GiB", 30), ("MiB", 20)]
-        .into_iter()
-        .find(|unit| bytes >> unit.1 > 0)
-        .unwrap_or(("KiB", 10));
-    format!("{:.1} {unit}", bytes as f64 / (1u64 << shift) as f64)
-}

@@ -8,7 +8,7 @@ use crate::internal::element::{Dtype, Real};
 use crate::internal::kernel::{Arguments, Cost, Gpu, Kernel, Launch};
 use crate::internal::layout::{Memory, Region};
 use crate::internal::small::{Factored, GROWTH_LIMIT, workspace_len};
-use crate::with_real;
+use crate::internal::with_real;
 use core::ops::Range;
 
 /// The largest order of a member.

@@ -7,7 +7,7 @@
 use crate::internal::element::Real;
 use crate::internal::kernel::{Arguments, Cost, Gpu, Kernel, Launch};
 use crate::internal::layout::{Memory, Region};
-use crate::with_real;
+use crate::internal::with_real;
 use core::ops::Range;
 
 /// Rows in a strip.

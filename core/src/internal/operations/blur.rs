@@ -3,8 +3,8 @@
 use super::frames::{Band, Filter, INPUTS, noise};
 use crate::internal::kernel::{Arguments, Cost, Gpu, Kernel, Launch};
 use crate::internal::layout::{Memory, Region};
-use crate::internal::operation::{BadInput, Operation, Parameter, Parameters};
-use alloc::{boxed::Box, format, vec};
+use crate::internal::operation::{Operation, Parameter, Parameters};
+use alloc::{boxed::Box, vec};
 use core::ops::Range;
 
 pub static OPERATION: Operation = Operation {
@@ -12,9 +12,8 @@ pub static OPERATION: Operation = Operation {
     summary: "Replace each pixel by the mean of a square around it",
     inputs: INPUTS,
     parameters: &[Parameter::value("radius", "The pixels on each side of the centre, up to 1000")],
-    prepare: |parameters, images| match parameters.require("radius")? {
-        radius @ ..=LARGEST_RADIUS => Blur { radius }.over(images),
-        radius => Err(BadInput(format!("--radius is at most {LARGEST_RADIUS}, not {radius}"))),
+    prepare: |parameters, images| {
+        Blur { radius: parameters.bounded("radius", 0..=LARGEST_RADIUS, None)? }.over(images)
     },
     example: |size, seed| (Parameters::default().with("radius", 2), vec![noise(size, seed)]),
     tolerance: 0.0,

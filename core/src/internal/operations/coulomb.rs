@@ -5,8 +5,8 @@
 //! on whether an atom lies on one. Such an atom is left out of that point's sum.
 
 use super::numbers::{computes_in, exactly, precision};
-use super::points::{bounded, count_rows, read_rows, slices, triple};
-use crate::internal::array::{Array, Dtype};
+use super::points::{count_rows, read_rows, slices};
+use crate::internal::array::Array;
 use crate::internal::device::DeviceInfo;
 use crate::internal::element::Real;
 use crate::internal::kernel::{Arguments, Cost, Gpu, Kernel, Launch};
@@ -15,7 +15,7 @@ use crate::internal::operation::{
     BadInput, Operation, Output, Parameter, Parameters, Recorder, Task, TaskShape,
 };
 use crate::internal::random::Random;
-use crate::with_real;
+use crate::internal::with_real;
 use alloc::{boxed::Box, format, string::String, vec, vec::Vec};
 use bytes::Bytes;
 use core::ops::Range;
@@ -55,20 +55,19 @@ fn prepare(parameters: &Parameters, inputs: &[Array]) -> Result<Box<dyn Task>, B
     let [atoms] = exactly("coulomb", inputs)?;
     let count = count_rows(atoms, "ATOMS", &["x", "y", "z", "q"])?;
     let grid: [usize; 3] =
-        triple(parameters, "grid")?.ok_or_else(|| BadInput("--grid is required".into()))?;
+        parameters.triple("grid")?.ok_or_else(|| BadInput("--grid is required".into()))?;
     if grid.iter().any(|side| !(1..=LONGEST_SIDE).contains(side)) {
         return Err(BadInput(format!("each count in --grid must be from 1 to {LONGEST_SIDE}")));
     }
-    let spacing = bounded(parameters, "spacing", 1e-30..=1e30, None)?;
-    let origin: [f64; 3] = triple(parameters, "origin")?.unwrap_or_default();
+    let spacing = parameters.bounded("spacing", 1e-30..=1e30, None)?;
+    let origin: [f64; 3] = parameters.triple("origin")?.unwrap_or_default();
     let dtype = precision(inputs);
-    let roundoff = if dtype == Dtype::F32 { f32::EPSILON.into() } else { f64::EPSILON };
 
     let (mut atoms, mut on_points) = (atoms.to_f64(), Vec::new());
     for (row, atom) in atoms.chunks_mut(4).enumerate() {
         atom[3] /= spacing;
         let is_on_plane = [0, 1, 2].map(|axis| {
-            let slack = 2.0 * roundoff * (atom[axis].abs() + origin[axis].abs()) / spacing;
+            let slack = 4.0 * dtype.roundoff() * (atom[axis].abs() + origin[axis].abs()) / spacing;
             atom[axis] = (atom[axis] - origin[axis]) / spacing;
             let plane = libm::round(atom[axis]);
             (atom[axis] - plane).abs() <= slack && (0.0..grid[axis] as f64).contains(&plane)

@@ -3,8 +3,8 @@
 use super::frames::{Band, Filter, INPUTS, noise};
 use crate::internal::kernel::{Arguments, Cost, Gpu, Kernel, Launch};
 use crate::internal::layout::{Memory, Region};
-use crate::internal::operation::{BadInput, Operation, Parameter, Parameters};
-use alloc::{boxed::Box, format, vec, vec::Vec};
+use crate::internal::operation::{Operation, Parameter, Parameters};
+use alloc::{boxed::Box, vec, vec::Vec};
 use core::ops::Range;
 
 pub static GREY: Operation = Operation {
@@ -23,9 +23,7 @@ pub static THRESHOLD: Operation = Operation {
     inputs: INPUTS,
     parameters: &[Parameter::value("level", "The least grey that turns white, from 0 to 255")],
     prepare: |parameters, images| {
-        let level: i64 = parameters.require("level")?;
-        let outside = |_| BadInput(format!("--level is from 0 to 255, not {level}"));
-        Grey { level: Some(level.try_into().map_err(outside)?) }.over(images)
+        Grey { level: Some(parameters.bounded("level", 0..=255, None)? as u8) }.over(images)
     },
     example: |size, seed| (Parameters::default().with("level", 128), vec![noise(size, seed)]),
     tolerance: 0.0,

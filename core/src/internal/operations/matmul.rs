@@ -15,7 +15,7 @@ use crate::internal::layout::Region;
 use crate::internal::operation::{
     BadInput, Operation, Output, Parameter, Parameters, Recorder, Task, TaskShape,
 };
-use crate::with_real;
+use crate::internal::with_real;
 use alloc::{boxed::Box, format, vec, vec::Vec};
 use bytes::Bytes;
 use core::ops::Range;

@@ -4,7 +4,6 @@
 //! so an invocation spells one tail and then only hashes. Tails are numbered through all lengths,
 //! shortest first, and a unit is a run of them. The search ends at the first match.
 
-use super::points::bounded;
 use crate::internal::array::{Array, Dtype};
 use crate::internal::device::DeviceInfo;
 use crate::internal::kernel::{Arguments, Cost, Gpu, Kernel, Launch};
@@ -112,7 +111,7 @@ fn prepare(parameters: &Parameters, inputs: &[Array]) -> Result<Box<dyn Task>, B
     alphabet.sort_unstable();
     alphabet.dedup();
 
-    let max_length = bounded(parameters, "max-length", 0..=LONGEST, None)?;
+    let max_length = parameters.bounded("max-length", 0..=LONGEST, None)?;
     let mut keyspace =
         Keyspace { digest: digest.to_be_bytes(), alphabet, max_length, head_length: 4 };
     if let Some(length) = (0..=max_length).find(|&length| keyspace.strings(length) > MOST_STRINGS) {

@@ -12,7 +12,7 @@ use crate::internal::operation::{
     BadInput, Operation, Output, Parameters, Recorder, Task, TaskShape,
 };
 use crate::internal::random::Random;
-use crate::with_real;
+use crate::internal::with_real;
 use alloc::{boxed::Box, vec, vec::Vec};
 use bytes::Bytes;
 use core::{f64::consts::TAU, ops::Range};

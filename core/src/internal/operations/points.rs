@@ -1,11 +1,10 @@
-//! What the operations on lists of points share: checks of tables and of numbers in flags.
+//! What the operations on lists of points share.
 
 use crate::internal::array::Array;
 use crate::internal::layout::{Memory, Region};
-use crate::internal::operation::{BadInput, Parameters};
-use crate::with_real;
-use alloc::{format, string::String, vec::Vec};
-use core::{fmt::Display, ops::RangeInclusive, str::FromStr};
+use crate::internal::operation::BadInput;
+use crate::internal::with_real;
+use alloc::{format, vec::Vec};
 
 /// The most sources that one dispatch sums over, since a software driver cuts long loops short.
 const SOURCES_IN_A_DISPATCH: usize = 4096;
@@ -52,37 +51,4 @@ pub fn read_rows<const WIDTH: usize>(memory: &dyn Memory, region: Region) -> Vec
         let row = |row| core::array::from_fn(|column| widen(view.get(row, column)));
         (0..region.height).map(row).collect()
     })
-}
-
-/// A setting that must lie in `range`. With no `default` it is required.
-pub fn bounded<T: FromStr<Err: Display> + PartialOrd + core::fmt::Debug>(
-    parameters: &Parameters,
-    name: &str,
-    range: RangeInclusive<T>,
-    default: Option<T>,
-) -> Result<T, BadInput> {
-    let value = match default {
-        Some(default) => parameters.get(name)?.unwrap_or(default),
-        None => parameters.require(name)?,
-    };
-    if range.contains(&value) {
-        return Ok(value);
-    }
-    let (least, most) = range.into_inner();
-    Err(BadInput(format!("--{name} must be from {least:?} to {most:?}, not {value:?}")))
-}
-
-/// A setting for each axis, typed as `X,Y,Z` or as one value for all.
-pub fn triple<T: FromStr + Copy>(
-    parameters: &Parameters,
-    name: &str,
-) -> Result<Option<[T; 3]>, BadInput> {
-    let Some(text) = parameters.get::<String>(name)? else { return Ok(None) };
-    // Python prints a sequence in brackets.
-    let parts = text.trim_matches(['(', ')', '[', ']']).split([',', 'x']);
-    match parts.map(|part| part.trim().parse().ok()).collect::<Option<Vec<T>>>().as_deref() {
-        Some(&[all]) => Ok(Some([all; 3])),
-        Some(&[x, y, z]) => Ok(Some([x, y, z])),
-        _ => Err(BadInput(format!("--{name} {text:?}: expected three numbers, as in 64,64,32"))),
-    }
 }

@@ -14,7 +14,7 @@ use crate::internal::layout::{Memory, Region};
 use crate::internal::operation::{
     BadInput, Operation, Output, Parameter, Parameters, Recorder, Task, TaskShape,
 };
-use crate::with_real;
+use crate::internal::with_real;
 use alloc::{boxed::Box, format, string::String, vec, vec::Vec};
 use bytes::Bytes;
 use core::ops::Range;

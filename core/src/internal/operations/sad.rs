@@ -6,7 +6,6 @@
 
 use super::grey::grey;
 use super::numbers::exactly;
-use super::points::bounded;
 use crate::internal::array::{Array, Dtype};
 use crate::internal::device::DeviceInfo;
 use crate::internal::kernel::{Arguments, Cost, Gpu, Kernel, Launch};
@@ -76,8 +75,8 @@ fn levels_of(frame: &Array, name: &str) -> Result<Array, BadInput> {
 
 fn prepare(parameters: &Parameters, inputs: &[Array]) -> Result<Box<dyn Task>, BadInput> {
     let [current, reference] = exactly("sad", inputs)?;
-    let block = bounded(parameters, "block", 1..=32, Some(16))?;
-    let search = Search { block, range: bounded(parameters, "range", 0..=127, Some(16))? };
+    let block = parameters.bounded("block", 1..=32, Some(16))?;
+    let search = Search { block, range: parameters.bounded("range", 0..=127, Some(16))? };
     let (current, reference) = (levels_of(current, "CURRENT")?, levels_of(reference, "REFERENCE")?);
     let [(height, width), other] = [&current, &reference].map(|is| (is.shape()[0], is.shape()[1]));
     if (height, width) != other {

@@ -3,7 +3,8 @@
 use super::output::Console;
 use crate::internal::machine::{self, Machine};
 use rowband_core::internal::device::DeviceInfo;
-use rowband_scheduler::internal::report::{Error, Status, size_text};
+use rowband_core::internal::text::size_text;
+use rowband_scheduler::internal::report::{Error, Status};
 use rowband_vulkan::internal::LoadError;
 use serde_json::{Value, json};
 

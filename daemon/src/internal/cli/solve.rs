@@ -3,7 +3,7 @@
 use super::flags::Input;
 use super::output::Console;
 use super::submit::Submission;
-use rowband_core::internal::array::{Array, Dtype};
+use rowband_core::internal::array::{Array, Dtype, bytes_of};
 use rowband_scheduler::internal::job::{Job, Options};
 use rowband_scheduler::internal::report::{Error, Status};
 
@@ -80,9 +80,7 @@ fn row_sums(a: &Array) -> Array {
         .flat_map(|row| (0..parts).map(move |part| sum(row, part)))
         .collect();
     sums.resize(parts * shape.iter().product::<usize>(), 0.0);
-    let sums =
-        Array::from_bytes(wide.dtype(), shape, rowband_core::internal::array::bytes_of(sums));
-    if a.dtype().part() == Dtype::F32 { sums.with_precision(Dtype::F32) } else { sums }
+    Array::from_bytes(wide.dtype(), shape, bytes_of(sums)).with_precision(a.dtype().precision())
 }
 
 /// Splits [A b] into its two parts.

@@ -1,6 +1,6 @@
 //! Why a file could not be read or written, and where in it.
 
-use super::limits::ByteCount;
+pub(super) use rowband_core::internal::text::{dimensions, size_text};
 use std::{fmt, io};
 
 pub(super) type Result<T, E = Fault> = std::result::Result<T, E>;
@@ -22,7 +22,6 @@ impl Error {
     pub fn is_bad_input(&self) -> bool {
         use io::ErrorKind::{BrokenPipe, OutOfMemory, QuotaExceeded, StorageFull};
         match &self.cause {
-            Cause::NoMemory(_) => false,
             Cause::Io(error) => {
                 !matches!(error.kind(), BrokenPipe | OutOfMemory | QuotaExceeded | StorageFull)
             }
@@ -58,9 +57,6 @@ pub enum Cause {
     /// The system refused a read or a write.
     #[error("{0}")]
     Io(io::Error),
-    /// The system refused this many bytes.
-    #[error("no memory for {}", ByteCount(*.0))]
-    NoMemory(usize),
     /// The content breaks the rules of its format.
     #[error("{0}")]
     Invalid(String),
@@ -157,11 +153,6 @@ pub(super) fn counted(count: usize, noun: &str) -> String {
         (_, "entry") => format!("{count} entries"),
         _ => format!("{count} {noun}s"),
     }
-}
-
-/// `2 x 3`.
-pub(super) fn dimensions(shape: &[usize]) -> String {
-    shape.iter().map(usize::to_string).collect::<Vec<_>>().join(" x ")
 }
 
 #[cfg(test)]

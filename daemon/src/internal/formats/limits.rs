@@ -1,9 +1,9 @@
 //! Bounds on what a file may make us allocate, checked before the memory is touched.
 
-use super::error::{Fault, Result, counted, dimensions};
+use super::error::{Fault, Result, counted, dimensions, size_text};
 use super::options::ReadOptions;
 use rowband_core::internal::array::Dtype;
-use std::{fmt, fs, sync::LazyLock};
+use rowband_scheduler::internal::host::usable_memory;
 
 /// Deflate reaches about 1030 to 1, on a run of zeros. Text of real values stays under 20.
 const DEFAULT_EXPANSION: usize = 200;
@@ -21,9 +21,8 @@ pub(super) struct Limits {
 
 impl Limits {
     pub fn new(options: &ReadOptions) -> Self {
-        static MEMORY: LazyLock<usize> = LazyLock::new(usable_memory);
         Self {
-            size: options.max_size.unwrap_or_else(|| *MEMORY / 2),
+            size: options.max_size.unwrap_or_else(|| usable_memory() / 2),
             size_is_default: options.max_size.is_none(),
             expansion: options.max_expansion.unwrap_or(DEFAULT_EXPANSION),
         }
@@ -33,7 +32,7 @@ impl Limits {
         if bytes <= self.size {
             return Ok(());
         }
-        let limit = ByteCount(self.size);
+        let limit = size_text(self.size);
         Err(Fault::too_large(format!("{what} is over the limit of {limit}; --max-size raises it")))
     }
 
@@ -45,7 +44,7 @@ impl Limits {
         let Some(bytes) = dtype.bytes_in(&nonzero) else {
             return Err(Fault::too_large(format!("{what} is larger than any memory")));
         };
-        self.check_size(&format!("{what} ({})", ByteCount(bytes)), bytes)?;
+        self.check_size(&format!("{what} ({})", size_text(bytes)), bytes)?;
         Ok(if shape.contains(&0) { 0 } else { bytes })
     }
 
@@ -58,7 +57,7 @@ impl Limits {
                 "a matrix of {} with only {} would take {}; set --max-size if that is meant",
                 dimensions(&shape),
                 counted(entries, "entry"),
-                ByteCount(bytes)
+                size_text(bytes)
             )));
         }
         Ok(bytes)
@@ -82,31 +81,8 @@ impl Limits {
         Err(Fault::too_large(format!(
             "the data expands past {} and over the limit of {} times its size; \
              --max-expansion 2000 allows any file",
-            ByteCount(allowance),
+            size_text(allowance),
             self.expansion
         )))
-    }
-}
-
-/// The machine's memory, or the container's share of it.
-fn usable_memory() -> usize {
-    let first_number = |path: &str| -> Option<usize> {
-        fs::read_to_string(path).ok()?.split_whitespace().find_map(|word| word.parse().ok())
-    };
-    let machine = first_number("/proc/meminfo").unwrap_or(16 << 20).saturating_mul(1024);
-    machine.min(first_number("/sys/fs/cgroup/memory.max").unwrap_or(usize::MAX))
-}
-
-/// Displays as `1.5 GiB`.
-pub(super) struct ByteCount(pub usize);
-
-impl fmt::Display for ByteCount {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let power = self.0.max(1).ilog(1024) as usize;
-        if power == 0 {
-            return write!(out, "{} bytes", self.0);
-        }
-        let unit = ["KiB", "MiB", "GiB", "TiB", "PiB", "EiB"][power - 1];
-        write!(out, "{:.1} {unit}", self.0 as f64 / 1024f64.powi(power as i32))
     }
 }

@@ -7,7 +7,6 @@ mod atomic;
 mod binary;
 mod error;
 mod limits;
-mod memory;
 mod options;
 mod output;
 mod picture;

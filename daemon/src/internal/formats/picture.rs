@@ -3,13 +3,13 @@
 use super::atomic::write_atomically;
 use super::error::{Error, Fault, Result};
 use super::limits::Limits;
-use super::memory::Buffer;
 use super::{Loaded, ReadOptions, Reading};
 use image::codecs::{bmp::BmpEncoder, jpeg::JpegEncoder, png::PngEncoder};
 use image::{DynamicImage, ExtendedColorType, ImageDecoder, ImageEncoder, ImageFormat};
 use rayon::prelude::*;
 use rowband_core::internal::array::{Array, Dtype};
 use rowband_core::internal::image::ImageShape;
+use rowband_scheduler::internal::host::HostBuffer;
 use std::io::{self, Cursor};
 use std::path::{Path, PathBuf};
 use zune_jpeg::zune_core::{bytestream::ZCursor, colorspace::ColorSpace, options::DecoderOptions};
@@ -79,9 +79,9 @@ fn read_jpeg(bytes: &[u8], shape: ImageShape) -> Result<Array> {
         } else {
             ColorSpace::RGB
         });
-    let mut pixels = Buffer::dense(shape.frame_bytes())?;
+    let mut pixels = HostBuffer::new(shape.frame_bytes())?;
     zune_jpeg::JpegDecoder::new_with_options(ZCursor::new(bytes), options)
-        .decode_into(pixels.values())
+        .decode_into(pixels.values_mut())
         .map_err(Fault::damaged)?;
     Ok(pixels.into_array(Dtype::U8, &shape.dimensions()))
 }
@@ -101,8 +101,8 @@ pub(super) fn read_folder(folder: &str, options: &ReadOptions) -> Result<Loaded,
     let (first, _) = read(paths.first().ok_or_else(empty)?)?;
     let dimensions = ImageShape { frames: Some(paths.len()), ..first }.dimensions();
     let length = Limits::new(options).check_array(Dtype::U8, &dimensions).map_err(here)?;
-    let mut pixels = Buffer::dense(length).map_err(here)?;
-    let frames = pixels.values::<u8>().par_chunks_mut(first.frame_bytes()).zip(&paths);
+    let mut pixels = HostBuffer::new(length).map_err(|error| here(error.into()))?;
+    let frames = pixels.values_mut::<u8>().par_chunks_mut(first.frame_bytes()).zip(&paths);
     let notes: Vec<_> = frames
         .map(|(frame, path)| {
             let (shape, loaded) = read(path)?;

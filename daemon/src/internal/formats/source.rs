@@ -2,11 +2,11 @@
 
 use super::error::{Fault, Result};
 use super::limits::Limits;
-use super::memory::{Buffer, HUGE_PAGE};
 use super::text::Encoding;
 use bytes::Bytes;
 use flate2::bufread::MultiGzDecoder;
 use rayon::prelude::*;
+use rowband_scheduler::internal::host::{HUGE_PAGE, HostBuffer};
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
@@ -57,10 +57,10 @@ impl<'a> Source<'a> {
         }
         limits.check_size("the file", length)?;
         // A copy, because a mapping of the file would kill the process if someone truncated it.
-        let mut buffer = Buffer::dense(length)?;
-        let pages = buffer.values::<u8>().par_chunks_mut(HUGE_PAGE).enumerate();
+        let mut buffer = HostBuffer::new(length)?;
+        let pages = buffer.values_mut::<u8>().par_chunks_mut(HUGE_PAGE).enumerate();
         pages.try_for_each(|(index, page)| file.read_exact_at(page, (index * HUGE_PAGE) as u64))?;
-        Ok(buffer.into_bytes())
+        Ok(buffer.freeze())
     }
 }
 

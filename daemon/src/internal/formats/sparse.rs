@@ -2,8 +2,8 @@
 
 use super::Reading;
 use super::error::{Fault, Result, counted, dimensions};
-use super::memory::Buffer;
 use rowband_core::internal::array::{Array, Dtype};
+use rowband_scheduler::internal::host::HostBuffer;
 use std::ops::Range;
 
 /// A real part and an imaginary part.
@@ -12,14 +12,14 @@ pub(super) type Complex = [f64; 2];
 pub(super) struct Scatter {
     shape: [usize; 2],
     dtype: Dtype,
-    buffer: Buffer,
+    buffer: HostBuffer,
     repeats: usize,
 }
 
 impl Scatter {
     pub fn new(shape: [usize; 2], complex: bool, entries: usize, with: &Reading) -> Result<Self> {
         let dtype = if complex { Dtype::Complex128 } else { Dtype::F64 };
-        let buffer = Buffer::scattered(with.limits.check_sparse(dtype, shape, entries)?)?;
+        let buffer = HostBuffer::scattered(with.limits.check_sparse(dtype, shape, entries)?)?;
         Ok(Self { shape, dtype, buffer, repeats: 0 })
     }
 
@@ -30,7 +30,7 @@ impl Scatter {
             return Err(Fault::invalid(format!("an entry lies outside the {shape} matrix")));
         }
         let count = self.dtype.size() / size_of::<f64>();
-        Ok(&mut self.buffer.values()[(row * self.shape[1] + column) * count..][..count])
+        Ok(&mut self.buffer.values_mut()[(row * self.shape[1] + column) * count..][..count])
     }
 
     pub fn is_zero(&mut self, position: [usize; 2]) -> Result<bool> {

@@ -4,8 +4,9 @@
 
 use super::shared::Shared;
 use rowband_core::internal::array::{Array, Dtype};
+use rowband_core::internal::text::size_text;
 use rowband_scheduler::internal::host::HostBuffer;
-use rowband_scheduler::internal::report::{Error, size_text};
+use rowband_scheduler::internal::report::Error;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};

@@ -7,8 +7,9 @@
 use super::message::Stage;
 use super::settings::DaemonConfig;
 use super::ticket::{Kind, Label, Ticket};
+use rowband_core::internal::text::size_text;
 use rowband_scheduler::internal::job::Job;
-use rowband_scheduler::internal::report::{Error, size_text};
+use rowband_scheduler::internal::report::Error;
 use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::sync::Arc;

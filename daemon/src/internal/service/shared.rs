@@ -7,9 +7,8 @@
 use super::frame::malformed;
 use bytes::Bytes;
 use memmap2::{MmapOptions, MmapRaw};
-use rayon::prelude::*;
 use rowband_core::internal::array::Array;
-use rowband_scheduler::internal::host::HostBuffer;
+use rowband_scheduler::internal::host::{HostBuffer, copy};
 use rowband_scheduler::internal::report::Error;
 use rowband_vulkan::internal::Loan;
 use rustix::fs::{self, MemfdFlags, SealFlags};
@@ -99,15 +98,5 @@ impl AsRef<[u8]> for View {
 pub fn private_copy(array: &Array) -> Result<Array, Error> {
     let mut buffer = HostBuffer::new(array.bytes().len())?;
     copy(buffer.values_mut(), array.bytes());
-    Ok(Array::from_bytes(array.dtype(), array.shape(), buffer.freeze()))
-}
-
-/// One core reaches only a fraction of the memory's speed.
-fn copy(to: &mut [u8], from: &[u8]) {
-    const PIECE: usize = 2 << 20;
-    if from.len() <= 2 * PIECE {
-        return to.copy_from_slice(from);
-    }
-    let pieces = to.par_chunks_mut(PIECE).zip(from.par_chunks(PIECE));
-    pieces.for_each(|(to, from)| to.copy_from_slice(from));
+    Ok(buffer.into_array(array.dtype(), array.shape()))
 }

@@ -224,5 +224,5 @@ fn random(shape: &[usize]) -> Result<Array, Error> {
         let mut random = Random::new((index + shape.len()) as u64);
         chunk.fill_with(|| random.centred());
     });
-    Ok(Array::from_bytes(Dtype::F64, shape, buffer.freeze()))
+    Ok(buffer.into_array(Dtype::F64, shape))
 }

@@ -1,7 +1,7 @@
 //! The CPU as a device. It runs each kernel's reference code on several threads, or a fast path.
 
 use super::fast;
-use crate::internal::host::HostBuffer;
+use crate::internal::host::{HostBuffer, SHARE, copy, usable_memory};
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use rowband_core::internal::device::{Device, DeviceError, DeviceInfo, DeviceKind, Rates, Timing};
@@ -16,9 +16,6 @@ use std::time::Instant;
 
 /// The work, in bytes moved, under which another thread costs more than it saves.
 const BYTES_FOR_A_THREAD: f64 = 1e5;
-
-/// The bytes that one thread copies or clears at a time.
-const SHARE: usize = 1 << 18;
 
 /// The host's cores.
 pub struct Cpu {
@@ -41,7 +38,7 @@ impl Default for Cpu {
             id: "cpu".into(),
             name: "CPU".into(),
             kind: DeviceKind::Cpu,
-            memory: usize::MAX / 4,
+            memory: usable_memory(),
             largest_buffer: usize::MAX / 4,
             has_f64: true,
             tensor_tile: None,
@@ -96,7 +93,7 @@ impl Cpu {
             Command::Upload { from, offset, to } => from.read(&mut |host| {
                 let device = self.bytes(to.buffer);
                 to.runs().enumerate().for_each(|(row, run)| {
-                    copy(&mut device[run.clone()], &host[offset + row * run.len()..])
+                    copy(&mut device[run.clone()], &host[offset + row * run.len()..][..run.len()])
                 });
             }),
             Command::Download { from, to, offset } => to.write(&mut |host| {
@@ -171,16 +168,6 @@ impl Cpu {
         }
         Ok(timing)
     }
-}
-
-/// Fills `to` from the start of `from`. Fresh pages are slow to touch, so threads share that out.
-fn copy(to: &mut [u8], from: &[u8]) {
-    if to.len() <= SHARE {
-        return to.copy_from_slice(&from[..to.len()]);
-    }
-    to.par_chunks_mut(SHARE)
-        .zip(from.par_chunks(SHARE))
-        .for_each(|(to, from)| to.copy_from_slice(&from[..to.len()]));
 }
 
 impl Device for Cpu {

@@ -9,7 +9,7 @@ use rowband_core::internal::kernel::Kernel;
 use rowband_core::internal::kernels::product::{Product, THIN};
 use rowband_core::internal::kernels::substitute::Substitute;
 use rowband_core::internal::layout::Region;
-use rowband_core::with_real;
+use rowband_core::internal::with_real;
 use std::any::Any;
 use std::ops::Range;
 

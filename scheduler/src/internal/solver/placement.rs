@@ -7,12 +7,13 @@ use super::estimate::{self, product_rate};
 use crate::internal::choice::{self, Choice};
 use crate::internal::engine::Context;
 use crate::internal::job::{Bands, Precision, Strategy, Tuning};
-use crate::internal::report::{Error, Rung, size_text};
+use crate::internal::report::{Error, Rung};
 use rowband_core::internal::array::Dtype;
 use rowband_core::internal::device::{DeviceInfo, DeviceKind};
 use rowband_core::internal::kernels::{
     exchange::MOST_PIVOTS, pivot_round::STRIP, split_product::GRANULE,
 };
+use rowband_core::internal::text::size_text;
 use std::ops::Range;
 
 /// The most right-hand sides that are refined together.

@@ -9,7 +9,8 @@ use rayon::prelude::*;
 use rowband_core::internal::accuracy::Standard;
 use rowband_core::internal::array::{Array, Dtype};
 use rowband_core::internal::element::Real;
-use rowband_core::with_real;
+use rowband_core::internal::text::dimensions;
+use rowband_core::internal::with_real;
 
 /// One or more square matrices.
 #[derive(Clone)]
@@ -35,15 +36,11 @@ pub struct Matrix {
     member: Option<usize>,
 }
 
-fn precision(dtype: Dtype) -> Dtype {
-    if dtype.part() == Dtype::F32 { Dtype::F32 } else { Dtype::F64 }
-}
-
 fn shape_text(shape: &[usize]) -> String {
     match shape {
         [] => "a scalar".into(),
         [length] => format!("a vector of {length}"),
-        _ => shape.iter().map(usize::to_string).collect::<Vec<_>>().join(" x "),
+        _ => dimensions(shape),
     }
 }
 
@@ -62,7 +59,7 @@ impl Matrices {
         };
         let (is_batch, is_complex) = (a.shape().len() == 3, is_complex || a.dtype().is_complex());
         let (a, order) = (
-            a.with_precision(precision(a.dtype())),
+            a.with_precision(a.dtype().precision()),
             if is_complex { 2 * equations } else { equations },
         );
         let real = match is_complex {
@@ -105,7 +102,7 @@ fn real_form<T: Real>(a: &Array, count: usize, equations: usize) -> Result<Array
             }
         },
     );
-    Ok(Array::from_bytes(T::DTYPE, &[count, order, order], form.freeze()))
+    Ok(form.into_array(T::DTYPE, &[count, order, order]))
 }
 
 impl Matrix {
@@ -181,22 +178,18 @@ impl Problem {
             Some(&[columns]) => columns,
             _ => {
                 let (a, b) = (shape_text(&[leading, &[equations]].concat()), shape_text(b.shape()));
-                let wanted = leading.iter().map(usize::to_string).collect::<Vec<_>>().join(" x ");
+                let wanted = dimensions(leading);
                 return Err(Error::bad_input(format!(
                     "A is {a}, so B must be {wanted} or {wanted} x k, but it is {b}"
                 )));
             }
         };
         let part =
-            if matrices.real.dtype() == Dtype::F32 { precision(b.dtype()) } else { Dtype::F64 };
+            if matrices.real.dtype() == Dtype::F32 { b.dtype().precision() } else { Dtype::F64 };
         let (b, shape) = (b.with_precision(part), b.shape().to_vec());
         with_real!(part, T => check_finite::<T>(&b, &matrices, columns))?;
 
-        let dtype = match (is_complex || b.dtype().is_complex(), part) {
-            (false, real) => real,
-            (true, Dtype::F32) => Dtype::Complex64,
-            (true, _) => Dtype::Complex128,
-        };
+        let dtype = if is_complex || b.dtype().is_complex() { part.complex() } else { part };
         let width = if !is_complex && b.dtype().is_complex() { 2 * columns } else { columns };
         let bytes = match (is_complex, b.dtype().is_complex()) {
             (false, _) => b.bytes().clone(),
@@ -238,7 +231,7 @@ impl Problem {
 
     /// X in the user's shape and type, from an array like [`Self::sides`].
     pub fn deliver(&self, x: HostBuffer) -> Result<Array, Error> {
-        let x = Array::from_bytes(self.dtype, &self.shape, x.freeze());
+        let x = x.into_array(self.dtype, &self.shape);
         if self.matrices.is_complex { transpose_blocks(&x, 2, self.width) } else { Ok(x) }
     }
 }
@@ -279,5 +272,5 @@ fn transpose_blocks(array: &Array, height: usize, width: usize) -> Result<Array,
             (0..block).for_each(|index| to[index % width * height + index / width] = from[index]);
         }
     });
-    Ok(Array::from_bytes(array.dtype(), array.shape(), result.freeze()))
+    Ok(result.into_array(array.dtype(), array.shape()))
 }

@@ -16,7 +16,7 @@ use rowband_core::internal::kernels::convert::Convert;
 use rowband_core::internal::kernels::product::{Product, THIN};
 use rowband_core::internal::kernels::substitute::Triangle;
 use rowband_core::internal::layout::Region;
-use rowband_core::with_real;
+use rowband_core::internal::with_real;
 use std::collections::BTreeMap;
 
 /// Factors, with the matrix that they came from.

@@ -3,7 +3,6 @@
 use crate::internal::element::Dtype;
 use crate::internal::kernel::Cost;
 use crate::internal::operation::{BadInput, Parameters};
-use crate::internal::operations::points::{bounded, triple};
 use alloc::{format, string::String};
 use core::f64::consts::PI;
 
@@ -40,14 +39,14 @@ impl Settings {
         count: usize,
         packing: Option<f64>,
     ) -> Result<Self, BadInput> {
-        let steps = bounded(parameters, "steps", 0..=u32::MAX as usize, None)?;
-        let every = bounded(parameters, "every", 1..=u32::MAX as usize, Some(steps.max(1)))?;
+        let steps = parameters.bounded("steps", 0..=u32::MAX as usize, None)?;
+        let every = parameters.bounded("every", 1..=u32::MAX as usize, Some(steps.max(1)))?;
         let frames = steps.div_ceil(every) + 1;
         if frames * count > LARGEST_TRAJECTORY {
             let why = format!("{frames} frames of {count} particles are too many; raise --every");
             return Err(BadInput(why));
         }
-        let cutoff = bounded(parameters, "cutoff", 1.0..=8.0, Some(3.0))?;
+        let cutoff = parameters.bounded("cutoff", 1.0..=8.0, Some(3.0))?;
         let sides = sides(parameters, count, packing)?;
         if let Some(side) = sides.iter().find(|side| !(2.0 * cutoff..=LONGEST_SIDE).contains(side))
         {
@@ -56,7 +55,7 @@ impl Settings {
                 2.0 * cutoff
             )));
         }
-        let damping = bounded(parameters, "damping", 1e-6..=1e6, Some(1.0))?;
+        let damping = parameters.bounded("damping", 1e-6..=1e6, Some(1.0))?;
         let bath = match parameters
             .get::<String>("ensemble")?
             .map(|name| name.to_lowercase())
@@ -73,9 +72,9 @@ impl Settings {
             sides,
             steps,
             every,
-            time_step: bounded(parameters, "time-step", 1e-6..=1.0, Some(0.005))?,
+            time_step: parameters.bounded("time-step", 1e-6..=1.0, Some(0.005))?,
             cutoff,
-            temperature: bounded(parameters, "temperature", 0.0..=1e4, Some(1.2))?,
+            temperature: parameters.bounded("temperature", 0.0..=1e4, Some(1.2))?,
             bath,
             seed: parameters.get("seed")?.unwrap_or(1),
         };
@@ -114,14 +113,14 @@ fn sides(
     count: usize,
     packing: Option<f64>,
 ) -> Result<[f64; 3], BadInput> {
-    match (triple(parameters, "box")?, parameters.0.contains_key("packing")) {
+    match (parameters.triple("box")?, parameters.0.contains_key("packing")) {
         (Some(_), true) => Err(BadInput("the box is given, so --packing cannot be".into())),
         (Some(sides), false) => Ok(sides),
         (None, false) if packing.is_none() => Err(BadInput(
             "the positions come with no box; give --box or --packing, or Lattice=\"...\" in an XYZ file".into(),
         )),
         (None, _) => {
-            let packing = bounded(parameters, "packing", 1e-9..=0.74, packing)?;
+            let packing = parameters.bounded("packing", 1e-9..=0.74, packing)?;
             Ok([libm::cbrt(count as f64 * PI / 6.0 / packing); 3])
         }
     }

@@ -4,7 +4,7 @@ use super::Particle;
 use super::settings::Settings;
 use crate::internal::array::Array;
 use crate::internal::operation::{BadInput, Parameters};
-use crate::internal::operations::points::{bounded, finite_values};
+use crate::internal::operations::points::finite_values;
 use crate::internal::random::Random;
 use alloc::{format, vec::Vec};
 use bytemuck::Zeroable;
@@ -25,7 +25,7 @@ pub fn start(
 ) -> Result<(Settings, Vec<Particle>), BadInput> {
     let (settings, places, velocities) = match inputs {
         [] => {
-            let count = bounded(parameters, "particles", 1..=MOST_PARTICLES, Some(64_000))?;
+            let count = parameters.bounded("particles", 1..=MOST_PARTICLES, Some(64_000))?;
             let settings = Settings::new(parameters, count, Some(0.2))?;
             (settings, lattice(&settings), None)
         }

@@ -13,7 +13,6 @@ mod scene;
 mod shade;
 
 use super::numbers::exactly;
-use super::points::bounded;
 use crate::internal::array::{Array, Dtype};
 use crate::internal::device::DeviceInfo;
 use crate::internal::kernel::Cost;
@@ -75,11 +74,11 @@ struct Raster {
 fn prepare(parameters: &Parameters, inputs: &[Array]) -> Result<Box<dyn Task>, BadInput> {
     let [mesh] = exactly("raster", inputs)?;
     let (sampling, warning) = Sampling::new(parameters)?;
-    let width = bounded(parameters, "width", 1..=LONGEST_SIDE, Some(1920))?;
-    let height = bounded(parameters, "height", 1..=LONGEST_SIDE, Some(1080))?;
-    let frames = bounded(parameters, "frames", 1..=100_000, Some(1))?;
-    let turn = bounded(parameters, "turn", -360.0..=360.0, Some(30.0f64))?;
-    let tilt = bounded(parameters, "tilt", -90.0..=90.0, Some(20.0f64))?;
+    let width = parameters.bounded("width", 1..=LONGEST_SIDE, Some(1920))?;
+    let height = parameters.bounded("height", 1..=LONGEST_SIDE, Some(1080))?;
+    let frames = parameters.bounded("frames", 1..=100_000, Some(1))?;
+    let turn = parameters.bounded("turn", -360.0..=360.0, Some(30.0f64))?;
+    let tilt = parameters.bounded("tilt", -90.0..=90.0, Some(20.0f64))?;
     let scene = Scene::new(mesh, width, height, turn.to_radians(), tilt.to_radians())?;
     Ok(Box::new(Raster { scene, sampling, frames, groups: None, warning }))
 }

@@ -1,11 +1,11 @@
 //! Turns stored numbers of any width and byte order into native ones.
 
 use crate::internal::formats::error::{Fault, Result};
-use crate::internal::formats::memory::Buffer;
 use bytemuck::Pod;
 use bytes::Bytes;
 use rayon::prelude::*;
 use rowband_core::internal::array::Dtype;
+use rowband_scheduler::internal::host::HostBuffer;
 
 /// A real number as a file stores it.
 #[derive(Clone, Copy, PartialEq)]
@@ -83,15 +83,15 @@ impl Stored<'_> {
         convert: impl Fn([u8; SIZE]) -> T + Sync,
     ) -> Result<Bytes> {
         let stored = self.bytes.as_chunks::<SIZE>().0;
-        let mut buffer = Buffer::dense(stored.len() * size_of::<T>())?;
-        let pairs = buffer.values::<T>().par_iter_mut().zip(stored).with_min_len(1 << 16);
+        let mut buffer = HostBuffer::new(stored.len() * size_of::<T>())?;
+        let pairs = buffer.values_mut::<T>().par_iter_mut().zip(stored).with_min_len(1 << 16);
         pairs.for_each(|(value, &(mut raw))| {
             if self.big_endian {
                 raw.reverse();
             }
             *value = convert(raw);
         });
-        Ok(buffer.into_bytes())
+        Ok(buffer.freeze())
     }
 }
 

@@ -5,10 +5,10 @@ use super::elements::{Scalar, decode};
 use super::order::from_fortran;
 use crate::internal::formats::Reading;
 use crate::internal::formats::error::{Fault, Result, counted, dimensions, listed, quoted};
-use crate::internal::formats::memory::Buffer;
 use crate::internal::formats::sparse::{Scatter, indices, spans};
 use bytes::{Buf, Bytes};
 use rowband_core::internal::array::{Array, Dtype};
+use rowband_scheduler::internal::host::HostBuffer;
 
 const DOUBLE: u32 = 9;
 pub(super) const MATRIX: u32 = 14;
@@ -167,12 +167,8 @@ impl Variable {
     }
 
     fn dense(mut self, reading: &Reading) -> Result<Array> {
-        let dtype = match (self.class(), self.is_complex()) {
-            (SINGLE_CLASS, false) => Dtype::F32,
-            (SINGLE_CLASS, true) => Dtype::Complex64,
-            (_, false) => Dtype::F64,
-            (_, true) => Dtype::Complex128,
-        };
+        let part = if self.class() == SINGLE_CLASS { Dtype::F32 } else { Dtype::F64 };
+        let dtype = if self.is_complex() { part.complex() } else { part };
         let length = reading.limits.check_array(dtype, &self.shape)?;
         let mut next_part = || {
             let values = self.content.numbers(reading)?;
@@ -180,16 +176,16 @@ impl Variable {
                 let (found, shape) = (counted(values.len(), "value"), dimensions(&self.shape));
                 return Err(Fault::invalid(format!("{found} cannot fill {shape}")));
             }
-            Ok(values.with_precision(dtype.part()))
+            Ok(values.with_precision(part))
         };
         let real = next_part()?;
         if !dtype.is_complex() {
             return from_fortran(real.reshaped(&self.shape));
         }
-        let (imaginary, size) = (next_part()?, dtype.part().size());
-        let mut pairs = Buffer::dense(length)?;
+        let (imaginary, size) = (next_part()?, part.size());
+        let mut pairs = HostBuffer::new(length)?;
         let parts = real.bytes().chunks(size).zip(imaginary.bytes().chunks(size));
-        for (pair, (real, imaginary)) in pairs.values::<u8>().chunks_mut(2 * size).zip(parts) {
+        for (pair, (real, imaginary)) in pairs.values_mut::<u8>().chunks_mut(2 * size).zip(parts) {
             pair[..size].copy_from_slice(real);
             pair[size..].copy_from_slice(imaginary);
         }

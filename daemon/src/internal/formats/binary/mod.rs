@@ -9,16 +9,16 @@ pub(super) mod order;
 mod scipy;
 
 use super::error::{Fault, Result};
-use super::memory::Buffer;
 use bytes::Bytes;
+use rowband_scheduler::internal::host::HostBuffer;
 use std::io::Read;
 
 /// The rest of a compressed stream, which must be `length` bytes and pass its checksum.
 fn inflate_exactly(stream: &mut impl Read, length: usize) -> Result<Bytes> {
-    let mut buffer = Buffer::dense(length)?;
-    stream.read_exact(buffer.values()).map_err(Fault::damaged)?;
+    let mut buffer = HostBuffer::new(length)?;
+    stream.read_exact(buffer.values_mut()).map_err(Fault::damaged)?;
     match stream.read(&mut [0]).map_err(Fault::damaged)? {
-        0 => Ok(buffer.into_bytes()),
+        0 => Ok(buffer.freeze()),
         _ => Err(Fault::invalid("there is more data than its header declares")),
     }
 }

@@ -51,8 +51,7 @@ impl Header {
         match (self.scalar, self.scalar.decoded(), self.complex) {
             (Scalar::U8, ..) => Dtype::U8,
             (_, real, false) => real,
-            (_, Dtype::F32, true) => Dtype::Complex64,
-            (.., true) => Dtype::Complex128,
+            (_, part, true) => part.complex(),
         }
     }
 

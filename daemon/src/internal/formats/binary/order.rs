@@ -1,10 +1,10 @@
 //! From Fortran order, where the first index runs fastest, to C order.
 
 use crate::internal::formats::error::Result;
-use crate::internal::formats::memory::Buffer;
 use bytemuck::Pod;
 use rayon::prelude::*;
 use rowband_core::internal::array::Array;
+use rowband_scheduler::internal::host::HostBuffer;
 
 /// Rows moved together, so that each cache line of the source is fetched once.
 const BAND: usize = 16;
@@ -15,7 +15,7 @@ pub fn from_fortran(array: Array) -> Result<Array> {
     if array.is_empty() || shape.len() < 2 {
         return Ok(array);
     }
-    let mut buffer = Buffer::dense(array.bytes().len())?;
+    let mut buffer = HostBuffer::new(array.bytes().len())?;
     match array.dtype().size() {
         1 => reorder::<[u8; 1]>(array.bytes(), &mut buffer, &shape),
         4 => reorder::<[u8; 4]>(array.bytes(), &mut buffer, &shape),
@@ -25,10 +25,10 @@ pub fn from_fortran(array: Array) -> Result<Array> {
     Ok(buffer.into_array(array.dtype(), array.shape()))
 }
 
-fn reorder<T: Pod + Send + Sync>(source: &[u8], target: &mut Buffer, shape: &[usize]) {
+fn reorder<T: Pod + Send + Sync>(source: &[u8], target: &mut HostBuffer, shape: &[usize]) {
     let source: &[T] = bytemuck::cast_slice(source);
     let (rows, row_length) = (shape[0], source.len() / shape[0]);
-    let bands = target.values::<T>().par_chunks_mut(BAND * row_length).enumerate();
+    let bands = target.values_mut::<T>().par_chunks_mut(BAND * row_length).enumerate();
     bands.for_each(|(band, target)| {
         let height = target.len() / row_length;
         for column in 0..row_length {

@@ -4,7 +4,7 @@ use super::npz::Archive;
 use crate::internal::formats::Reading;
 use crate::internal::formats::error::{Fault, Result, quoted};
 use crate::internal::formats::sparse::{Complex, Scatter, complex_values, indices, spans, whole};
-use rowband_core::internal::array::{Array, Dtype};
+use rowband_core::internal::array::Array;
 
 pub(super) fn read(archive: &mut Archive, reading: &mut Reading) -> Result<Array> {
     let Ok(shape) = <[usize; 2]>::try_from(indices(&archive.array("shape", reading)?)?) else {
@@ -36,8 +36,7 @@ pub(super) fn read(archive: &mut Archive, reading: &mut Reading) -> Result<Array
             quoted(format.as_bytes())
         ))),
     }?;
-    let part = if data.dtype().part() == Dtype::F32 { Dtype::F32 } else { Dtype::F64 };
-    Ok(entries.matrix.finish(reading).with_precision(part))
+    Ok(entries.matrix.finish(reading).with_precision(data.dtype().precision()))
 }
 
 struct Entries {

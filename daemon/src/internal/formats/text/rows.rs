@@ -4,10 +4,10 @@ use super::lines::{Line, Text, blocks, cells, lines, without_remark};
 use super::number::{Notation, Numbers, Refusal};
 use crate::internal::formats::Reading;
 use crate::internal::formats::error::{Fault, Result, counted, quoted};
-use crate::internal::formats::memory::Buffer;
 use crate::internal::formats::options::{Decimal, Delimiter};
 use rayon::prelude::*;
 use rowband_core::internal::array::{Array, Dtype};
+use rowband_scheduler::internal::host::HostBuffer;
 use std::mem;
 
 /// Text for one task.
@@ -108,8 +108,8 @@ impl Rows {
         let (dtype, parts) =
             if self.is_complex() { (Dtype::Complex128, 2) } else { (Dtype::F64, 1) };
         let shape = [self.count(), self.width];
-        let mut buffer = Buffer::dense(reading.limits.check_array(dtype, &shape)?)?;
-        let mut rest = buffer.values::<f64>();
+        let mut buffer = HostBuffer::new(reading.limits.check_array(dtype, &shape)?)?;
+        let mut rest = buffer.values_mut::<f64>();
         let mut moves = Vec::new();
         for block in self.blocks {
             let target;
