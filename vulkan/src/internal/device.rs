@@ -23,7 +23,8 @@ use vulkano::query::{QueryPool, QueryPoolCreateInfo, QueryResultFlags, QueryType
 use vulkano::sync::fence::Fence;
 
 pub struct VulkanDevice {
-    in_flight: VecDeque<Slot>,
+    /// A list that only frees buffers has no slot, since the driver need not hear of it.
+    in_flight: VecDeque<Option<Slot>>,
     idle: Vec<Slot>,
     pool: Pool,
     pipelines: Pipelines,
@@ -97,6 +98,20 @@ impl VulkanDevice {
             stretches: Vec::new(),
             is_profiled: false,
         })
+    }
+
+    fn start(&mut self, list: &List) -> Result<Option<Slot>, DeviceError> {
+        let freed = list.commands.iter().map(|command| match command {
+            Command::Free(id) => Some(*id),
+            _ => None,
+        });
+        if let Some(ids) = freed.collect::<Option<Vec<_>>>() {
+            ids.into_iter().for_each(|id| self.pool.free(id));
+            return Ok(None);
+        }
+        let mut slot = self.idle.pop().map_or_else(|| self.new_slot(), Ok)?;
+        self.record(&mut slot, list)?;
+        self.enqueue(&slot).map(|()| Some(slot))
     }
 
     /// Records `list` into an idle slot, and fills its staging memory.
@@ -209,17 +224,15 @@ impl Device for VulkanDevice {
     }
 
     fn submit(&mut self, list: List) -> Result<(), DeviceError> {
-        let mut slot = self.idle.pop().map_or_else(|| self.new_slot(), Ok)?;
-        let started = self.record(&mut slot, &list).and_then(|()| self.enqueue(&slot));
+        let started = self.start(&list);
         self.pool.recycle();
-        if started.is_ok() {
-            self.in_flight.push_back(slot);
-        }
-        started
+        started.map(|slot| self.in_flight.push_back(slot))
     }
 
     fn wait(&mut self) -> Result<Timing, DeviceError> {
-        let mut slot = self.in_flight.pop_front().expect("a list is in flight");
+        let Some(mut slot) = self.in_flight.pop_front().expect("a list is in flight") else {
+            return Ok(Timing::default());
+        };
         // Whatever the error, nothing says that the device has let go of the slot.
         slot.fence.wait(None).map_err(|error| DeviceError::Lost(error.to_string()))?;
         // SAFETY: the slot's list has finished.
@@ -236,7 +249,8 @@ impl Device for VulkanDevice {
     }
 
     fn is_ready(&self) -> bool {
-        self.in_flight.front().is_none_or(|slot| slot.fence.is_signaled().unwrap_or(true))
+        let oldest = self.in_flight.front().and_then(Option::as_ref);
+        oldest.is_none_or(|slot| slot.fence.is_signaled().unwrap_or(true))
     }
 
     fn gauge(&self) -> Gauge {
