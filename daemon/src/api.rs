@@ -1,8 +1,8 @@
 //! The Rust API that users may rely on. It wraps the internal types, and shows none of them.
 
-use crate::internal::cli::report_json;
-use crate::internal::config::{DeviceConfig, word};
+use crate::internal::config::DeviceConfig;
 use crate::internal::machine::Machine;
+use crate::internal::report::{report_json, word};
 use crate::internal::service::client;
 use crate::internal::service::message::{Order, Request};
 use rowband_core::internal::array::{self, Dtype};

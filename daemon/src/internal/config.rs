@@ -2,14 +2,16 @@
 //!
 //! Values are checked as they are parsed, so that an error can name their line.
 
+use super::formats;
 use super::service::settings::DaemonConfig;
 use ron::extensions::Extensions;
-use rowband_core::internal::kernels::{exchange::MOST_PIVOTS, pivot_round::STRIP};
 use rowband_scheduler::internal::devices::Mishap;
-use rowband_scheduler::internal::job::{Bands, Dealing, Options, Precision, Strategy, Tuning};
+use rowband_scheduler::internal::job::{
+    Bands, Dealing, Options, Precision, Strategy, Tuning, band_height,
+};
 use rowband_scheduler::internal::report::Error;
 use serde::de::{self, DeserializeOwned};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Deserializer};
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::path::Path;
@@ -103,26 +105,8 @@ impl Config {
 
 /// Reads a RON file in which `Some(...)` may be left out. An error names and shows the line.
 pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
-    parse(path, &text_of(path)?)
-}
-
-/// A file's text. Editors on Windows may save it in UTF-16, or with comments in another encoding.
-fn text_of(path: &Path) -> Result<String, Error> {
-    let bytes = std::fs::read(path)
-        .map_err(|error| Error::bad_input(format!("cannot read {}: {error}", path.display())))?;
-    let wide = |unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
-    };
-    let text = match bytes[..] {
-        [0xff, 0xfe, ..] => wide(u16::from_le_bytes),
-        [0xfe, 0xff, ..] => wide(u16::from_be_bytes),
-        _ => String::from_utf8_lossy(&bytes).into_owned(),
-    };
-    Ok(text
-        .trim_start_matches('\u{feff}')
-        .replace("\r\n", "\n")
-        .replace('\r', "\n")
-        .replace('\u{a0}', " "))
+    // Pasted examples bring no-break spaces.
+    parse(path, &formats::read_text(path)?.replace('\u{a0}', " "))
 }
 
 fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, Error> {
@@ -148,11 +132,6 @@ fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, Error> {
     })
 }
 
-/// How a value is spelt in configs and reports.
-pub fn word(value: impl Serialize) -> String {
-    serde_json::json!(value).as_str().unwrap_or_default().to_owned()
-}
-
 /// `value`, if it is `allowed`.
 pub(super) fn within<T: PartialOrd + Display, E: de::Error>(
     name: &str,
@@ -166,17 +145,6 @@ pub(super) fn within<T: PartialOrd + Display, E: de::Error>(
             allowed.start(),
             allowed.end()
         ))),
-    }
-}
-
-fn band_height<'de, D: Deserializer<'de>>(from: D) -> Result<Option<usize>, D::Error> {
-    match Option::<usize>::deserialize(from)? {
-        Some(height) if height == 0 || height > MOST_PIVOTS || height % STRIP != 0 => {
-            Err(de::Error::custom(format!(
-                "band_height is a multiple of {STRIP} from {STRIP} to {MOST_PIVOTS}, not {height}"
-            )))
-        }
-        height => Ok(height),
     }
 }
 

@@ -158,17 +158,9 @@ impl Machine {
         Ok(if is_sound { device } else { Box::new(Faulty::new(device, faults, slowdown)) })
     }
 
-    /// The Vulkan device with this id or UUID, or the first with this in its name.
+    /// The Vulkan device that `select` names.
     pub fn find(&self, select: &str) -> Result<&Adapter, Error> {
-        let wanted = select.to_lowercase();
-        let is_exact = |adapter: &&Adapter| {
-            adapter.info.id == wanted || adapter.uuid == wanted.trim_start_matches("gpu-")
-        };
-        let is_named = |adapter: &&Adapter| {
-            !wanted.is_empty() && adapter.info.name.to_lowercase().contains(&wanted)
-        };
-        let found =
-            self.adapters().iter().find(is_exact).or_else(|| self.adapters().iter().find(is_named));
+        let found = selected(select, self.adapters(), |it| (&it.info, &it.uuid));
         found.ok_or_else(|| {
             let ids: String =
                 self.adapters().iter().map(|adapter| format!("{}, ", adapter.info.id)).collect();
@@ -178,6 +170,22 @@ impl Machine {
             ))
         })
     }
+}
+
+/// The device with the id or UUID `select`, or else the first with that in its name.
+pub fn selected<'a, T>(
+    select: &str,
+    devices: &'a [T],
+    describe: fn(&T) -> (&DeviceInfo, &str),
+) -> Option<&'a T> {
+    let wanted = select.to_lowercase();
+    let is_exact = |device: &&T| {
+        let (info, uuid) = describe(device);
+        info.id == wanted || uuid == wanted.trim_start_matches("gpu-")
+    };
+    let is_named = |device: &&T| describe(device).0.name.to_lowercase().contains(&wanted);
+    let found = devices.iter().find(is_exact).or_else(|| devices.iter().find(is_named));
+    found.filter(|_| !wanted.is_empty())
 }
 
 /// Whether a list such as `0,2` or `GPU-1f3a` names a GPU, by its place on the bus or its UUID.

@@ -7,5 +7,6 @@ pub mod formats;
 pub mod generate;
 pub mod machine;
 pub mod rates;
+pub mod report;
 pub mod service;
 pub mod trace;

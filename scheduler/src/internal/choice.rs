@@ -1,7 +1,6 @@
 //! Chooses the devices and the strategy for a job.
 
-use super::job::{Options, Strategy};
-use super::report::Error;
+use super::job::Strategy;
 use rowband_core::internal::device::{DeviceInfo, DeviceKind};
 
 /// The part of its time that a job may still take on a larger team, for that to be chosen.
@@ -18,26 +17,6 @@ pub struct Choice {
     /// Never `Auto`.
     pub strategy: Strategy,
     pub reason: String,
-}
-
-/// The devices that a job's options leave it. An id that is named twice takes two devices.
-pub fn narrow(offered: &[DeviceInfo], options: &Options) -> Result<Vec<usize>, Error> {
-    if options.devices.is_empty() {
-        return Ok((0..offered.len()).collect());
-    }
-    let mut chosen = Vec::new();
-    for id in &options.devices {
-        let is_free = |&device: &usize| offered[device].id == *id && !chosen.contains(&device);
-        let Some(device) = (0..offered.len()).find(is_free) else {
-            let ids: Vec<_> = offered.iter().map(|device| device.id.as_str()).collect();
-            return Err(Error::bad_input(format!(
-                "device {id:?} is not among those on offer: {}",
-                ids.join(",")
-            )));
-        };
-        chosen.push(device);
-    }
-    Ok(chosen)
 }
 
 /// Applies the strategy that was asked for to `candidates`, or finds the fastest.

@@ -7,15 +7,13 @@ use super::choice;
 use super::engine::Context;
 use super::host::{HostBuffer, Landing};
 use super::job::{Bands, Dealing, Options, Strategy};
+use super::pen::Pen;
 use super::plan::{Plan, Ticket};
 use super::report::Error;
-use bytes::Bytes;
-use rowband_core::internal::array::Dtype;
 use rowband_core::internal::device::DeviceInfo;
-use rowband_core::internal::kernel::Kernel;
 use rowband_core::internal::layout::Region;
 use rowband_core::internal::list::Source;
-use rowband_core::internal::operation::{Recorder, Task, TaskShape};
+use rowband_core::internal::operation::{Task, TaskShape};
 use rowband_core::internal::text::size_text;
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -36,6 +34,7 @@ const TURNS: usize = 16;
 const LEAST_PIECE: f64 = 16.0;
 
 /// A device that is being dealt to.
+#[derive(Default)]
 struct Player {
     device: usize,
     hand: VecDeque<Range<usize>>,
@@ -119,18 +118,7 @@ fn seat(context: &mut Context, task: &dyn Task, shape: &TaskShape) -> Result<Vec
         let appetite = (units / shape.granule).max(1) * shape.granule;
         let morsel = (LEAST_PIECE * devices[device].rates.submit * rate(device)) as usize;
         let morsel = morsel.min(shape.units / (AHEAD * choice.devices.len()));
-        let (hand, playing, since, is_measured) = Default::default();
-        Player {
-            device,
-            hand,
-            playing,
-            shared: None,
-            appetite,
-            morsel,
-            rate: rate(device),
-            is_measured,
-            since,
-        }
+        Player { device, appetite, morsel, rate: rate(device), ..Player::default() }
     };
     Ok(choice.devices.iter().map(player).collect())
 }
@@ -188,6 +176,11 @@ impl Cut {
             _ => Self::Equal,
         }
     }
+
+    /// Whether pieces are drawn from the pile, and not dealt beforehand.
+    fn is_flexible(self) -> bool {
+        matches!(self, Self::FirstFree | Self::Adaptive)
+    }
 }
 
 impl Table<'_> {
@@ -205,7 +198,9 @@ impl Table<'_> {
         let height = context.options.band_height.filter(|_| !self.shape.has_frames);
         let thin = height.unwrap_or(self.shape.units / (TURNS * self.players.len()));
         let thin = thin.max(1).next_multiple_of(self.shape.granule);
-        self.deal_hands(cut, thin);
+        if !cut.is_flexible() {
+            self.deal_hands(cut, thin);
+        }
         let mut done = 0;
         loop {
             for round in 1..=AHEAD {
@@ -252,7 +247,6 @@ impl Table<'_> {
     }
 
     fn deal_hands(&mut self, cut: Cut, thin: usize) {
-        let count = self.players.len();
         let weights: Vec<_> = self
             .players
             .iter()
@@ -261,9 +255,7 @@ impl Table<'_> {
         let share = |seat: usize| {
             (self.shape.units as f64 * weights[seat] / weights.iter().sum::<f64>()).ceil() as usize
         };
-        for seat in
-            (0..count).cycle().take_while(|_| !matches!(cut, Cut::FirstFree | Cut::Adaptive))
-        {
+        for seat in (0..self.players.len()).cycle() {
             let size = if cut == Cut::InTurn {
                 thin
             } else {
@@ -289,9 +281,7 @@ impl Table<'_> {
             _ => thin,
         };
         let size = size.max(1).next_multiple_of(self.shape.granule).min(player.appetite);
-        if matches!(cut, Cut::Adaptive | Cut::FirstFree)
-            && self.would_lag(player, size.min(left), left)
-        {
+        if cut.is_flexible() && self.would_lag(player, size.min(left), left) {
             return None;
         }
         take(&mut self.pile, size)
@@ -359,42 +349,4 @@ fn take(ranges: &mut VecDeque<Range<usize>>, most: usize) -> Option<Range<usize>
     }
     front.start += most;
     Some(front.start - most..front.start)
-}
-
-/// Records a task's commands for one device. Uploads get lists of their own, to be timed apart.
-pub struct Pen<'a> {
-    plan: &'a mut Plan,
-    device: usize,
-    buffers: Vec<Region>,
-    is_uploading: bool,
-}
-
-impl<'a> Pen<'a> {
-    pub fn new(plan: &'a mut Plan, device: usize) -> Self {
-        Self { plan, device, buffers: Vec::new(), is_uploading: false }
-    }
-}
-
-impl Recorder for Pen<'_> {
-    fn device(&self) -> &DeviceInfo {
-        &self.plan.devices()[self.device]
-    }
-
-    fn allocate(&mut self, dtype: Dtype, height: usize, width: usize) -> Region {
-        let region = self.plan.allocate(self.device, dtype, height, width);
-        self.buffers.push(region);
-        region
-    }
-
-    fn upload(&mut self, from: Bytes, to: Region) {
-        self.is_uploading = true;
-        self.plan.upload(from, to);
-    }
-
-    fn dispatch(&mut self, kernel: Box<dyn Kernel>) {
-        if std::mem::take(&mut self.is_uploading) {
-            self.plan.flush(self.device);
-        }
-        self.plan.dispatch(kernel);
-    }
 }

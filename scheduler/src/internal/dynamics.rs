@@ -5,10 +5,10 @@
 //! a device is run again on the others, and where the legs end changes nothing.
 
 use super::choice;
-use super::deal::Pen;
 use super::engine::Context;
 use super::host::Landing;
 use super::job::{Bands, Job, Strategy};
+use super::pen::Pen;
 use super::plan::{Halt, Plan, Ticket};
 use super::report::Error;
 use bytes::Bytes;

@@ -1,6 +1,6 @@
 //! The engine: a set of open devices that runs jobs, from any number of threads at once.
 
-use super::choice::{self, Choice};
+use super::choice::Choice;
 use super::crew::Crew;
 pub use super::crew::Patience;
 use super::devices::Cpu;
@@ -53,7 +53,27 @@ impl Engine {
         &self.crew.devices[..self.offered]
     }
 
-    /// How busy each of those is.
+    /// Those that a job's options leave it. An id that is named twice takes two devices.
+    pub fn narrow(&self, options: &Options) -> Result<Vec<usize>, Error> {
+        let ids: Vec<_> = self.devices().iter().map(|device| device.id.as_str()).collect();
+        if options.devices.is_empty() {
+            return Ok((0..ids.len()).collect());
+        }
+        let mut chosen = Vec::new();
+        for id in &options.devices {
+            let is_free = |&device: &usize| ids[device] == id && !chosen.contains(&device);
+            let Some(device) = (0..ids.len()).find(is_free) else {
+                let (wanted, open) = (options.devices.join(","), ids.join(","));
+                return Err(Error::bad_input(format!(
+                    "the job asks for {wanted:?}, but the open devices are {open}"
+                )));
+            };
+            chosen.push(device);
+        }
+        Ok(chosen)
+    }
+
+    /// How busy each device is.
     pub fn loads(&self) -> Vec<Load> {
         self.crew.wait(|master| Some((0..self.offered).map(|device| master.load(device)).collect()))
     }
@@ -111,7 +131,7 @@ impl Engine {
         options: &Options,
         control: &Arc<Control>,
     ) -> Result<Context, Error> {
-        let mut usable = choice::narrow(self.devices(), options)?;
+        let mut usable = self.narrow(options)?;
         let loads = self.loads();
         usable.retain(|&device| loads[device].loss.is_none());
         Ok(Context {

@@ -3,9 +3,10 @@
 use super::crew::Crew;
 use super::report::Error;
 use rowband_core::internal::array::Array;
+use rowband_core::internal::kernels::{exchange::MOST_PIVOTS, pivot_round::STRIP};
 use rowband_core::internal::operation::Parameters;
 use rowband_core::internal::text::size_text;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{OnceLock, Weak};
 
@@ -50,6 +51,7 @@ pub struct Options {
     /// How alternate-frame deals its frames.
     pub dealing: Dealing,
     /// Rows in a band, where the strategy does not decide that.
+    #[serde(deserialize_with = "band_height")]
     pub band_height: Option<usize>,
     /// The first factors that a solve tries.
     pub precision: Precision,
@@ -138,18 +140,25 @@ pub struct Tuning {
     pub profile: bool,
 }
 
-impl Tuning {
-    /// Says what is wrong with a value of [`Self::pivot_group`].
-    pub(super) fn check_pivot_group(group: Option<usize>) -> Result<Option<usize>, String> {
-        match group {
-            None | Some(128 | 256 | 512) => Ok(group),
-            Some(other) => Err(format!("pivot_group is 128, 256 or 512, not {other}")),
+fn pivot_group<'de, D: Deserializer<'de>>(from: D) -> Result<Option<usize>, D::Error> {
+    match Option::deserialize(from)? {
+        group @ (None | Some(128 | 256 | 512)) => Ok(group),
+        Some(other) => {
+            Err(de::Error::custom(format!("pivot_group is 128, 256 or 512, not {other}")))
         }
     }
 }
 
-fn pivot_group<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<usize>, D::Error> {
-    Tuning::check_pivot_group(Option::deserialize(from)?).map_err(serde::de::Error::custom)
+/// Parses and checks [`Options::band_height`].
+pub fn band_height<'de, D: Deserializer<'de>>(from: D) -> Result<Option<usize>, D::Error> {
+    match Option::<usize>::deserialize(from)? {
+        Some(height) if height == 0 || height > MOST_PIVOTS || height % STRIP != 0 => {
+            Err(de::Error::custom(format!(
+                "band_height is a multiple of {STRIP} from {STRIP} to {MOST_PIVOTS}, not {height}"
+            )))
+        }
+        height => Ok(height),
+    }
 }
 
 /// A running job's link to whoever asked for it.

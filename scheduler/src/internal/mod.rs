@@ -16,3 +16,4 @@ mod crew;
 mod deal;
 mod dynamics;
 mod master;
+mod pen;

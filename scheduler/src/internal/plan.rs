@@ -40,15 +40,21 @@ pub enum Halt {
     Error(Error),
 }
 
-impl From<Error> for Halt {
-    fn from(error: Error) -> Self {
-        Self::Error(error)
+impl Halt {
+    /// The error for work that only `device` was to do.
+    pub fn on(self, device: &DeviceInfo) -> Error {
+        match self {
+            Self::Fault(fault) => {
+                Error::failed("no_device", format!("{} {}", device.id, fault.error))
+            }
+            Self::Error(error) => error,
+        }
     }
 }
 
-impl From<std::io::Error> for Error {
-    fn from(error: std::io::Error) -> Self {
-        Self::failed("no_memory", format!("the host has no memory for the job: {error}"))
+impl From<Error> for Halt {
+    fn from(error: Error) -> Self {
+        Self::Error(error)
     }
 }
 

@@ -220,3 +220,9 @@ impl From<BadInput> for Error {
         Self::bad_input(error)
     }
 }
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        Self::failed("no_memory", format!("the host has no memory for the job: {error}"))
+    }
+}

@@ -1,7 +1,8 @@
 //! `rowband jobs`, `wait`, `result` and `cancel`.
 
-use super::output::{Console, Destination, progress_bar, word};
+use super::output::{Console, Destination, progress_bar};
 use super::submit::Daemon;
+use crate::internal::report::word;
 use crate::internal::service::client::unexpected;
 use crate::internal::service::message::{JobSummary, Reply, Request, Stage};
 use rowband_scheduler::internal::report::{Error, Status};

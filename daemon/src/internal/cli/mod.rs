@@ -21,7 +21,6 @@ mod table;
 
 use clap::{Parser, Subcommand};
 use output::Console;
-pub(crate) use output::report_json;
 use rowband_scheduler::internal::report::{Error, Status};
 use std::process::ExitCode;
 

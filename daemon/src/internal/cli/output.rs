@@ -1,7 +1,7 @@
 //! What a command prints and writes. Results go to standard output, and the rest to standard error.
 
-pub use crate::internal::config::word;
 use crate::internal::formats::{self, Format, Trajectory};
+use crate::internal::report::{report_json, word};
 use indicatif::{ProgressBar, ProgressStyle};
 use rowband_scheduler::internal::job::Control;
 use rowband_scheduler::internal::report::{Error, Outcome, Report, Status};
@@ -90,12 +90,6 @@ impl Destination {
     }
 }
 
-impl From<formats::Error> for Error {
-    fn from(error: formats::Error) -> Self {
-        if error.is_bad_input() { Self::bad_input(error) } else { Self::failed("io", error) }
-    }
-}
-
 /// Writes to standard output. A reader that has seen enough, such as `head`, is no error.
 pub fn write_out(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Error> {
     let mut out = BufWriter::new(io::stdout().lock());
@@ -105,14 +99,6 @@ pub fn write_out(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result
         }
         _ => Ok(()),
     }
-}
-
-/// A report as users see it, with an operation's own fields among the rest.
-pub fn report_json(report: &Report, ran_in: &str) -> Value {
-    let mut value = json!(Report { fields: Default::default(), ..report.clone() });
-    value["ran_in"] = ran_in.into();
-    report.fields.iter().for_each(|(name, field)| value[name] = field.as_str().into());
-    value
 }
 
 fn summary(report: &Report) -> String {

@@ -1,7 +1,8 @@
 //! `rowband status`.
 
-use super::output::{Console, word};
+use super::output::Console;
 use super::submit::Daemon;
+use crate::internal::report::word;
 use crate::internal::service::client::unexpected;
 use crate::internal::service::message::{DeviceState, Overview, Reply, Request};
 use rowband_core::internal::text::size_text;

@@ -6,10 +6,11 @@ pub mod table;
 
 pub use experiment::{Experiment, Set};
 
-use super::config::{Config, DeviceConfig, word};
+use super::config::{Config, DeviceConfig};
 use super::generate::{Kind, Recipe};
 use super::machine::Machine;
 use super::rates::Shelf;
+use super::report::word;
 use rowband_core::internal::array::{Array, Dtype};
 use rowband_core::internal::operations;
 use rowband_scheduler::internal::engine::{Engine, Patience};

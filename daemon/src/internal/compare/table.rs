@@ -1,7 +1,7 @@
 //! The rows of a comparison as JSON, as CSV and as aligned text.
 
 use super::Row;
-use crate::internal::config::word;
+use crate::internal::report::word;
 use serde_json::{Value, json};
 
 /// A row's fields. Their names and order are those of the CSV's columns.

@@ -26,6 +26,7 @@ use error::{Fault, Result};
 use limits::Limits;
 use rowband_core::internal::array::Array;
 use source::{Content, Source};
+use std::path::Path;
 
 /// An array in C order, and what was skipped or assumed to get it.
 #[derive(Clone, Debug)]
@@ -41,7 +42,7 @@ pub struct Loaded {
 /// Reads a file, a folder of frames, `FILE:NAME` for one array of an archive, or `-` for standard
 /// input.
 pub fn read(source: &str, options: &ReadOptions) -> Result<Loaded, Error> {
-    if source != "-" && std::path::Path::new(source).is_dir() {
+    if source != "-" && Path::new(source).is_dir() {
         return picture::read_folder(source, options);
     }
     let source = Source::locate(source);
@@ -52,6 +53,12 @@ pub fn read(source: &str, options: &ReadOptions) -> Result<Loaded, Error> {
 /// Reads `bytes` as [`read`] would if they were the content of `source`.
 pub fn read_bytes(source: &str, bytes: Bytes, options: &ReadOptions) -> Result<Loaded, Error> {
     parse(&Source::split(source), bytes, options)
+}
+
+/// A small file of any other text, in UTF-8 with LF for its line ends.
+pub fn read_text(path: &Path) -> Result<String, Error> {
+    let text = std::fs::read(path).map_err(Fault::from).and_then(|bytes| text::plain(&bytes));
+    text.map_err(|fault| fault.in_file(path.display()))
 }
 
 /// What every parser is given beside the bytes.

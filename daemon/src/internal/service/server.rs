@@ -87,7 +87,7 @@ fn set_up(config: Config, old: Option<&Setup>) -> Result<Setup, Error> {
     engine.devices().iter().for_each(|device| log::info!("opened {}: {}", device.id, device.name));
     let vulkan = engine.devices().iter().filter(|device| device.kind != DeviceKind::Cpu);
     let adapters = vulkan.filter_map(|device| machine.find(&device.id).ok());
-    let uuids = adapters.map(|adapter| (adapter.info.id.clone(), adapter.uuid.clone())).collect();
+    let uuids = adapters.map(|adapter| (adapter.info.clone(), adapter.uuid.clone())).collect();
     Ok(Setup { config, engine: Arc::new(engine), uuids })
 }
 

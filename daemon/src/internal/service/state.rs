@@ -5,7 +5,7 @@ use super::queue::{self, Queue};
 use super::settings::DaemonConfig;
 use super::store::Store;
 use super::ticket::{Label, Ticket};
-use crate::internal::config::Config;
+use crate::internal::{config::Config, machine};
 use parking_lot::{Mutex, RwLock};
 use rowband_core::internal::array::Array;
 use rowband_core::internal::device::DeviceInfo;
@@ -26,25 +26,8 @@ const PRIORITIES: RangeInclusive<i32> = -9..=9;
 pub struct Setup {
     pub config: Config,
     pub engine: Arc<Engine>,
-    /// The UUID of each Vulkan device that is open, by its id.
-    pub uuids: BTreeMap<String, String>,
-}
-
-impl Setup {
-    /// The id of the open device that a job names as a config may: by id, UUID or part of its name.
-    fn id_of(&self, select: &str) -> Option<String> {
-        let (wanted, devices) = (select.to_lowercase(), self.engine.devices());
-        let is_exact = |device: &&DeviceInfo| {
-            let uuid = self.uuids.get(&device.id);
-            device.id == wanted
-                || uuid.is_some_and(|uuid| uuid == wanted.trim_start_matches("gpu-"))
-        };
-        let is_named = |device: &&DeviceInfo| {
-            self.uuids.contains_key(&device.id) && device.name.to_lowercase().contains(&wanted)
-        };
-        let found = devices.iter().find(is_exact).or_else(|| devices.iter().find(is_named));
-        found.filter(|_| !wanted.is_empty()).map(|device| device.id.clone())
-    }
+    /// Each Vulkan device that is open, and its UUID.
+    pub uuids: Vec<(DeviceInfo, String)>,
 }
 
 pub struct Service {
@@ -106,8 +89,15 @@ impl Service {
         let mut options = options.over(&setup.config.options())?;
         options.result_quota = Some(setup.config.daemon.memory_per_user_mib.bytes());
         for select in &mut options.devices {
-            *select = setup.id_of(select).unwrap_or(select.clone());
+            let found = machine::selected(select, &setup.uuids, |(info, uuid)| (info, uuid));
+            *select = found.map_or_else(|| select.to_lowercase(), |(info, _)| info.id.clone());
         }
+        setup.engine.narrow(&options).map_err(|error| {
+            Error::bad_input(format!(
+                "{error}. A job can only narrow what the daemon opened, which `rowband serve` \
+                 takes from --devices, ROWBAND_DEVICES or its config"
+            ))
+        })?;
         Ok(Job { operation: operation.clone(), parameters: parameters.clone(), inputs, options })
     }
 

@@ -36,12 +36,7 @@ pub fn calibrate(device: Box<dyn Device>) -> Result<Calibration, Error> {
     bench.batches()?;
     bench.solves()?;
     // Last, since an idle GPU slows its link too.
-    bench.transfers().map_err(|halt| match halt {
-        Halt::Error(error) => error,
-        Halt::Fault(fault) => {
-            Error::failed("no_device", format!("{} {}", bench.info.id, fault.error))
-        }
-    })?;
+    bench.transfers().map_err(|halt| halt.on(&bench.info))?;
     let curve = |(class, samples): (String, Vec<_>)| (class, Curve::through(&samples));
     Ok(Calibration { info: bench.info, kernels: bench.samples.into_iter().map(curve).collect() })
 }
@@ -164,14 +159,8 @@ impl Bench {
                 self.run(&jobs[jobs.len() - 1], false)?;
             }
             for (job, readings) in jobs.iter().zip(&mut all).rev() {
-                let (cold, plain) = (readings.busy, self.run(job, false)?);
+                let plain = self.run(job, false)?;
                 *readings = self.run(job, true)?;
-                log::debug!(
-                    "{:.6} s cold, {:.6} s warm, {:.6} s unprofiled",
-                    cold,
-                    readings.busy,
-                    plain.busy
-                );
                 readings.deflate(plain);
             }
         }

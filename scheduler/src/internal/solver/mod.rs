@@ -15,6 +15,8 @@ mod refine;
 mod resident;
 mod robust;
 mod system;
+mod track;
+mod workspace;
 
 use super::engine::{Context, Engine};
 use super::job::{Control, Job, Options};

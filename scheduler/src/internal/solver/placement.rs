@@ -6,13 +6,11 @@
 use super::estimate::{self, product_rate};
 use crate::internal::choice::{self, Choice};
 use crate::internal::engine::Context;
-use crate::internal::job::{Bands, Precision, Strategy, Tuning};
+use crate::internal::job::{Bands, Precision, Strategy};
 use crate::internal::report::{Error, Rung};
 use rowband_core::internal::array::Dtype;
 use rowband_core::internal::device::{DeviceInfo, DeviceKind};
-use rowband_core::internal::kernels::{
-    exchange::MOST_PIVOTS, pivot_round::STRIP, split_product::GRANULE,
-};
+use rowband_core::internal::kernels::{pivot_round::STRIP, split_product::GRANULE};
 use rowband_core::internal::text::size_text;
 use std::ops::Range;
 
@@ -45,7 +43,6 @@ impl Rung {
 impl Placement {
     /// Places the first rung from `least` on that is worth trying, for `sides` right-hand sides.
     pub fn new(context: &Context, least: Rung, order: usize, sides: usize) -> Result<Self, Error> {
-        check_tuning(context)?;
         let mut candidates = context.usable.clone();
         if candidates.is_empty() {
             return Err(context.no_device());
@@ -103,19 +100,6 @@ impl Placement {
 /// Each device once, in order.
 pub fn distinct(devices: &[usize]) -> Vec<usize> {
     std::collections::BTreeSet::from_iter(devices.iter().copied()).into_iter().collect()
-}
-
-fn check_tuning(context: &Context) -> Result<(), Error> {
-    if let Some(height) =
-        context.options.band_height.filter(|&h| h == 0 || h > MOST_PIVOTS || h % STRIP != 0)
-    {
-        return Err(Error::bad_input(format!(
-            "a solve's band height is a multiple of {STRIP} up to {MOST_PIVOTS}, not {height}"
-        )));
-    }
-    Tuning::check_pivot_group(context.options.experimental.pivot_group)
-        .map_err(Error::bad_input)?;
-    Ok(())
 }
 
 /// What every candidate placement starts from.

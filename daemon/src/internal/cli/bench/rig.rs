@@ -10,7 +10,7 @@ use rowband_core::internal::device::{DeviceInfo, DeviceKind};
 use rowband_core::internal::layout::Region;
 use rowband_scheduler::internal::engine::{Engine, Patience};
 use rowband_scheduler::internal::job::{Options, Strategy};
-use rowband_scheduler::internal::plan::{Halt, Plan};
+use rowband_scheduler::internal::plan::Plan;
 use rowband_scheduler::internal::report::Error;
 use std::time::Instant;
 
@@ -79,7 +79,7 @@ impl Station {
 
     pub fn fetch(&mut self, region: Region) -> Result<Array, Error> {
         let pending = self.plan.download(region)?;
-        let bytes = self.plan.receive(pending).map_err(|halt| self.error(halt))?.freeze();
+        let bytes = self.plan.receive(pending).map_err(|halt| halt.on(&self.info))?.freeze();
         Ok(Array::from_bytes(region.dtype, &[region.height, region.width], bytes))
     }
 
@@ -91,10 +91,10 @@ impl Station {
 
     /// The seconds that the commands of `record` take, from an idle device.
     pub fn lap(&mut self, record: impl FnOnce(&mut Plan)) -> Result<f64, Error> {
-        self.plan.drain().map_err(|halt| self.error(halt))?;
+        self.plan.drain().map_err(|halt| halt.on(&self.info))?;
         let start = Instant::now();
         record(&mut self.plan);
-        self.plan.drain().map_err(|halt| self.error(halt))?;
+        self.plan.drain().map_err(|halt| halt.on(&self.info))?;
         Ok(start.elapsed().as_secs_f64())
     }
 
@@ -108,15 +108,6 @@ impl Station {
             repeats = ((SPELL / seconds) as usize).clamp(1, MOST_REPEATS);
             Ok(seconds)
         })
-    }
-
-    fn error(&self, halt: Halt) -> Error {
-        match halt {
-            Halt::Error(error) => error,
-            Halt::Fault(fault) => {
-                Error::failed("no_device", format!("{} {}", self.info.id, fault.error))
-            }
-        }
     }
 }
 

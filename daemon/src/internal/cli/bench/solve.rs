@@ -1,11 +1,10 @@
 //! `rowband bench solve`.
 
-use super::median;
+use super::{median, rig::Rig};
 use crate::internal::cli::flags::Setup;
-use crate::internal::cli::output::{Console, report_json};
+use crate::internal::cli::output::Console;
 use crate::internal::generate::{Kind, Recipe};
-use crate::internal::machine::Machine;
-use rowband_scheduler::internal::engine::Patience;
+use crate::internal::report::report_json;
 use rowband_scheduler::internal::job::Job;
 use rowband_scheduler::internal::report::{Error, Outcome, Status};
 use serde_json::json;
@@ -29,15 +28,12 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments, console: &Console) -> Result<Status, Error> {
-    let config = arguments.setup.config()?;
-    let (engine, notes) = Machine::default().engine(&config.devices, Patience::default())?;
-    notes.iter().for_each(|note| console.note(note));
-
+    let Rig { engine, options } = Rig::open(&arguments.setup, console)?;
     let (mut outcomes, mut profile) = (Vec::new(), None);
     for run in 0..arguments.runs {
         let recipe = Recipe { seed: arguments.recipe.seed.wrapping_add(run), ..arguments.recipe };
         let mut job =
-            Job::solve(recipe.make(arguments.kind)?, recipe.make(Kind::Vector)?, config.options());
+            Job::solve(recipe.make(arguments.kind)?, recipe.make(Kind::Vector)?, options.clone());
         let solve = |job: &Job| {
             engine
                 .run(job, &Arc::default())

@@ -5,7 +5,8 @@ mod probes;
 
 use super::bench::rig::Rig;
 use super::flags::Setup;
-use super::output::{Console, word};
+use super::output::Console;
+use crate::internal::report::word;
 use clap::builder::RangedU64ValueParser;
 use probes::{Arithmetic, Solve};
 use rowband_core::internal::array::Dtype;

@@ -24,6 +24,11 @@ use super::options::Layout;
 use lines::{Text, lines};
 use rowband_core::internal::array::Array;
 
+pub(super) fn plain(bytes: &[u8]) -> Result<String> {
+    let decoded = encoding::decode(bytes)?;
+    Ok(lines(Text::new(&decoded).rest).map(String::from_utf8_lossy).collect::<Vec<_>>().join("\n"))
+}
+
 pub(super) fn read(bytes: &[u8], extension: &str, reading: &mut Reading) -> Result<Array> {
     let decoded = encoding::decode(bytes)?;
     let whole = Text::new(&decoded);
