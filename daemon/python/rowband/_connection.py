@@ -78,7 +78,12 @@ class Connection:
     ) -> tuple[list[Array], Json]:
         """Sends a job, and gives its arrays and report. `result_bytes` may be a guess."""
         buffers: list[Buffer] = []
-        descriptors, inline = place(inputs, scratch, buffers)
+        try:
+            descriptors, inline = place(inputs, scratch, buffers)
+        except BaseException:
+            # After Ctrl-C, say, threads may still be copying there.
+            scratch.buffers.clear()
+            raise
         request = {"version": VERSION, **request, "arrays": descriptors}
         if result_bytes > LARGEST_INLINE:
             request["results"] = index_of(scratch.buffer("results", result_bytes), buffers)

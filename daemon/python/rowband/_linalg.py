@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from ._connection import Connection, Input, Json
 from ._errors import Error, IllConditionedWarning
 from ._memory import Array
-from ._session import SESSION, options_of, run
+from ._session import SESSION, dense, options_of, run
 
 
 def working_type(array: Array, *others: Array) -> np.dtype[Any]:
@@ -85,7 +85,7 @@ def solve(
     on_singular = options.pop("on_singular", "raise")
     if on_singular not in ("raise", "nan"):
         raise ValueError(f'on_singular is "raise" or "nan", not {on_singular!r}')
-    a, b = np.asarray(a), np.asarray(b)
+    a, b = dense(a), dense(b)
     order = order_of(a)
     columns, a_type, b_type = as_columns(b, order), working_type(a, b), working_type(b, a)
     is_batch = a.ndim > 2 or on_singular == "nan"
@@ -114,7 +114,7 @@ class Factors:
     _connection: Connection | None = None
 
     def __init__(self, a: ArrayLike, **options: Any) -> None:
-        a = np.asarray(a)
+        a = dense(a)
         self._order, self._like = order_of(a), np.empty(0, working_type(a))
         self._lock = threading.Lock()
         request = {"type": "factor", "options": options_of(**options)}
@@ -139,7 +139,7 @@ class Factors:
     def solve(self, b: ArrayLike, *, return_report: Literal[False] = False) -> Array: ...
     def solve(self, b: ArrayLike, *, return_report: bool = False) -> Array | tuple[Array, Json]:
         """Gives what `rowband.solve(a, b)` would, with the same checks."""
-        b = np.asarray(b)
+        b = dense(b)
         sides = side_by_side(as_columns(b, self._order), working_type(b, self._like))
         (x,), report = self._exchange({"type": "solve_factored"}, sides, 2 * sides.room)
         judge(report)
@@ -168,7 +168,7 @@ def factor(a: ArrayLike, **options: Any) -> Factors:
 
 def matmul(a: ArrayLike, b: ArrayLike, *, return_report: bool = False, **options: Any) -> Any:
     """The product, as `numpy.matmul` gives it. It takes the options of `solve`."""
-    a, b = np.asarray(a), np.asarray(b)
+    a, b = dense(a), dense(b)
     dtype = np.result_type(a, b)
     wide = np.promote_types(dtype, np.float32)
     if is_whole := dtype.kind in "biu":

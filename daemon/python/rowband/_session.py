@@ -5,6 +5,7 @@ import atexit
 import contextlib
 import os
 import threading
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -89,7 +90,11 @@ def options_of(
     strategy: str | None = None,
     precision: str | None = None,
     priority: int | None = None,
+    **unknown: object,
 ) -> Json:
+    if unknown:
+        known = "devices, strategy, precision and priority"
+        raise TypeError(f"there is no option {min(unknown)!r}, only {known}")
     if devices is None:
         devices = os.environ.get("ROWBAND_DEVICES", "")
     ids = [it.strip() for it in devices.split(",")] if isinstance(devices, str) else devices
@@ -115,11 +120,20 @@ def run(name: str, /, *arrays: ArrayLike, return_report: bool = False, **paramet
         for flag, value in parameters.items()
         if value is not None
     }
-    inputs = [as_input(np.asarray(array)) for array in arrays]
+    inputs = [as_input(dense(array)) for array in arrays]
     request = {"type": "run", "operation": name, "parameters": texts, "options": options}
     results, report = SESSION.run(request, inputs, 2 * sum(it.room for it in inputs))
+    for warning in report["warnings"]:
+        warnings.warn(warning, RuntimeWarning, stacklevel=2)
     result = tuple(results) if len(results) > 1 else next(iter(results), None)
     return (result, report) if return_report else result
+
+
+def dense(array: ArrayLike) -> Array:
+    """NumPy would take a sparse matrix for one object."""
+    if hasattr(array, "toarray"):
+        raise TypeError("Rowband takes dense arrays: convert this one with .toarray()")
+    return np.asarray(array)
 
 
 def spelt(value: Any) -> str:

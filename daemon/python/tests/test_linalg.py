@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
+import scipy.sparse
 
 import rowband
 
@@ -100,6 +101,7 @@ def test_bad_arguments_say_what_is_wrong():
         (lambda: rowband.solve(a, b, devices="vk9"), ValueError, "vk9"),
         (lambda: rowband.solve(a, b, priority=10), ValueError, "priorities"),
         (lambda: rowband.solve(a, b, colour=1), TypeError, "colour"),
+        (lambda: rowband.solve(scipy.sparse.csr_array(a), b), TypeError, "toarray"),
         (lambda: rowband.run("nothing", a), ValueError, "nothing"),
         (lambda: rowband.run("matmul", a, a, max_length=1), ValueError, "max-length"),
     ]:

@@ -118,3 +118,18 @@ def test_a_private_daemon_ends_with_its_process(ending, isolated, monkeypatch):
     ended = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60)
     assert (ended.stdout, ended.stderr) == (b"[2.]\n", b"")
     assert list(isolated.iterdir()) == []
+
+
+def test_memory_that_an_interrupted_copy_may_still_write_to_is_not_used_again(monkeypatch):
+    targets = []
+
+    def interrupted(target, _):
+        targets.append(target)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(rowband._connection, "copy", interrupted)
+        check()
+    targets[0][...] = 7
+    check()
+    assert (targets[0] == 7).all()

@@ -72,3 +72,9 @@ def test_md5(random):
         search = {"digest": hashlib.md5(text.encode()).hexdigest(), "alphabet": alphabet}
         _, report = rowband.run("md5", **search, max_length=length + 1, return_report=True)
         assert report["found"] == text
+
+
+def test_a_report_s_warnings_are_raised():
+    with pytest.warns(RuntimeWarning, match="on a grid point") as caught:
+        rowband.run("coulomb", [[1.0, 1.0, 1.0, 1.0]], grid=3, spacing=1)
+    assert caught[0].filename == __file__

@@ -2,8 +2,9 @@
 
 use rayon::prelude::*;
 use rowband_core::internal::array::{Array, Dtype};
-use rowband_core::internal::random::Random;
-use rowband_scheduler::internal::host::HostBuffer;
+use rowband_core::internal::operation::{Operation, Parameters};
+use rowband_core::internal::{random::Random, text::size_text};
+use rowband_scheduler::internal::host::{HostBuffer, usable_memory};
 use rowband_scheduler::internal::report::Error;
 use std::f64::consts::FRAC_PI_4;
 
@@ -41,15 +42,15 @@ pub struct Recipe {
     /// The same seed gives the same numbers
     #[arg(long, default_value_t = 0)]
     pub seed: u64,
-    /// The condition number of the kind `conditioned`
-    #[arg(long, default_value_t = 1e6)]
-    pub condition: f64,
+    /// The condition number of the kind `conditioned` [default: 1e6]
+    #[arg(long)]
+    pub condition: Option<f64>,
 }
 
 impl Recipe {
     /// One input of order `size`.
     pub fn new(size: usize, seed: u64) -> Self {
-        Self { size, count: None, seed, condition: 1e6 }
+        Self { size, count: None, seed, condition: None }
     }
 
     /// Makes it, in `f64`.
@@ -64,8 +65,12 @@ impl Recipe {
         let bytes = Dtype::F64
             .bytes_in(&shape)
             .ok_or_else(|| Error::bad_input(format!("no memory holds {shape:?} numbers")))?;
-        if !(self.condition >= 1.0 && self.condition.is_finite()) {
-            return Err(Error::bad_input("a condition number is finite and at least 1"));
+        match self.condition {
+            Some(_) if kind != Kind::Conditioned => {
+                return Err(Error::bad_input("--condition is for the kind `conditioned` only"));
+            }
+            Some(1.0..f64::INFINITY) | None => {}
+            Some(_) => return Err(Error::bad_input("a condition number is finite and at least 1")),
         }
         let mut buffer = HostBuffer::new(bytes)?;
         let random = Random::new(if kind == Kind::Vector { !self.seed } else { self.seed });
@@ -92,7 +97,7 @@ impl Recipe {
             Kind::Dominant if is_diagonal => random.centred() + self.size as f64,
             Kind::Uniform | Kind::Vector | Kind::Dominant => random.centred(),
             Kind::Conditioned if is_diagonal => {
-                self.condition.powf(-(row as f64) / last.max(1) as f64)
+                self.condition.unwrap_or(1e6).powf(-(row as f64) / last.max(1) as f64)
             }
             Kind::Conditioned | Kind::Identity => f64::from(is_diagonal),
             Kind::Hilbert => 1.0 / (row + column + 1) as f64,
@@ -101,6 +106,28 @@ impl Recipe {
             Kind::System => random.below(1001) as f64,
         }
     }
+}
+
+/// An operation's seeded example, unless the host could not hold it with its copies and results.
+pub fn example(
+    operation: &Operation,
+    size: usize,
+    seed: u64,
+) -> Result<(Parameters, Vec<Array>), Error> {
+    // Inputs grow as a power of the size, which two small examples show.
+    let [half, whole] = [128, 256].map(|size| {
+        let inputs = (operation.example)(size, seed).1;
+        inputs.iter().map(|input| input.bytes().len() as f64).sum::<f64>().max(1.0)
+    });
+    let bytes = (whole * (size as f64 / 256.0).powf((whole / half).log2())) as usize;
+    if bytes > usable_memory() / 4 {
+        let (name, bytes) = (operation.name, size_text(bytes));
+        let why = format!(
+            "the example of {name} at size {size} takes about {bytes}, over a quarter of the memory"
+        );
+        return Err(Error::failed("no_memory", why));
+    }
+    Ok((operation.example)(size, seed))
 }
 
 /// Makes a matrix dense and keeps its singular values: each row, and then each column, goes through

@@ -37,8 +37,8 @@ fn the_sized_form_has_its_counts_and_bare_whole_numbers() {
 fn a_format_that_cannot_hold_the_array_writes_nothing() {
     let folder = tempfile::tempdir().unwrap();
     for (name, shape, message) in [
-        ("x.mtx", &[1, 1, 0][..], "cannot hold 1 x 1 x 0"),
-        ("x.csv", &[2, 0], "cannot hold 2 x 0"),
+        ("x.mtx", &[1, 1, 0][..], "cannot hold the shape (1 x 1 x 0)"),
+        ("x.csv", &[2, 0], "cannot hold the shape (2 x 0)"),
         ("x.xlsx", &[0], "the extension picks the format"),
         ("x", &[0], "the extension picks the format"),
         ("absent/x.npy", &[0], "no such folder"),

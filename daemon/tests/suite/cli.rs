@@ -243,3 +243,33 @@ fn the_public_matrices_are_solved() {
         }
     }
 }
+
+#[test]
+fn a_flag_that_cannot_take_effect_is_refused_or_mentioned() {
+    let folder = tempdir().unwrap();
+    fs::write(folder.path().join("a.txt"), "2 1 4\n4 5 14\n").unwrap();
+    fs::write(folder.path().join("e.ron"), "(sizes: [8])").unwrap();
+    let digest = "--digest 0cc175b9c0f1b6a831c399e269772661 --alphabet a --max-length 1";
+    for (line, code, words) in [
+        ("solve a.txt -o x.npy --trace ./x.npy", 2, "the same file"),
+        ("solve a.txt --json -o -", 2, "name a file"),
+        ("solve a.txt --json --trace -", 2, "name a file"),
+        ("convert a.txt - --json", 2, "name a file"),
+        ("solve a.txt --priority 10", 2, "-9..=9"),
+        ("gen uniform --size 2 --condition 10", 2, "`conditioned` only"),
+        ("gen uniform --size 2 --trace t.json", 2, "--trace"),
+        ("calibrate --devices cpu -o rates.txt", 2, ".ron"),
+        ("config check e.ron", 2, "add --experiment"),
+        ("solve a.txt --json", 0, "only -o writes"),
+        ("run reduce a.txt --precision f32", 0, "for solves only"),
+        (&format!("run md5 {digest} -o x.npy"), 0, "x.npy is not written"),
+        ("run md --steps 0 --particles 125 --damping 2", 0, "--damping has no effect"),
+        ("bench dot --size 2 --devices cpu --strategy sfr", 0, "one device at a time"),
+    ] {
+        let output = rowband(folder.path()).args(line.split(' ')).output().unwrap();
+        let said = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.code() == Some(code) && said.contains(words), "{line}: {said}");
+        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 2, "{line}");
+    }
+    assert_eq!(run(folder.path(), "run reduce a.txt").1["value"], 30.0);
+}

@@ -262,3 +262,26 @@ fn a_trace_has_a_track_for_each_device() {
         }
     }
 }
+
+#[test]
+fn compare_replaces_its_own_files_and_no_others() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("e.ron"), "(sizes: [100], sets: [(simulated: [()])])").unwrap();
+    let compare = || report_of(rowband(folder.path()).args(["compare", "e.ron"])).0;
+    for path in ["e.csv", "e.html"].map(|name| folder.path().join(name)) {
+        assert_eq!([compare(), compare()], [0, 0]);
+        fs::write(&path, "1,2\n").unwrap();
+        assert_eq!((compare(), fs::read_to_string(&path).unwrap()), (2, "1,2\n".into()));
+        fs::remove_file(path).unwrap();
+    }
+}
+
+#[test]
+fn an_example_that_no_memory_holds_is_refused() {
+    for operation in ["matmul", "blur", "sad", "mri-q"] {
+        let rows = rows_of(&format!(
+            r#"(operation: "{operation}", sizes: [1000000000], sets: [(simulated: [()])])"#
+        ));
+        assert_eq!(rows[0].outcome.as_ref().unwrap_err().code, "no_memory");
+    }
+}

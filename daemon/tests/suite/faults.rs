@@ -243,3 +243,18 @@ fn a_device_with_too_little_memory_is_passed_over_or_named() {
     // A, B and their product take 156.25 KiB each.
     assert_eq!(refusal.message, "the job needs 468.8 KiB on a device, but small has 100.0 KiB");
 }
+
+#[test]
+fn robust_factors_that_do_not_fit_the_host_are_refused() {
+    let (mut host, mut worker) = (Cpu::default(), Cpu::default());
+    host.info.memory = 1 << 20;
+    (worker.info.id, worker.info.kind) = ("vk0".into(), DeviceKind::Software);
+    let engine = Engine::new(vec![Box::new(host), Box::new(worker)], Patience::default());
+    // Pivots are taken along rows, so it is the transpose of Wilkinson's matrix that grows.
+    let growth = Recipe::new(1100, 0).make(Kind::Growth).unwrap().to_f64();
+    let a = matrix(1100, 1100, |row, column| growth[column * 1100 + row]);
+    let options = Options { devices: vec!["vk0".into()], ..Options::default() };
+    let job = Job::solve(a, Recipe::new(1100, 0).make(Kind::Vector).unwrap(), options);
+    let refusal = engine.run(&job, &Arc::default()).unwrap_err();
+    assert!(refusal.message.ends_with("take 27.7 MiB, but the CPU has 1.0 MiB"), "{refusal}");
+}

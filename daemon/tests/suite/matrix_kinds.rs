@@ -10,7 +10,9 @@ use rowband_scheduler::internal::report::Status;
 /// Each kind's name and matrix, and whether it is regular.
 fn kinds(order: usize, part: Dtype) -> Vec<(&'static str, Array, bool)> {
     let conditioned = |condition| {
-        Recipe { condition, ..Recipe::new(order, order as u64) }.make(Kind::Conditioned).unwrap()
+        Recipe { condition: Some(condition), ..Recipe::new(order, order as u64) }
+            .make(Kind::Conditioned)
+            .unwrap()
     };
     let base = conditioned(2.0).to_f64();
     let from_base = |change: &dyn Fn(usize, usize, f64) -> f64| {

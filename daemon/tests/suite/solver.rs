@@ -126,7 +126,9 @@ fn a_device_without_f64_leaves_that_to_the_host() {
     let engine = open(&[DeviceConfig { f64: false, ..DeviceConfig::plain("vk0") }]);
     for (condition, expected) in [(1e2, Rung::F32), (1e12, Rung::F64)] {
         let (a, b) = (
-            Recipe { condition, ..Recipe::new(100, 2) }.make(Kind::Conditioned).unwrap(),
+            Recipe { condition: Some(condition), ..Recipe::new(100, 2) }
+                .make(Kind::Conditioned)
+                .unwrap(),
             system(100, 1).1,
         );
         let outcome = engine

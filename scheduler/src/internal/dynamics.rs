@@ -30,6 +30,7 @@ type Slab = (usize, Range<usize>);
 
 pub fn run(context: &mut Context, job: &Job) -> Result<Vec<Array>, Error> {
     let mut simulation = Simulation::new(&job.parameters, &job.inputs)?;
+    context.options.check_result(simulation.result_bytes())?;
     let (mut frames, mut stop, mut resident_since) = (Vec::new(), 0, None);
     loop {
         let slabs = divide(context, &simulation)?;

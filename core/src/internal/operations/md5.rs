@@ -5,7 +5,7 @@
 //! shortest first, and a unit is a run of them. The search ends at the first match.
 
 use crate::internal::array::{Array, Dtype};
-use crate::internal::device::DeviceInfo;
+use crate::internal::device::{DeviceInfo, DeviceKind};
 use crate::internal::kernel::{Arguments, Cost, Gpu, Kernel, Launch};
 use crate::internal::layout::{Memory, Region};
 use crate::internal::operation::{
@@ -184,11 +184,15 @@ impl Task for Search {
     ) -> Vec<Region> {
         let finds = recorder.allocate(Dtype::U32, units.len(), 4);
         let [mut start, mut end] = [units.start, units.end].map(|unit| self.start_of(unit));
-        // A unit of a huge keyspace can take minutes, and a dispatch should take a moment.
-        let at_once = (0.2 * recorder.device().rates.plain) as usize / HASH_OPERATIONS;
+        // A unit of a huge keyspace can take minutes, and a dispatch should take a moment. The CPU
+        // is where small jobs wait their turn.
+        let device = recorder.device();
+        let (seconds, least) =
+            if device.kind == DeviceKind::Cpu { (0.005, 16) } else { (0.2, 256) };
+        let at_once = (seconds * device.rates.plain) as usize / HASH_OPERATIONS;
         for length in 0..=self.keyspace.max_length {
             let (count, heads) = (self.keyspace.tails(length), self.keyspace.heads(length));
-            let step = (at_once / heads).clamp(256, 1 << 30);
+            let step = (at_once / heads).clamp(least, 1 << 30);
             for first in (start..end.min(count)).step_by(step) {
                 recorder.run(TryTails {
                     find: finds.rows(..1),

@@ -28,6 +28,9 @@ pub fn run(Arguments { output, setup }: &Arguments, console: &Console) -> Result
             "a file holds one device's calibration: name it with --devices",
         ));
     }
+    if output.as_ref().is_some_and(|path| path.extension().is_none_or(|found| found != "ron")) {
+        return Err(Error::bad_input("experiments know a calibration by its extension: use .ron"));
+    }
     if !can_keep() {
         console.note("the cache folder cannot be written, so these rates will not be kept");
     }

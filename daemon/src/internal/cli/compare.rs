@@ -5,6 +5,8 @@ use crate::internal::compare::{self, Experiment, page, table};
 use crate::internal::formats::write_atomically;
 use rowband_scheduler::internal::report::{Error, Status};
 use serde_json::json;
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
@@ -24,12 +26,14 @@ pub fn run(
     std::fs::create_dir_all(output).map_err(|error| {
         Error::bad_input(format!("cannot make the folder {}: {error}", output.display()))
     })?;
+    let name = path.file_stem().unwrap_or_default().to_string_lossy();
+    let [csv, html] = ["csv", "html"].map(|extension| output.join(format!("{name}.{extension}")));
+    check_replaceable(&csv, table::CSV_START)?;
+    check_replaceable(&html, page::START)?;
     let rows = compare::run(&experiment, path.parent().unwrap_or(Path::new(".")), &|text| {
         console.note(text)
     })?;
 
-    let name = path.file_stem().unwrap_or_default().to_string_lossy();
-    let [csv, html] = ["csv", "html"].map(|extension| output.join(format!("{name}.{extension}")));
     write_atomically(&csv, |out| out.write_all(table::csv(&rows).as_bytes()))?;
     write_atomically(&html, |out| out.write_all(page::html(&experiment, &rows).as_bytes()))?;
     let [csv, html] = [csv, html].map(|path| path.display().to_string());
@@ -46,4 +50,18 @@ pub fn run(
         &json!({"status": Status::Ok, "rows": records, "csv": csv, "html": html}),
         table::text(&rows),
     )
+}
+
+/// The user never typed this file's name, so it may replace an earlier comparison and nothing else.
+fn check_replaceable(path: &Path, start: &str) -> Result<(), Error> {
+    let mut found = Vec::new();
+    let read =
+        File::open(path).and_then(|file| file.take(start.len() as u64).read_to_end(&mut found));
+    if read.is_ok() && found != start.as_bytes() {
+        let path = path.display();
+        return Err(Error::bad_input(format!(
+            "{path} is no earlier comparison: move it, or give -o"
+        )));
+    }
+    Ok(())
 }

@@ -25,7 +25,12 @@ pub fn run(
     if *experiment {
         Experiment::read(file)?;
     } else {
-        config::read::<Config>(file)?;
+        config::read::<Config>(file).map_err(|error| match Experiment::read(file) {
+            Ok(_) => {
+                Error::bad_input(format!("{} is an experiment: add --experiment", file.display()))
+            }
+            Err(_) => error,
+        })?;
     }
     console.print(&json!({"status": Status::Ok}), format!("{} is valid\n", file.display()))
 }

@@ -2,7 +2,7 @@
 
 use super::flags::Input;
 use super::output::Console;
-use crate::internal::formats::{self, Format};
+use crate::internal::formats;
 use rowband_scheduler::internal::report::{Error, Status};
 use serde_json::json;
 use std::path::PathBuf;
@@ -21,7 +21,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments, console: &Console) -> Result<Status, Error> {
-    Format::of_path(&arguments.target)?;
+    console.check_output(&arguments.target)?;
     let array = arguments.input.read(&arguments.source, console)?;
     formats::write(&arguments.target, &array)?;
     console

@@ -1,12 +1,13 @@
 //! `rowband gen`.
 
 use super::flags::one_of;
-use super::output::{Console, Destination, write_out};
+use super::output::{Console, write_out};
 use crate::internal::formats;
 use crate::internal::generate::{Kind, Recipe};
 use rowband_core::internal::array::Dtype;
 use rowband_scheduler::internal::report::{Error, Status};
 use serde_json::json;
+use std::path::PathBuf;
 
 #[derive(clap::Args)]
 #[group(id = "gen")]
@@ -17,15 +18,16 @@ pub struct Arguments {
     /// The type of the numbers
     #[arg(long, default_value = "f64", value_parser = one_of::<Dtype>(&["f32", "f64"]))]
     dtype: Dtype,
-    #[command(flatten)]
-    destination: Destination,
+    /// The file to write, whose extension picks its format [default: standard output]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
 }
 
 pub fn run(arguments: &Arguments, console: &Console) -> Result<Status, Error> {
-    arguments.destination.check()?;
+    arguments.output.iter().try_for_each(|path| console.check_output(path))?;
     let array = arguments.recipe.make(arguments.kind)?.with_precision(arguments.dtype);
     let is_lone_system = arguments.kind == Kind::System && arguments.recipe.count.is_none();
-    match &arguments.destination.output {
+    match &arguments.output {
         Some(path)
             if is_lone_system && path.extension().is_some_and(|extension| extension == "txt") =>
         {

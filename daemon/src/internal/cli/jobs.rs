@@ -46,12 +46,17 @@ pub fn run(action: &Action, console: &Console) -> Result<Status, Error> {
         }
         Action::Wait(Target { id, ref daemon }) => {
             let outcome = daemon.connect()?.outcome(&Request::Wait { id }, &[], progress_bar())?;
-            console.report(&outcome.report, "daemon")
+            console.report(&outcome, "daemon")
         }
         Action::Result { target: Target { id, ref daemon }, ref destination, remove } => {
-            destination.check()?;
+            destination.check(console)?;
             let mut client = daemon.connect()?;
             let status = match client.outcome(&Request::Result { id }, &[], progress_bar()) {
+                Ok(outcome) if remove && console.would_drop(&outcome, destination) => {
+                    return Err(Error::bad_input(
+                        "with --json, --remove would lose the result: give -o",
+                    ));
+                }
                 Ok(outcome) => Ok(console.deliver(&outcome, "daemon", destination)?),
                 Err(error) => Err(error),
             };

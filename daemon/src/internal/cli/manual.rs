@@ -11,7 +11,7 @@ use std::path::PathBuf;
 pub enum Action {
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
-    /// Write a man page for each command, for packagers
+    /// Internal. Write a man page for each command, for the Debian package
     #[command(hide = true)]
     ManPages { folder: PathBuf },
 }

@@ -3,11 +3,10 @@
 use crate::internal::formats::{self, Format, Trajectory};
 use crate::internal::report::{report_json, word};
 use indicatif::{ProgressBar, ProgressStyle};
-use rowband_scheduler::internal::job::Control;
 use rowband_scheduler::internal::report::{Error, Outcome, Report, Status};
 use serde_json::{Value, json};
 use std::io::{self, BufWriter, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 /// The terminal, or whatever stands in for it.
@@ -35,6 +34,16 @@ impl Console {
         error.status
     }
 
+    /// Refuses, before any long work, a file that plainly cannot be written.
+    pub fn check_output(&self, path: &Path) -> Result<(), Error> {
+        if self.is_json && formats::is_standard_output(path) {
+            return Err(Error::bad_input(
+                "with --json, standard output is the report's: name a file",
+            ));
+        }
+        Ok(Format::of_path(path).map(drop)?)
+    }
+
     /// Writes a job's arrays and its report.
     pub fn deliver(
         &self,
@@ -45,20 +54,34 @@ impl Console {
         match (&destination.output, outcome.arrays.first(), Trajectory::of(&outcome.arrays)) {
             (Some(path), _, Some(trajectory)) => trajectory.save(path)?,
             (Some(path), Some(array), _) => formats::write(path, array)?,
-            (None, _, Some(trajectory)) if !self.is_json => write_out(|out| trajectory.write(out))?,
+            (Some(path), None, _) => self.note(&format!(
+                "the result is all in the report, so {} is not written",
+                path.display()
+            )),
+            _ if self.would_drop(outcome, destination) => {
+                self.note("with --json, only -o writes the result")
+            }
+            (None, _, Some(trajectory)) => write_out(|out| trajectory.write(out))?,
             (None, Some(array), _) if !self.is_json => {
                 write_out(|out| formats::write_text(out, array))?
             }
-            _ => {}
+            (None, ..) => {}
         }
         if let Some(path) = &destination.trace {
             crate::internal::trace::write(path, &outcome.trace)?;
         }
-        self.report(&outcome.report, ran_in)
+        self.report(outcome, ran_in)
+    }
+
+    /// Whether [`Self::deliver`] would put the result nowhere.
+    pub fn would_drop(&self, outcome: &Outcome, destination: &Destination) -> bool {
+        let is_in_report = outcome.arrays.is_empty() || lone_value(outcome).is_some();
+        self.is_json && destination.output.is_none() && !is_in_report
     }
 
     /// Tells how a job went, and gives its status.
-    pub fn report(&self, report: &Report, ran_in: &str) -> Result<Status, Error> {
+    pub fn report(&self, outcome: &Outcome, ran_in: &str) -> Result<Status, Error> {
+        let report = &outcome.report;
         report.events.iter().for_each(|event| self.note(&event.message));
         report.warnings.iter().for_each(|warning| self.note(&format!("warning: {warning}")));
         if !self.is_json {
@@ -66,9 +89,20 @@ impl Console {
         }
         let fields: String =
             report.fields.iter().map(|(name, value)| format!("{name}: {value}\n")).collect();
-        self.print(&report_json(report, ran_in), fields)?;
+        let mut json = report_json(report, ran_in);
+        if let Some(value) = lone_value(outcome) {
+            json["value"] = value.into();
+        }
+        self.print(&json, fields)?;
         Ok(report.status)
     }
+}
+
+/// A result that is one number, if JSON can hold it.
+fn lone_value(outcome: &Outcome) -> Option<f64> {
+    let scalar = outcome.arrays.first().filter(|array| array.shape().is_empty())?;
+    let [value] = scalar.to_f64()[..] else { return None };
+    value.is_finite().then_some(value)
 }
 
 /// Where a result goes.
@@ -83,10 +117,18 @@ pub struct Destination {
 }
 
 impl Destination {
-    /// Refuses, before any long work, a file that plainly cannot be written.
-    pub fn check(&self) -> Result<(), Error> {
-        self.output.as_deref().map(Format::of_path).transpose()?;
-        Ok(())
+    /// As [`Console::check_output`].
+    pub fn check(&self, console: &Console) -> Result<(), Error> {
+        let [output, trace] = [&self.output, &self.trace].map(|path| path.as_deref());
+        let place = |path| std::path::absolute(path).ok();
+        if trace.is_some() && trace.map(place) == output.map(place) {
+            return Err(Error::bad_input("-o and --trace name the same file"));
+        }
+        trace
+            .filter(|path| formats::is_standard_output(path))
+            .into_iter()
+            .chain(output)
+            .try_for_each(|path| console.check_output(path))
     }
 }
 
@@ -143,9 +185,4 @@ pub fn progress_bar() -> impl Fn(f64) + Send + Sync {
             bar.set_position((fraction * 1000.0) as u64);
         }
     }
-}
-
-/// A job's control, with such a bar.
-pub fn control_with_bar() -> Control {
-    Control::with_progress(progress_bar())
 }

@@ -25,7 +25,7 @@ struct Flags {
 pub fn run(arguments: &Arguments, console: &Console) -> Result<Status, Error> {
     let Chosen { operation, parameters, inputs, flags } = &arguments.chosen;
     let Flags { submission, input } = flags;
-    submission.destination.check()?;
+    submission.destination.check(console)?;
     let mut parameters = parameters.clone();
     let read = |source: &String| input.read_for(source, &mut parameters, console);
     let inputs = inputs.iter().map(read).collect::<Result<_, _>>()?;

@@ -17,7 +17,7 @@ pub struct Arguments {
     /// Where detached jobs are kept [default: $STATE_DIRECTORY, $XDG_STATE_HOME/rowband, ~/.local/state/rowband]
     #[arg(long, value_name = "DIR")]
     state_dir: Option<PathBuf>,
-    /// Serve the program that started it: keep no jobs, and stop when standard input ends
+    /// Internal. Serve the program that started it: keep no jobs, and stop when standard input ends
     #[arg(long, hide = true, conflicts_with = "state_dir")]
     private: bool,
     #[command(flatten)]

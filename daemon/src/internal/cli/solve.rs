@@ -26,7 +26,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments, console: &Console) -> Result<Status, Error> {
-    arguments.submission.destination.check()?;
+    arguments.submission.destination.check(console)?;
     let mut input = arguments.input.clone();
     input.options.expect_augmented = arguments.b.is_none() && !arguments.row_sums;
     let a = input.read(&arguments.a, console)?;

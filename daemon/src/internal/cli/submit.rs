@@ -1,13 +1,13 @@
 //! Takes a command's job to where it runs, and its result to the user.
 
 use super::flags::Setup;
-use super::output::{Console, Destination, control_with_bar, progress_bar};
+use super::output::{Console, Destination, progress_bar};
 use crate::internal::config::{Config, DeviceConfig};
 use crate::internal::machine::Machine;
 use crate::internal::service::client::{Client, unexpected};
 use crate::internal::service::message::{Order, Overrides, Reply, Request};
 use rowband_scheduler::internal::engine::Patience;
-use rowband_scheduler::internal::job::{Job, Precision, Strategy};
+use rowband_scheduler::internal::job::{Control, Job, Precision, Strategy};
 use rowband_scheduler::internal::report::{Error, Outcome, Status};
 use serde_json::json;
 use std::path::PathBuf;
@@ -45,6 +45,7 @@ pub struct Submission {
     detach: bool,
     /// From -9 to 9; in a daemon, a job gives way to those with a higher one
     #[arg(long, value_name = "N", default_value_t = 0, allow_negative_numbers = true)]
+    #[arg(value_parser = clap::value_parser!(i32).range(-9..=9))]
     priority: i32,
     #[command(flatten)]
     pub setup: Setup,
@@ -54,8 +55,11 @@ impl Submission {
     /// Runs `job` with the options that the flags give, and delivers its result.
     pub fn submit(&self, job: Job, console: &Console) -> Result<Status, Error> {
         let config = self.setup.config()?;
+        if self.setup.precision.is_some() && job.operation != Job::SOLVE {
+            console.note("--precision is for solves only; --dtype converts the input");
+        }
         if self.detach {
-            let request = Request::Detach(self.order(&job, &config));
+            let request = Request::Detach(self.order(&job, &config, console));
             let (reply, _) = self.daemon.connect()?.exchange(&request, &job.inputs, |_| ())?;
             let Reply::Stored { id } = reply else { return Err(unexpected()) };
             return console.print(&json!({"status": Status::Ok, "id": id}), format!("{id}\n"));
@@ -63,7 +67,7 @@ impl Submission {
         let client = if self.local { None } else { Client::find(self.daemon.socket.as_deref())? };
         let (outcome, ran_in) = match client {
             Some(mut client) => {
-                let request = Request::Run(self.order(&job, &config));
+                let request = Request::Run(self.order(&job, &config, console));
                 (client.outcome(&request, &job.inputs, progress_bar())?, "daemon")
             }
             None => (run_here(job, config, console)?, "process"),
@@ -72,7 +76,12 @@ impl Submission {
     }
 
     /// What the user set. The rest is left to the daemon's own config.
-    fn order(&self, job: &Job, config: &Config) -> Order {
+    fn order(&self, job: &Job, config: &Config, console: &Console) -> Order {
+        if config.devices.iter().any(|device| *device != DeviceConfig::plain(&device.select)) {
+            console.note(
+                "the daemon keeps its own settings for each device; --local uses those of --config",
+            );
+        }
         let mut options = Overrides::of(&config.options());
         let devices: Vec<_> = config.devices.iter().map(|device| &device.select).collect();
         options.set("devices", devices);
@@ -97,5 +106,5 @@ fn run_here(mut job: Job, mut config: Config, console: &Console) -> Result<Outco
     }
     let (engine, notes) = Machine::default().engine(&config.devices, Patience::default())?;
     notes.iter().for_each(|note| console.note(note));
-    engine.run(&job, &Arc::new(control_with_bar()))
+    engine.run(&job, &Arc::new(Control::with_progress(progress_bar())))
 }

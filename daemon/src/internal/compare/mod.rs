@@ -7,7 +7,7 @@ pub mod table;
 pub use experiment::{Experiment, Set};
 
 use super::config::{Config, DeviceConfig};
-use super::generate::{Kind, Recipe};
+use super::generate::{self, Kind, Recipe};
 use super::machine::Machine;
 use super::rates::Shelf;
 use super::report::word;
@@ -200,7 +200,7 @@ fn run_once(engine: &Engine, job: &Job) -> Result<Outcome, Error> {
 /// The job at one size. A system that is only simulated takes no memory.
 fn example(experiment: &Experiment, size: usize, is_real: bool) -> Result<Job, Error> {
     if let Some(operation) = operations::find(&experiment.operation) {
-        let (mut parameters, inputs) = (operation.example)(size, 0);
+        let (mut parameters, inputs) = generate::example(operation, size, 0)?;
         parameters.0.extend(experiment.parameters.clone());
         return Ok(Job {
             operation: operation.name.into(),

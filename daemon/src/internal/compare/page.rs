@@ -4,6 +4,10 @@ use super::table::{self, figure};
 use super::{Experiment, Row};
 use rowband_scheduler::internal::report::{Outcome, Phase};
 
+/// How every page starts.
+pub const START: &str =
+    "<!doctype html>\n<html lang=\"en\"><meta name=\"generator\" content=\"rowband\">";
+
 /// The width of a timeline in its own units. Lists closer together than one are drawn as one.
 const WIDTH: f64 = 1000.0;
 
@@ -15,7 +19,7 @@ pub fn html(experiment: &Experiment, rows: &[Row]) -> String {
     };
     let title = escape(if experiment.title.is_empty() { &subject } else { &experiment.title });
     let mut page = format!(
-        "<!doctype html>\n<html lang=\"en\"><meta charset=\"utf-8\">\
+        "{START}<meta charset=\"utf-8\">\
          <meta name=\"viewport\" content=\"width=device-width\"><title>{title}</title>\
          <style>{}</style>\n<h1>{title}</h1>\n<p>Times for {subject}, transfers included.",
         include_str!("page.css")

@@ -4,6 +4,9 @@ use super::Row;
 use crate::internal::report::word;
 use serde_json::{Value, json};
 
+/// How every CSV of a comparison starts.
+pub const CSV_START: &str = "size,set,strategy,source,";
+
 /// A row's fields. Their names and order are those of the CSV's columns.
 pub fn record(row: &Row) -> Value {
     let report = row.outcome.as_ref().ok().map(|outcome| &outcome.report);

@@ -14,13 +14,17 @@ pub fn write_atomically(
     path: &Path,
     fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> Result<(), Error> {
-    let is_standard_output = path == Path::new("-") || path == Path::new("/dev/stdout");
     let written = match replaceable(path) {
         Some(target) => replace(&target, fill),
-        None if is_standard_output => buffered(io::stdout().lock(), fill),
+        None if is_standard_output(path) => buffered(io::stdout().lock(), fill),
         None => File::options().append(true).open(path).and_then(|file| buffered(file, fill)),
     };
     written.map_err(|error| Fault::from(error).in_file(path.display()))
+}
+
+/// Whether `path` is a name for it.
+pub fn is_standard_output(path: &Path) -> bool {
+    path == Path::new("-") || path == Path::new("/dev/stdout")
 }
 
 /// The regular file, present or not, that `path` leads to.

@@ -15,7 +15,7 @@ mod sparse;
 mod text;
 mod trajectory;
 
-pub use atomic::write_atomically;
+pub use atomic::{is_standard_output, write_atomically};
 pub use error::{Cause, Error, Place};
 pub use options::{Decimal, Delimiter, Layout, ReadOptions};
 pub use output::{Format, write, write_sized, write_text};

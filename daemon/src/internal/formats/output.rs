@@ -87,7 +87,10 @@ pub fn write(path: &Path, array: &Array) -> Result<(), Error> {
     let is_printed = path.extension().is_none();
     if !is_printed && !format.holds(array.shape()) {
         let shape = dimensions(array.shape());
-        return Err(refusal(path, format!("this format cannot hold {shape} values; use .npy")));
+        return Err(refusal(
+            path,
+            format!("this format cannot hold the shape ({shape}); use .npy"),
+        ));
     }
     let rows = |mark| write_atomically(path, |out| write_rows(out, Printer::new(array), mark));
     match format {

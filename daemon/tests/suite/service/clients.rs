@@ -60,6 +60,16 @@ fn a_job_s_own_options_override_the_daemon_s() {
 }
 
 #[test]
+fn a_job_is_told_that_it_can_neither_add_nor_change_a_device() {
+    let site = Site::serving("");
+    let (exit, report) = site.report("solve system.txt --devices cpu,cpu --detach");
+    assert!(exit == 2 && report.to_string().contains("rowband serve"), "{report}");
+    std::fs::write(site.path("cap.ron"), r#"(devices: [(select: "cpu", memory_mib: 1)])"#).unwrap();
+    let output = site.command("solve system.txt --config cap.ron").output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stderr).contains("keeps its own settings"));
+}
+
+#[test]
 fn a_job_may_name_a_vulkan_device_as_a_config_may() {
     let Some(info) = crate::common::vulkan() else { return };
     let uuid = &rowband::internal::machine::Machine::default().find("vk0").unwrap().uuid.clone();
@@ -121,6 +131,7 @@ fn a_small_job_cannot_ask_for_a_result_over_the_quota() {
     let inputs = [[600, 1], [1, 600]].map(|shape| Array::new(&shape, vec![1.0; 600]));
     let refusal = site.client().outcome(&Request::Run(order), &inputs, |_| ()).unwrap_err();
     assert_eq!(refusal.message, "a result of 2.7 MiB passes your quota of 1.0 MiB");
+    assert_eq!(site.refusal("run md --steps 100 --every 1 --particles 1000"), "quota");
 }
 
 #[test]

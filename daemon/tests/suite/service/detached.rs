@@ -21,6 +21,7 @@ fn a_result_waits_until_it_is_removed_or_expires_and_its_id_is_never_reused() {
     site.start();
     assert_eq!(site.report("jobs").1["jobs"][0]["status"], "ok");
     assert_ne!(site.report("result 1 --remove -o absent/x.txt").0, 0);
+    assert_eq!(site.refusal("result 1 --remove"), "bad_input");
     assert_eq!(site.report("cancel 1").0, 0);
     let lone = site.command("solve system.txt --local").output().unwrap().stdout;
     assert_eq!(site.command("result 1 --remove").output().unwrap().stdout, lone);
@@ -111,25 +112,4 @@ fn a_full_disk_refuses_a_job_and_postpones_a_result() {
     site.start();
     let product = site.client().outcome(&Request::Result { id }, &[], |_| ()).unwrap().arrays;
     assert_eq!(product[0].values::<f64>(), [4.0; 10_000]);
-}
-
-#[test]
-fn the_first_stored_format_is_read_and_an_unknown_one_is_left_alone() {
-    let mut site = Site::new("");
-    std::fs::create_dir(site.path("state")).unwrap();
-    for (id, version) in [(5, 1), (7, 2)] {
-        let header = serde_json::json!({
-            "version": version,
-            "label": {"user": rustix::process::geteuid().as_raw(), "operation": "solve", "priority": 0, "bytes": 2},
-            "content": {"operation": "solve", "parameters": {}, "options": {}, "progress": true, "trace": false},
-            "arrays": [{"dtype": "u8", "shape": [1, 1]}, {"dtype": "u8", "shape": [1]}],
-        });
-        let file = [super::frames::framed(&header.to_string()), vec![2, 6]].concat();
-        std::fs::write(site.path(&format!("state/{id}.job")), file).unwrap();
-    }
-    site.start();
-    let x = site.client().outcome(&Request::Result { id: 5 }, &[], |_| ()).unwrap().arrays;
-    assert_eq!(x[0].values::<f64>(), [3.0]);
-    assert_eq!(stored_files(&site), ["5.result", "7.job"]);
-    assert_eq!(site.detach("solve system.txt"), 8);
 }

@@ -100,6 +100,9 @@ impl Tally<'_> {
 
 pub fn solve(context: &mut Context, problem: &Problem) -> Result<Array, Error> {
     let (order, count) = (problem.matrices.order, problem.matrices.count);
+    if context.options.strategy == Strategy::Samples {
+        context.options.strategy = Strategy::Afr;
+    }
     let has_f64 = context.usable.iter().any(|&device| context.devices()[device].has_f64);
     let is_small =
         (1..=LARGEST_ORDER).contains(&order) && (1..=MOST_SIDES).contains(&problem.width);
@@ -110,12 +113,12 @@ pub fn solve(context: &mut Context, problem: &Problem) -> Result<Array, Error> {
     failed.sort_by_key(|member| member.index);
     let report = &mut context.report;
     report.status = failed.iter().map(|member| member.status).max().unwrap_or_default();
-    if let unanswered @ 1.. =
-        failed.iter().filter(|member| member.status > Status::IllConditioned).count()
-    {
-        report
-            .warnings
-            .push(format!("{unanswered} of {count} systems have no answer, and are NaN in X"));
+    let mut unanswered = failed.iter().filter(|member| member.status > Status::IllConditioned);
+    if let Some(Member { index, .. }) = unanswered.next() {
+        report.warnings.push(format!(
+            "{} of {count} systems have no answer, and are NaN in X; the first has index {index}",
+            1 + unanswered.count()
+        ));
     }
     report.solve.as_mut().expect("it was just reported").failed = Some(failed);
     problem.deliver(x)

@@ -89,7 +89,7 @@ impl Ladder {
                 Precision::F64 => Rung::F64,
             });
             let attempt = match least {
-                Rung::Robust => self.try_robust(sides, standard),
+                Rung::Robust => self.try_robust(context, sides, standard),
                 _ => self.try_devices(context, least, sides, standard, uploading),
             };
             match (attempt, self.rcond) {
@@ -159,13 +159,16 @@ impl Ladder {
 
     fn try_robust(
         &mut self,
+        context: &Context,
         sides: &[f64],
         standard: &Standard,
     ) -> Result<(Rung, Option<Solution>), Halt> {
         self.on_devices = None;
         let (factors, scaling) = match &mut self.robust {
             Some(robust) => robust,
-            none => none.insert(Robust::new(&self.matrix)?),
+            none => {
+                none.insert(Robust::new(&self.matrix, context.devices()[context.host()].memory)?)
+            }
         };
         Ok((Rung::Robust, refine::solve(factors, scaling, sides, standard, &mut self.rcond)?))
     }

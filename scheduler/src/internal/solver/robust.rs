@@ -11,6 +11,7 @@ use faer::{MatMut, MatRef};
 use rayon::prelude::*;
 use rowband_core::internal::accuracy::norm;
 use rowband_core::internal::small::{self, subtract_products};
+use rowband_core::internal::text::size_text;
 
 pub struct Robust {
     order: usize,
@@ -18,10 +19,23 @@ pub struct Robust {
     factors: Qr<f64>,
 }
 
+/// The matrix, and the two that faer keeps of its factors.
+fn bytes(order: usize) -> usize {
+    3 * order * order * size_of::<f64>()
+}
+
 impl Robust {
     /// Equilibrates and factors `matrix` afresh, so that nothing rests on a device's work.
-    pub fn new(matrix: &Matrix) -> Result<(Self, Scaling), Error> {
+    pub fn new(matrix: &Matrix, room: usize) -> Result<(Self, Scaling), Error> {
         let order = matrix.order;
+        // faer would abort the process on finding no memory.
+        if bytes(order) > room {
+            let [needed, room] = [bytes(order), room].map(size_text);
+            let why = format!(
+                "this matrix needs robust factors, which take {needed}, but the CPU has {room}"
+            );
+            return Err(Error::failed("no_memory", why));
+        }
         let mut buffer = HostBuffer::new(order * order * 8)?;
         let entries = buffer.values_mut::<f64>();
         entries
@@ -43,7 +57,7 @@ impl Robust {
     }
 
     pub fn bytes(&self) -> usize {
-        3 * self.matrix.as_ref().len()
+        bytes(self.order)
     }
 }
 

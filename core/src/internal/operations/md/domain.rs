@@ -90,7 +90,7 @@ impl Domain {
 
     /// Puts the simulation's state on a device, and finds the forces on its `own` particles.
     pub fn new(simulation: &Simulation, recorder: &mut dyn Recorder, own: Range<usize>) -> Self {
-        let Simulation { settings, particles, step } = simulation;
+        let Simulation { settings, particles, step, .. } = simulation;
         let capacity = Self::capacity(simulation, own.len(), recorder.device().largest_buffer);
         let keep = settings.bath.map_or(1.0, |damping| libm::exp(-settings.time_step / damping));
         let constants = Constants {

@@ -21,7 +21,7 @@ use crate::internal::layout::Region;
 use crate::internal::operation::{
     BadInput, Operation, Output, Parameter, Parameters, Recorder, Task, TaskShape,
 };
-use alloc::{boxed::Box, format, vec, vec::Vec};
+use alloc::{boxed::Box, format, string::String, vec, vec::Vec};
 use bytemuck::{Pod, Zeroable};
 use bytes::Bytes;
 use core::ops::Range;
@@ -90,6 +90,8 @@ pub struct Simulation {
     /// In order of place, so that neighbours in space are near in memory.
     particles: Vec<Particle>,
     step: usize,
+    /// A warning about a flag that this run has no use for.
+    unused: Option<String>,
 }
 
 /// `size` particles at constant temperature. At 64,000 that is the usual benchmark.
@@ -102,7 +104,14 @@ impl Simulation {
     /// Checks a job's arguments, and makes the state at step zero.
     pub fn new(parameters: &Parameters, inputs: &[Array]) -> Result<Self, BadInput> {
         let (settings, particles) = start::start(parameters, inputs)?;
-        Ok(Self { particles: in_order(&particles, &settings), settings, step: 0 })
+        let has_velocities = inputs.first().is_some_and(|given| given.shape().last() != Some(&3));
+        let for_bath = &["damping", "temperature", "seed"][..if has_velocities { 3 } else { 1 }];
+        let unused = for_bath
+            .iter()
+            .find(|&&name| settings.bath.is_none() && parameters.0.contains_key(name));
+        let unused =
+            unused.map(|name| format!("--{name} has no effect here without --ensemble nvt"));
+        Ok(Self { particles: in_order(&particles, &settings), settings, step: 0, unused })
     }
 
     /// The steps of the whole run.
@@ -143,6 +152,11 @@ impl Simulation {
         Ok(())
     }
 
+    /// The size of the whole trajectory.
+    pub fn result_bytes(&self) -> usize {
+        self.settings.frames() * self.count() * size_of::<[f64; 9]>()
+    }
+
     /// How many particles there are.
     pub fn count(&self) -> usize {
         self.particles.len()
@@ -177,7 +191,8 @@ impl Simulation {
             Array::new(&[frames, ENERGIES.len()], energies.into_flattened()),
             Array::new(&[3], sides.into()),
         ];
-        Output { arrays, warnings: warning.into_iter().collect(), ..Output::default() }
+        let warnings = self.unused.iter().cloned().chain(warning).collect();
+        Output { arrays, warnings, ..Output::default() }
     }
 
     fn energies(&self, step: f64, particles: &[Particle]) -> [f64; ENERGIES.len()] {

@@ -41,11 +41,6 @@ impl Settings {
     ) -> Result<Self, BadInput> {
         let steps = parameters.bounded("steps", 0..=u32::MAX as usize, None)?;
         let every = parameters.bounded("every", 1..=u32::MAX as usize, Some(steps.max(1)))?;
-        let frames = steps.div_ceil(every) + 1;
-        if frames * count > LARGEST_TRAJECTORY {
-            let why = format!("{frames} frames of {count} particles are too many; raise --every");
-            return Err(BadInput(why));
-        }
         let cutoff = parameters.bounded("cutoff", 1.0..=8.0, Some(3.0))?;
         let sides = sides(parameters, count, packing)?;
         if let Some(side) = sides.iter().find(|side| !(2.0 * cutoff..=LONGEST_SIDE).contains(side))
@@ -78,11 +73,20 @@ impl Settings {
             bath,
             seed: parameters.get("seed")?.unwrap_or(1),
         };
+        if settings.frames() * count > LARGEST_TRAJECTORY {
+            let frames = settings.frames();
+            let why = format!("{frames} frames of {count} particles are too many; raise --every");
+            return Err(BadInput(why));
+        }
         // Spheres of diameter 0.5 pack no closer.
         if settings.density() > 8.0 * core::f64::consts::SQRT_2 {
             return Err(BadInput(format!("{count} particles must overlap in a box of {sides:?}")));
         }
         Ok(settings)
+    }
+
+    pub fn frames(&self) -> usize {
+        self.steps.div_ceil(self.every) + 1
     }
 
     pub fn density(&self) -> f64 {

@@ -5,6 +5,7 @@ use super::rig::{Rig, typical};
 use crate::internal::cli::flags::{Input, Setup};
 use crate::internal::cli::output::Console;
 use crate::internal::cli::table::Chosen;
+use crate::internal::generate;
 use clap::builder::RangedU64ValueParser;
 use rowband_core::internal::array::Array;
 use rowband_core::internal::device::DeviceKind;
@@ -70,6 +71,9 @@ struct BreakEven<'a> {
 pub fn run(chosen: &Chosen<Flags>, console: &Console) -> Result<Status, Error> {
     let Chosen { operation, inputs, flags, .. } = chosen;
     let rig = Rig::open(&flags.setup, console)?;
+    if flags.setup.strategy.is_some() {
+        console.note("this times one device at a time; `rowband compare` times strategies");
+    }
     let mut timings = Vec::new();
     if inputs.is_empty() {
         let sweep: Vec<_> =
@@ -77,7 +81,7 @@ pub fn run(chosen: &Chosen<Flags>, console: &Console) -> Result<Status, Error> {
         let mut sizes = if flags.size.is_empty() { sweep } else { flags.size.clone() };
         sizes.sort_unstable();
         for size in sizes {
-            let (parameters, inputs) = example(chosen, size);
+            let (parameters, inputs) = example(chosen, size)?;
             timings.extend(measure(&rig, chosen, Some(size), parameters, inputs)?);
             let is_enough = |t: &Timing| t.host_ms >= ENOUGH_MS || t.input_bytes >= ENOUGH_BYTES;
             if flags.size.is_empty() && timings.iter().any(is_enough) {
@@ -100,13 +104,14 @@ pub fn run(chosen: &Chosen<Flags>, console: &Console) -> Result<Status, Error> {
 }
 
 /// The operation's example, with the flags laid over it.
-fn example(chosen: &Chosen<Flags>, size: usize) -> (Parameters, Vec<Array>) {
-    let (mut parameters, mut inputs) = (chosen.operation.example)(size, chosen.flags.seed);
+fn example(chosen: &Chosen<Flags>, size: usize) -> Result<(Parameters, Vec<Array>), Error> {
+    let (mut parameters, mut inputs) =
+        generate::example(chosen.operation, size, chosen.flags.seed)?;
     parameters.0.extend(chosen.parameters.0.clone());
     if let Some(part) = chosen.flags.input.dtype {
         inputs.iter_mut().for_each(|input| *input = input.with_precision(part));
     }
-    (parameters, inputs)
+    Ok((parameters, inputs))
 }
 
 fn measure(

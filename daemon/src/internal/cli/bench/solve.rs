@@ -32,8 +32,8 @@ pub fn run(arguments: &Arguments, console: &Console) -> Result<Status, Error> {
     let (mut outcomes, mut profile) = (Vec::new(), None);
     for run in 0..arguments.runs {
         let recipe = Recipe { seed: arguments.recipe.seed.wrapping_add(run), ..arguments.recipe };
-        let mut job =
-            Job::solve(recipe.make(arguments.kind)?, recipe.make(Kind::Vector)?, options.clone());
+        let b = Recipe { condition: None, ..recipe }.make(Kind::Vector)?;
+        let mut job = Job::solve(recipe.make(arguments.kind)?, b, options.clone());
         let solve = |job: &Job| {
             engine
                 .run(job, &Arc::default())
