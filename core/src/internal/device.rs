@@ -68,6 +68,14 @@ pub struct DeviceInfo {
     pub rates: Rates,
 }
 
+impl DeviceInfo {
+    /// Whether one invocation's loops may take so many turns in all. lavapipe silently ends them
+    /// after 65,535.
+    pub fn allows_turns(&self, turns: usize) -> bool {
+        self.kind != DeviceKind::Software || turns < 60_000
+    }
+}
+
 /// How fast a device is.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Rates {

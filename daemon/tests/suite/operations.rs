@@ -1,8 +1,9 @@
 //! Every operation in the table, on every kind of team, under every strategy, against the
 //! reference code on one thread of work.
 
-use crate::common::{ENGINE, largest, teams};
+use crate::common::{ENGINE, largest, teams, vulkan};
 use rowband_core::internal::array::{Array, Dtype};
+use rowband_core::internal::device::DeviceKind;
 use rowband_core::internal::operation::Parameters;
 use rowband_core::internal::operations::{OPERATIONS, find};
 use rowband_core::internal::random::Random;
@@ -240,5 +241,25 @@ fn bad_arguments_are_refused_with_the_cause() {
             error.status == Status::BadInput && error.message.contains(cause),
             "{line}: {error}"
         );
+    }
+}
+
+#[test]
+fn work_that_a_software_driver_would_cut_short_is_right_or_refused() {
+    let Some(info) = vulkan() else { return };
+    let on_vulkan = |job: Job| {
+        let job = Job { options: teams(&["vk0"]).remove(0), ..job };
+        ENGINE.run(&job, &Arc::default())
+    };
+    let ones = |shape: &[usize]| Array::new(shape, vec![1f32; shape.iter().product()]);
+    for (height, depth) in [(1, 479_000), (4, 479_000), (5, 479_000), (5, 1_200_000)] {
+        match on_vulkan(job("matmul", vec![ones(&[height, depth]), ones(&[depth])])) {
+            Ok(outcome) => assert_eq!(outcome.arrays[0].to_f64(), vec![depth as f64; height]),
+            Err(error) => assert!(error.code == "no_device" && depth > 480_000, "{error}"),
+        }
+    }
+    if info.kind == DeviceKind::Software {
+        let sparse = job("md steps=0 particles=70000 box=10000", Vec::new());
+        assert_eq!(on_vulkan(sparse).unwrap_err().code, "no_device");
     }
 }

@@ -9,6 +9,9 @@ use core::ops::Range;
 /// The most rows for which a product streams through `right` instead of tiling it.
 pub const THIN: usize = 4;
 
+/// The least depth that a shader covers in one turn of its loop.
+pub const LEAST_SLAB: usize = 8;
+
 /// `result` -= `left` `right`, or `result` = `left` `right`. Either factor may be transposed.
 #[allow(missing_docs)]
 pub struct Product {
@@ -52,7 +55,7 @@ impl Product {
         let in_vector = 16 / dtype.size();
         let fits =
             |depth: usize| 2 * depth * (side + in_vector) * dtype.size() <= gpu.shared_memory;
-        let slab = if fits(16) { 16 } else { 8 };
+        let slab = if fits(2 * LEAST_SLAB) { 2 * LEAST_SLAB } else { LEAST_SLAB };
         Launch::new(&[include_str!("product.comp")], tiles(side))
             .define("SIDE", side)
             .define("SLAB", slab)

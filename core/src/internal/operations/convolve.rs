@@ -4,7 +4,7 @@
 
 use super::frames::{Band, Filter, noise};
 use crate::internal::array::{Array, Dtype, bytes_of};
-use crate::internal::device::{DeviceInfo, DeviceKind};
+use crate::internal::device::DeviceInfo;
 use crate::internal::kernel::{Arguments, Cost, Gpu, Kernel, Launch};
 use crate::internal::layout::{Memory, Region};
 use crate::internal::operation::{BadInput, Operation, Parameters, Recorder, Task};
@@ -25,9 +25,6 @@ pub static OPERATION: Operation = Operation {
 
 /// The most that the weights' magnitudes may add up to, which leaves 23 bits after the point.
 const HEAVIEST: f64 = 1e9;
-
-/// lavapipe silently ends a shader's loops after 65,535 turns in all.
-const SOFTWARE_TURNS: usize = 60_000;
 
 fn prepare(_: &Parameters, inputs: &[Array]) -> Result<Box<dyn Task>, BadInput> {
     let Some((kernel, images @ [_, ..])) = inputs.split_last() else {
@@ -77,7 +74,7 @@ impl Filter for Convolve {
     }
 
     fn suits(&self, device: &DeviceInfo) -> bool {
-        device.kind != DeviceKind::Software || (self.height + 1) * (self.width + 2) < SOFTWARE_TURNS
+        device.allows_turns((self.height + 1) * (self.width + 2))
     }
 
     /// No type of element is a 64-bit integer, so the weights pass for `f64`s.

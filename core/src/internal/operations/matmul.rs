@@ -9,7 +9,7 @@ use crate::internal::array::{Array, Dtype};
 use crate::internal::device::DeviceInfo;
 use crate::internal::element::Real;
 use crate::internal::kernel::Cost;
-use crate::internal::kernels::product::Product;
+use crate::internal::kernels::product::{LEAST_SLAB, Product};
 use crate::internal::kernels::split_product::{GRANULE, Pack, Packed, SplitProduct};
 use crate::internal::layout::Region;
 use crate::internal::operation::{
@@ -234,7 +234,9 @@ impl Task for Matmul {
 
     fn suits(&self, device: &DeviceInfo) -> bool {
         let right_bytes = self.left.dtype().size() * self.depth * self.width;
-        computes_in(device, self.result_dtype) && right_bytes <= device.largest_buffer
+        computes_in(device, self.result_dtype)
+            && right_bytes <= device.largest_buffer
+            && device.allows_turns(self.depth / LEAST_SLAB)
     }
 
     fn is_product(&self) -> bool {

@@ -3,7 +3,7 @@
 //! The device itself decides when to make new lists, so the host never waits for a step. Nothing can
 //! overflow: cells are linked lists, and a particle whose list is too short walks its cells instead.
 
-use super::settings::SKIN;
+use super::settings::{DENSE, SKIN};
 use super::start::WHOLE;
 use super::{OVERLAP, Simulation, reference};
 use crate::internal::array::{Dtype, bytes_of};
@@ -14,9 +14,6 @@ use crate::internal::random::Random;
 use alloc::vec::Vec;
 use bytemuck::{Pod, Zeroable};
 use core::ops::Range;
-
-/// A density that no drop of the liquid reaches.
-const DENSE: f64 = 1.1;
 
 /// The buffers of one device.
 #[derive(Clone, Copy)]

@@ -242,6 +242,7 @@ impl Task for Simulation {
 
     fn suits(&self, device: &DeviceInfo) -> bool {
         size_of_val(&self.particles[..]) <= device.largest_buffer
+            && device.allows_turns(2 * self.settings.most_candidates())
     }
 
     fn band(&self, recorder: &mut dyn Recorder, _: &[Region], _: Range<usize>) -> Vec<Region> {

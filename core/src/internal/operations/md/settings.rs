@@ -12,6 +12,9 @@ pub const SKIN: f64 = 0.5;
 /// About how many steps a list lasts.
 pub const LIST_LIFE: usize = 8;
 
+/// A density that no drop of the liquid reaches.
+pub const DENSE: f64 = 1.1;
+
 /// The longest side of a box, at which places still resolve 2.4e-6.
 const LONGEST_SIDE: f64 = 10_000.0;
 
@@ -102,6 +105,13 @@ impl Settings {
     pub fn neighbours(&self, density: f64) -> usize {
         let reach = self.cutoff + SKIN;
         self.count.min((4.0 / 3.0 * PI * reach * reach * reach * density) as usize + 1)
+    }
+
+    /// The most particles in the cells around one. A drop in a large box may crowd into a single cell.
+    pub fn most_candidates(&self) -> usize {
+        let cells: u32 = self.cells().iter().product();
+        let volume = 27.0 * self.sides.iter().product::<f64>() / f64::from(cells);
+        self.count.min((volume * self.density().max(DENSE)) as usize)
     }
 
     /// A particle's part of a step, with its part of making lists.
