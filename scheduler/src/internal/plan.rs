@@ -4,6 +4,7 @@
 //! Recording never blocks and never fails. A fault shows when the planner waits.
 
 use super::crew::Crew;
+use super::devices::fast;
 use super::host::{HostBuffer, Landing};
 use super::job::{Control, Options};
 use super::master::{Admission, PlanId, Record, Step};
@@ -265,8 +266,16 @@ impl Plan {
     fn push(&mut self, device: usize, command: Command) {
         let info = &self.session.crew.devices[device];
         // Short lists keep a desktop's watchdog quiet, and let a cancel or another job in soon.
-        let longest = if info.kind == DeviceKind::Gpu { 0.004 } else { 0.02 };
-        let seconds = info.rates.seconds_for(&command);
+        let longest = if info.kind == DeviceKind::Software { 0.02 } else { 0.004 };
+        let seconds = match &command {
+            // Only its products have SIMD code.
+            Command::Dispatch(kernel)
+                if info.kind == DeviceKind::Cpu && !fast::covers(&**kernel) =>
+            {
+                info.rates.plain_seconds(kernel.cost())
+            }
+            _ => info.rates.seconds_for(&command),
+        };
         let (phase, transferred, work) = match &command {
             Command::Upload { to, .. } => (Phase::Upload, to.bytes(), 0.0),
             Command::Download { from, .. } => (Phase::Download, from.bytes(), 0.0),

@@ -13,6 +13,12 @@ use rowband_core::internal::with_real;
 use std::any::Any;
 use std::ops::Range;
 
+/// Whether `kernel` has a fast path.
+pub fn covers(kernel: &dyn Kernel) -> bool {
+    let kernel: &dyn Any = kernel;
+    kernel.is::<Product>() || kernel.is::<Substitute>()
+}
+
 /// Runs `kernel` in about `shares` pieces if it has a fast path, and says whether it did.
 pub fn run(kernel: &dyn Kernel, heap: &Heap, shares: usize) -> bool {
     let kernel: &dyn Any = kernel;

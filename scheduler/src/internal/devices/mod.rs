@@ -1,7 +1,7 @@
 //! The devices that need no driver.
 
 mod cpu;
-mod fast;
+pub(super) mod fast;
 mod faulty;
 
 pub use cpu::Cpu;
