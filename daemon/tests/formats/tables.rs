@@ -175,3 +175,13 @@ fn a_text_of_many_blocks_keeps_its_order_and_its_line_numbers() {
     assert_eq!((loaded.array, loaded.notes), (Array::new::<[f64; 2]>(&[6001, 2], values), vec![]));
     assert_refused("a.csv", format!("{text}1,?\r\n{text}?"), "line 6001, column 2");
 }
+
+#[test]
+fn the_densest_text_fits_its_room() {
+    for (text, count) in [("7".into(), 1), ("7 7".into(), 2), ("7,7\n".repeat(700_000), 1_400_000)]
+    {
+        let array =
+            formats::read_bytes("a", String::into(text), &Default::default()).unwrap().array;
+        assert_eq!(array.values::<f64>(), vec![7.0; count]);
+    }
+}

@@ -122,7 +122,7 @@ fn read_entries(text: Text, banner: Banner, reading: &mut Reading) -> Result<Arr
     let width = banner.parts + if banner.has_coordinates { banner.rank } else { 0 };
     let notation = Notation { decimal: Decimal::Point, allows_groups: false };
     let form = RowForm { delimiter: Delimiter::Space, notation, labels: false, width };
-    let rows = Rows::parse(body, form).map_err(|bad| bad.explain(body, width, ""))?;
+    let rows = Rows::parse(body, form, |bad| bad.explain(body, width, ""))?;
     if rows.is_complex() {
         return Err(Fault::invalid("a complex value must be two plain numbers, with no i or j"));
     }

@@ -10,8 +10,8 @@ use rowband_core::internal::array::{Array, Dtype};
 use rowband_scheduler::internal::host::HostBuffer;
 use std::mem;
 
-/// Text for one task.
-const BLOCK: usize = 1 << 20;
+/// The least and the most text for one task.
+const BLOCK: (usize, usize) = (1 << 20, 16 << 20);
 
 /// What every row must look like.
 #[derive(Clone, Copy)]
@@ -75,10 +75,17 @@ pub(super) struct Rows {
 }
 
 impl Rows {
-    pub fn parse(body: Text<'_>, form: RowForm) -> Result<Self, BadRow<'_>> {
-        let texts: Vec<_> = blocks(body.rest, BLOCK).collect();
-        let parsed: Vec<_> = texts.into_par_iter().map(|text| Block::parse(text, form)).collect();
-        Ok(Self { blocks: parsed.into_iter().collect::<Result<_, _>>()?, width: form.width })
+    /// Reads `body`, or gives what `explain` makes of its first bad row.
+    pub fn parse(body: Text, form: RowForm, explain: impl FnOnce(BadRow) -> Fault) -> Result<Self> {
+        let length = (body.rest.len() / (4 * rayon::current_num_threads())).clamp(BLOCK.0, BLOCK.1);
+        // A value takes a digit and a separator at least. Room that is not used costs nothing.
+        let with_room =
+            |text| HostBuffer::new(8 * (size_of_val(text) / 2 + 1)).map(|room| (text, room));
+        let texts = blocks(body.rest, length).map(with_room).collect::<Result<Vec<_>, _>>()?;
+        let parsed: Vec<_> =
+            texts.into_par_iter().map(|(text, room)| Block::parse(text, form, room)).collect();
+        let blocks = parsed.into_iter().collect::<Result<_, _>>().map_err(explain)?;
+        Ok(Self { blocks, width: form.width })
     }
 
     pub fn count(&self) -> usize {
@@ -91,7 +98,7 @@ impl Rows {
 
     /// The real parts of each row.
     pub fn iter(&self) -> impl Iterator<Item = &[f64]> {
-        self.blocks.iter().flat_map(|block| block.real.chunks(self.width.max(1)))
+        self.blocks.iter().flat_map(|block| block.real.values().chunks(self.width.max(1)))
     }
 
     pub fn skipped(&self) -> Skipped {
@@ -121,37 +128,70 @@ impl Rows {
     }
 }
 
-#[derive(Default)]
 struct Block {
-    real: Vec<f64>,
+    real: Array,
     /// Reaches as far as the last complex cell.
     imaginary: Vec<f64>,
     skipped: Skipped,
 }
 
 impl Block {
-    fn parse(text: &[u8], form: RowForm) -> Result<Self, BadRow<'_>> {
-        let mut block = Self::default();
+    fn parse(text: &[u8], form: RowForm, mut room: HostBuffer) -> Result<Self, BadRow<'_>> {
+        let mut parser = Parser { real: room.values_mut(), ..Parser::default() };
+        parser.push_lines(text, form)?;
+        let Parser { count, imaginary, skipped, .. } = parser;
+        let real = Array::from_bytes(Dtype::F64, &[count], room.freeze().slice(..8 * count));
+        Ok(Self { real, imaginary, skipped })
+    }
+
+    /// `target` has room for the real parts, or for both parts.
+    fn copy_to(self, target: &mut [f64]) {
+        let real = self.real.values();
+        if target.len() == real.len() {
+            return target.copy_from_slice(real);
+        }
+        for (index, pair) in target.as_chunks_mut().0.iter_mut().enumerate() {
+            *pair = [real[index], self.imaginary.get(index).copied().unwrap_or(0.0)];
+        }
+    }
+}
+
+/// A [`Block`] that is being filled.
+#[derive(Default)]
+struct Parser<'a> {
+    real: &'a mut [f64],
+    count: usize,
+    imaginary: Vec<f64>,
+    skipped: Skipped,
+}
+
+impl Parser<'_> {
+    fn push(&mut self, value: f64) {
+        self.real[self.count] = value;
+        self.count += 1;
+    }
+
+    fn push_lines<'a>(&mut self, text: &'a [u8], form: RowForm) -> Result<(), BadRow<'a>> {
         let mut numbers = Numbers::new(form.notation);
         let may_be_plain = !form.labels && form.notation.decimal == Decimal::Point;
         for line in lines(text) {
-            let start = block.real.len();
+            let start = self.count;
             if may_be_plain
-                && block.push_plain(line, form.delimiter.byte())
-                && block.real.len() - start == form.width
+                && self.push_plain(line, form.delimiter.byte())
+                && self.count - start == form.width
             {
                 continue;
             }
-            block.real.truncate(start);
+            self.count = start;
             match Line::of(line) {
-                Line::Blank => block.skipped.blank_lines += 1,
-                Line::Comment => block.skipped.comments += 1,
-                Line::Content => block
-                    .push_row(line, form, &mut numbers)
-                    .map_err(|flaw| BadRow { line, flaw })?,
+                Line::Blank => self.skipped.blank_lines += 1,
+                Line::Comment => self.skipped.comments += 1,
+                Line::Content => {
+                    self.push_row(line, form, &mut numbers).map_err(|flaw| BadRow { line, flaw })?
+                }
             }
         }
-        Ok(block)
+        Ok(())
     }
 
     /// One pass over a line of finite numbers as programs print them. Gives up on anything else.
@@ -165,7 +205,7 @@ impl Block {
             }
             match fast_float2::parse_partial::<f64, _>(line) {
                 Ok((value, length)) if value.is_finite() => {
-                    self.real.push(value);
+                    self.push(value);
                     match &line[length..] {
                         [] => return true,
                         [next, rest @ ..] if *next == delimiter => line = rest,
@@ -195,10 +235,10 @@ impl Block {
             let number =
                 numbers.parse(cell).map_err(|refusal| Flaw::Refused { index, cell, refusal })?;
             if let Some(imaginary) = number.imaginary {
-                self.imaginary.resize(self.real.len(), 0.0);
+                self.imaginary.resize(self.count, 0.0);
                 self.imaginary.push(imaginary);
             }
-            self.real.push(number.real);
+            self.push(number.real);
             self.skipped.thousands_separators |= number.is_grouped;
             found += 1;
         }
@@ -208,16 +248,6 @@ impl Block {
             _ if found == form.width => Ok(()),
             Some(index) if found < form.width => Err(Flaw::Empty { index }),
             _ => Err(Flaw::Width { found }),
-        }
-    }
-
-    /// `target` has room for the real parts, or for both parts.
-    fn copy_to(self, target: &mut [f64]) {
-        if target.len() == self.real.len() {
-            return target.copy_from_slice(&self.real);
-        }
-        for (index, pair) in target.as_chunks_mut().0.iter_mut().enumerate() {
-            *pair = [self.real[index], self.imaginary.get(index).copied().unwrap_or(0.0)];
         }
     }
 }

@@ -36,7 +36,7 @@ pub(super) fn read(text: Text, reading: &mut Reading) -> Result<Array> {
     };
     let notation = Notation { decimal, allows_groups: true };
     let form = RowForm { delimiter, notation, labels, width };
-    let rows = Rows::parse(body, form).map_err(|bad| explain(bad, body, form, size.as_ref()))?;
+    let rows = Rows::parse(body, form, |bad| explain(bad, body, form, size.as_ref()))?;
     if let Some(size) = size {
         size.check(text, rows.count())?;
     } else if options.layout.is_none() && above.is_empty() && is_coordinates(body, &rows, form)? {
