@@ -1,7 +1,7 @@
 //! Small files that claim to be huge. This is the only test in its process, so that the peak of
 //! the process's memory is its own.
 
-#[allow(dead_code)]
+#[expect(dead_code, reason = "the `formats` tests use the rest")]
 #[path = "formats/build.rs"]
 mod build;
 

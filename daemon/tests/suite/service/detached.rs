@@ -4,7 +4,7 @@ use super::*;
 use rowband_core::internal::random::Random;
 use rustix::process::{Resource, Rlimit, prlimit};
 
-fn stored_files(site: &Site) -> Vec<String> {
+pub fn stored_files(site: &Site) -> Vec<String> {
     let entries = std::fs::read_dir(site.path("state")).unwrap();
     let mut names: Vec<_> =
         entries.map(|it| it.unwrap().file_name().into_string().unwrap()).collect();

@@ -1,5 +1,6 @@
 //! Files as earlier releases stored them. A new format adds to these, and changes none.
 
+use super::detached::stored_files;
 use super::*;
 use serde_json::json;
 
@@ -31,10 +32,16 @@ fn a_job_of_the_first_format_is_run_and_one_of_an_unknown_format_is_left_alone()
     let inputs = [Array::new(&[1, 1], vec![2.0]), Array::new(&[1], vec![6.0])];
     store(&site, "5.job", 1, order.clone(), &inputs);
     store(&site, "7.job", 2, order, &inputs);
+    let bare = json!({
+        "operation": "solve", "parameters": {}, "options": {}, "progress": true, "trace": false,
+    });
+    store(&site, "6.job", 1, bare, &[Array::new(&[1, 1], vec![2u8]), Array::new(&[1], vec![6u8])]);
     site.start();
     assert_eq!(site.command("result 5").output().unwrap().stdout, b"3.0\n");
     assert_eq!(site.report("wait 5").1["factors"], "f32");
-    assert!(site.path("state/7.job").exists() && !site.path("state/7.result").exists());
+    let x = site.client().outcome(&Request::Result { id: 6 }, &[], |_| ()).unwrap().arrays;
+    assert_eq!(x[0].values::<f64>(), [3.0]);
+    assert_eq!(stored_files(&site), ["5.result", "6.result", "7.job"]);
     assert_eq!(site.detach("solve system.txt"), 8);
 }
 
