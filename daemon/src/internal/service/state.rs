@@ -89,7 +89,9 @@ impl Service {
         let mut options = options.over(&setup.config.options())?;
         options.result_quota = Some(setup.config.daemon.memory_per_user_mib.bytes());
         for select in &mut options.devices {
-            let found = machine::selected(select, &setup.uuids, |(info, uuid)| (info, uuid));
+            // `cpu` is an id, even where a Vulkan device has it in its name.
+            let found = machine::selected(select, &setup.uuids, |(info, uuid)| (info, uuid))
+                .filter(|_| !select.eq_ignore_ascii_case("cpu"));
             *select = found.map_or_else(|| select.to_lowercase(), |(info, _)| info.id.clone());
         }
         setup.engine.narrow(&options).map_err(|error| {
