@@ -5,16 +5,22 @@ use super::output::{Console, Destination, progress_bar};
 use crate::internal::config::{Config, DeviceConfig};
 use crate::internal::machine::Machine;
 use crate::internal::service::client::{Client, unexpected};
-use crate::internal::service::message::{Order, Overrides, Reply, Request};
+use crate::internal::service::message::{Order, Overrides, PRIORITIES, Reply, Request};
 use rowband_scheduler::internal::engine::Patience;
 use rowband_scheduler::internal::job::{Control, Job, Precision, Strategy};
 use rowband_scheduler::internal::report::{Error, Outcome, Status};
 use serde_json::json;
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 /// Solves with fewer bytes of input end on the CPU before a Vulkan driver could load.
 const NOT_WORTH_A_DRIVER: usize = 2 << 20;
+
+/// As clap wants them.
+fn priorities() -> RangeInclusive<i64> {
+    i64::from(*PRIORITIES.start())..=i64::from(*PRIORITIES.end())
+}
 
 /// Which daemon to ask.
 #[derive(clap::Args)]
@@ -45,7 +51,7 @@ pub struct Submission {
     detach: bool,
     /// From -9 to 9; in a daemon, a job gives way to those with a higher one
     #[arg(long, value_name = "N", default_value_t = 0, allow_negative_numbers = true)]
-    #[arg(value_parser = clap::value_parser!(i32).range(-9..=9))]
+    #[arg(value_parser = clap::value_parser!(i32).range(priorities()))]
     priority: i32,
     #[command(flatten)]
     pub setup: Setup,

@@ -10,6 +10,10 @@ use rowband_scheduler::internal::report::{Error, Outcome, Report, Status, Trace}
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+/// The priorities that a job may have.
+pub const PRIORITIES: RangeInclusive<i32> = -9..=9;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields)]

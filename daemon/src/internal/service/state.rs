@@ -1,6 +1,6 @@
 //! What all the daemon's threads share, and the steps that every job goes through.
 
-use super::message::{DeviceState, JobSummary, Order, Overview};
+use super::message::{DeviceState, JobSummary, Order, Overview, PRIORITIES};
 use super::queue::{self, Queue};
 use super::settings::DaemonConfig;
 use super::store::Store;
@@ -14,13 +14,10 @@ use rowband_scheduler::internal::engine::{Engine, Load};
 use rowband_scheduler::internal::job::Job;
 use rowband_scheduler::internal::report::{Error, Outcome, Status};
 use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
-
-const PRIORITIES: RangeInclusive<i32> = -9..=9;
 
 /// What a reload replaces. A job keeps the one that it started with.
 pub struct Setup {

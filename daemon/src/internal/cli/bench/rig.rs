@@ -79,8 +79,8 @@ impl Station {
 
     pub fn fetch(&mut self, region: Region) -> Result<Array, Error> {
         let pending = self.plan.download(region)?;
-        let bytes = self.plan.receive(pending).map_err(|halt| halt.on(&self.info))?.freeze();
-        Ok(Array::from_bytes(region.dtype, &[region.height, region.width], bytes))
+        let buffer = self.plan.receive(pending).map_err(|halt| halt.on(&self.info))?;
+        Ok(buffer.into_array(region.dtype, &[region.height, region.width]))
     }
 
     /// Runs a sketch, and fetches its target.
