@@ -14,6 +14,10 @@ use std::time::Duration;
 /// Lists that a device has at once: one runs while the next is recorded.
 const IN_FLIGHT: usize = 2;
 
+/// The estimated seconds after which a plan's turn on a device ends. With a turn for each list,
+/// short jobs would all end together and late, and one of long lists would get most of the time.
+const TURN: f64 = 0.002;
+
 pub type PlanId = u64;
 
 /// The first `count` steps of a plan's lane on `device`.
@@ -29,6 +33,8 @@ pub struct Step {
     pub needs: Vec<Ticket>,
     pub phase: Phase,
     pub work: f64,
+    /// Its estimated time.
+    pub seconds: f64,
 }
 
 /// The error that stopped a lane, and the device where it arose.
@@ -77,6 +83,8 @@ struct Station {
     since: Duration,
     busy: Duration,
     last_served: PlanId,
+    /// The estimated seconds of its turn so far.
+    turn: f64,
     loss: Option<DeviceError>,
 }
 
@@ -214,9 +222,12 @@ impl Master {
                     .plans
                     .iter_mut()
                     .filter(|(_, plan)| plan.priority >= top && plan.is_ready(device));
-                let (&id, plan) =
-                    ready.max_by_key(|(id, _)| (**id > station.last_served, Reverse(**id)))?;
-                let Step { list, phase, work, .. } = plan.lanes[device].queued.pop_front()?;
+                let goes_on = |id| id == station.last_served && station.turn < TURN;
+                let (&id, plan) = ready
+                    .max_by_key(|&(&id, _)| (goes_on(id), id > station.last_served, Reverse(id)))?;
+                let Step { list, phase, work, seconds, .. } =
+                    plan.lanes[device].queued.pop_front()?;
+                station.turn = seconds + if goes_on(id) { station.turn } else { 0.0 };
                 station.last_served = id;
                 (Running { plan: Some(id), phase, work }, list)
             }
@@ -321,5 +332,29 @@ impl PlanState {
                 }
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn plans_take_turns_by_time() {
+        let mut master = Master::new(1);
+        for (lists, seconds) in [(3, 2.0 * TURN), (5, 0.4 * TURN), (2, 0.1 * TURN)] {
+            let plan = master.open(0);
+            for _ in 0..lists {
+                let (list, needs) = Default::default();
+                let step = Step { list, needs, phase: Phase::Compute, work: 0.0, seconds };
+                master.submit(plan, 0, step);
+            }
+        }
+        let mut order = Vec::new();
+        while master.start(0, Duration::ZERO).is_some() {
+            order.push(master.stations[0].last_served);
+            master.finish(0, Ok(Timing::default()), Duration::ZERO);
+        }
+        assert_eq!(order, [1, 2, 2, 2, 3, 3, 1, 2, 2, 1]);
     }
 }

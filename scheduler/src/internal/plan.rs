@@ -308,8 +308,8 @@ impl Plan {
             let phase = phases
                 .max_by(|a, b| a.1.total_cmp(&b.1))
                 .map_or(Phase::Compute, |longest| longest.0);
-            let step =
-                Step { list: List { commands, is_profiled: self.is_profiled }, needs, phase, work };
+            let list = List { commands, is_profiled: self.is_profiled };
+            let step = Step { list, needs, phase, work, seconds: seconds.iter().sum() };
             self.session.crew.update(|master| master.submit(self.id, device, step));
             lane.submitted += 1;
         }
