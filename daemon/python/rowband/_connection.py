@@ -65,6 +65,11 @@ class Connection:
                 self.channel.recv(1)
         self.channel.close()
 
+    def interrupt(self) -> None:
+        """Cancels the job that another thread waits for, which then gets an error."""
+        with contextlib.suppress(OSError):
+            self.channel.shutdown(socket.SHUT_RDWR)
+
     def is_alive(self) -> bool:
         """Between requests a daemon says nothing, unless it is hanging up."""
         try:
@@ -74,9 +79,15 @@ class Connection:
         return False
 
     def exchange(
-        self, request: Json, inputs: Sequence[Input], result_bytes: int, scratch: Scratch
+        self,
+        request: Json,
+        inputs: Sequence[Input],
+        result_bytes: int,
+        scratch: Scratch,
+        into: Array | None = None,
     ) -> tuple[list[Array], Json]:
-        """Sends a job, and gives its arrays and report. `result_bytes` may be a guess."""
+        """Sends a job, and gives its arrays and report. `result_bytes` may be a guess. A job with
+        one result of a known type and shape may have it put `into` a contiguous array."""
         buffers: list[Buffer] = []
         try:
             descriptors, inline = place(inputs, scratch, buffers)
@@ -90,7 +101,7 @@ class Connection:
         header = json.dumps(request).encode()
         try:
             self.send(b"".join([struct.pack("<I", len(header)), header, *inline]), buffers)
-            reply, arrays = self.receive(buffers)
+            reply, arrays = self.receive(buffers, into)
         except BaseException:
             # After Ctrl-C, say, the job stops. It might still write to the buffers first.
             self.close()
@@ -120,10 +131,13 @@ class Connection:
             if sent < len(frame):
                 self.channel.sendall(frame[sent:], socket.MSG_NOSIGNAL)
 
-    def receive(self, buffers: list[Buffer]) -> tuple[Json, list[Array]]:
+    def receive(self, buffers: list[Buffer], into: Array | None) -> tuple[Json, list[Array]]:
         (length,) = struct.unpack("<I", self.fill(bytearray(4)))
         reply = json.loads(self.fill(bytearray(length)))
-        arrays = [np.empty(it["shape"], DTYPES[it["dtype"]]) for it in reply["arrays"]]
+        arrays = [
+            np.empty(it["shape"], DTYPES[it["dtype"]]) if into is None else into
+            for it in reply["arrays"]
+        ]
         for array, descriptor in zip(arrays, reply["arrays"], strict=True):
             if "shared" in descriptor:
                 index, offset = descriptor["shared"]

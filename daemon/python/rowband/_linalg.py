@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from ._connection import Connection, Input, Json
 from ._errors import Error, IllConditionedWarning
 from ._memory import Array
+from ._parts import solve_batch
 from ._session import SESSION, dense, options_of, run
 
 
@@ -88,8 +89,8 @@ def solve(
     a, b = dense(a), dense(b)
     order = order_of(a)
     columns, a_type, b_type = as_columns(b, order), working_type(a, b), working_type(b, a)
-    is_batch = a.ndim > 2 or on_singular == "nan"
-    if is_batch:
+    request = {"type": "run", "options": options_of(**options)}
+    if a.ndim > 2 or on_singular == "nan":
         stack = np.broadcast_shapes(a.shape[:-2], columns.shape[:-2])
         matrices, sides = (
             Input(np.broadcast_to(it, stack + last), dtype, (math.prod(stack), *last))
@@ -98,12 +99,13 @@ def solve(
                 (columns, b_type, columns.shape[-2:]),
             )
         )
+        x, report = solve_batch(request, matrices, sides)
+        x = x.reshape(sides.array.shape)
     else:
-        matrices, sides = Input(a, a_type, a.shape), side_by_side(columns, b_type)
-    request = {"type": "run", "options": options_of(**options)}
-    (x,), report = SESSION.run(request, [matrices, sides], 2 * sides.room)
+        sides = side_by_side(columns, b_type)
+        (x,), report = SESSION.run(request, [Input(a, a_type, a.shape), sides], 2 * sides.room)
+        x = stacked(x, sides)
     judge(report, on_singular)
-    x = x.reshape(sides.array.shape) if is_batch else stacked(x, sides)
     x = x[..., 0] if b.ndim == 1 else x
     return (x, report) if return_report else x
 

@@ -5,6 +5,7 @@ import functools
 import math
 import mmap
 import os
+import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
@@ -55,7 +56,9 @@ class Scratch:
 
     def buffer(self, purpose: str, size: int) -> Buffer:
         if purpose not in self.buffers or len(self.buffers[purpose]) < size:
-            self.buffers[purpose] = Buffer.create(1 << size.bit_length())
+            # Near sizes share a buffer. It has little to spare, since a GPU pins all of it.
+            step = 1 << max(size.bit_length() - 4, 0)
+            self.buffers[purpose] = Buffer.create(size + -size % step)
         return self.buffers[purpose]
 
 
@@ -88,9 +91,21 @@ def _copiers() -> ThreadPoolExecutor:
 os.register_at_fork(after_in_child=_copiers.cache_clear)
 
 
+class _Share(threading.local):
+    threads = THREADS
+
+
+_share = _Share()
+
+
+def copy_alone() -> None:
+    """Has this thread copy with no helpers from now on, as one of many that copy at once."""
+    _share.threads = 1
+
+
 def copy(target: Array, source: Array) -> None:
     """Copies, converts and reorders in one pass. NumPy lets go of the GIL meanwhile."""
-    pieces = min(THREADS, target.nbytes // BYTES_WORTH_A_THREAD)
+    pieces = min(_share.threads, target.nbytes // BYTES_WORTH_A_THREAD)
     if pieces < 2:
         return np.copyto(target, source, casting="unsafe")
     axis = max(range(target.ndim), key=lambda axis: min(target.shape[axis], 8 * pieces))

@@ -50,15 +50,21 @@ class Session:
         finally:
             self.scratches.append(scratch)
 
-    def run(
-        self, request: Json, inputs: Sequence[Input], result_bytes: int
-    ) -> tuple[list[Array], Json]:
+    @contextlib.contextmanager
+    def lane(self) -> Iterator[tuple[Connection, Scratch]]:
+        """Lanes that are given back in reverse order keep their pairs, and so their mappings."""
         connection = self.connection()
         try:
             with self.scratch() as scratch:
-                return connection.exchange(request, inputs, result_bytes, scratch)
+                yield connection, scratch
         finally:
             self.idle.append(connection)
+
+    def run(
+        self, request: Json, inputs: Sequence[Input], result_bytes: int
+    ) -> tuple[list[Array], Json]:
+        with self.lane() as (connection, scratch):
+            return connection.exchange(request, inputs, result_bytes, scratch)
 
     def stop_private(self) -> None:
         if self.private:
