@@ -7,6 +7,7 @@ use parking_lot::RwLock;
 use rayon::prelude::*;
 use rowband_core::internal::array::{Array, Dtype};
 use rowband_core::internal::list::{Sink, Source};
+use rowband_core::internal::text::size_text;
 use std::sync::LazyLock;
 use std::{fs, io};
 
@@ -61,7 +62,10 @@ impl HostBuffer {
         } else {
             // Linux aligns a mapping to huge pages only if its length is a multiple of one.
             let rounded = len.checked_next_multiple_of(HUGE_PAGE);
-            Store::Mapped(MmapMut::map_anon(rounded.ok_or(io::ErrorKind::OutOfMemory)?)?)
+            Store::Mapped(rounded.and_then(|len| MmapMut::map_anon(len).ok()).ok_or_else(|| {
+                let why = format!("the system refused {} of memory", size_text(len));
+                io::Error::new(io::ErrorKind::OutOfMemory, why)
+            })?)
         };
         Ok(Self { store, len })
     }
@@ -135,5 +139,15 @@ impl Sink for Landing {
         if let Some(buffer) = &mut *self.0.write() {
             visit(buffer.values_mut());
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_refusal_names_the_size() {
+        let error = super::HostBuffer::new(1 << 60).err().unwrap();
+        assert_eq!(error.kind(), std::io::ErrorKind::OutOfMemory);
+        assert!(error.to_string().contains(&super::size_text(1 << 60)), "{error}");
     }
 }
