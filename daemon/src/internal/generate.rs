@@ -108,11 +108,13 @@ impl Recipe {
     }
 }
 
-/// An operation's seeded example, unless the host could not hold it with its copies and results.
+/// An operation's seeded example with `overrides` laid over its parameters, unless the host could
+/// not hold it with its copies and results.
 pub fn example(
     operation: &Operation,
     size: usize,
     seed: u64,
+    overrides: Parameters,
 ) -> Result<(Parameters, Vec<Array>), Error> {
     // Inputs grow as a power of the size, which two small examples show.
     let [half, whole] = [128, 256].map(|size| {
@@ -127,7 +129,9 @@ pub fn example(
         );
         return Err(Error::failed("no_memory", why));
     }
-    Ok((operation.example)(size, seed))
+    let (mut parameters, inputs) = (operation.example)(size, seed);
+    parameters.0.extend(overrides.0);
+    Ok((parameters, inputs))
 }
 
 /// Makes a matrix dense and keeps its singular values: each row, and then each column, goes through

@@ -119,16 +119,17 @@ pub struct Destination {
 impl Destination {
     /// As [`Console::check_output`].
     pub fn check(&self, console: &Console) -> Result<(), Error> {
-        let [output, trace] = [&self.output, &self.trace].map(|path| path.as_deref());
-        let place = |path| std::path::absolute(path).ok();
-        if trace.is_some() && trace.map(place) == output.map(place) {
-            return Err(Error::bad_input("-o and --trace name the same file"));
+        if let Some(trace) = &self.trace {
+            let place = |path| std::path::absolute(path).ok();
+            if self.output.as_ref().is_some_and(|output| place(output) == place(trace)) {
+                return Err(Error::bad_input("-o and --trace name the same file"));
+            }
+            // Any other name will do for a trace, which is always JSON.
+            if formats::is_standard_output(trace) {
+                console.check_output(trace)?;
+            }
         }
-        trace
-            .filter(|path| formats::is_standard_output(path))
-            .into_iter()
-            .chain(output)
-            .try_for_each(|path| console.check_output(path))
+        self.output.as_ref().map_or(Ok(()), |output| console.check_output(output))
     }
 }
 

@@ -12,6 +12,7 @@ use super::machine::Machine;
 use super::rates::Shelf;
 use super::report::word;
 use rowband_core::internal::array::{Array, Dtype};
+use rowband_core::internal::operation::Parameters;
 use rowband_core::internal::operations;
 use rowband_scheduler::internal::engine::{Engine, Patience};
 use rowband_scheduler::internal::host::phantom;
@@ -200,8 +201,8 @@ fn run_once(engine: &Engine, job: &Job) -> Result<Outcome, Error> {
 /// The job at one size. A system that is only simulated takes no memory.
 fn example(experiment: &Experiment, size: usize, is_real: bool) -> Result<Job, Error> {
     if let Some(operation) = operations::find(&experiment.operation) {
-        let (mut parameters, inputs) = generate::example(operation, size, 0)?;
-        parameters.0.extend(experiment.parameters.clone());
+        let overrides = Parameters(experiment.parameters.clone());
+        let (parameters, inputs) = generate::example(operation, size, 0, overrides)?;
         return Ok(Job {
             operation: operation.name.into(),
             parameters,

@@ -105,9 +105,8 @@ pub fn run(chosen: &Chosen<Flags>, console: &Console) -> Result<Status, Error> {
 
 /// The operation's example, with the flags laid over it.
 fn example(chosen: &Chosen<Flags>, size: usize) -> Result<(Parameters, Vec<Array>), Error> {
-    let (mut parameters, mut inputs) =
-        generate::example(chosen.operation, size, chosen.flags.seed)?;
-    parameters.0.extend(chosen.parameters.0.clone());
+    let (parameters, mut inputs) =
+        generate::example(chosen.operation, size, chosen.flags.seed, chosen.parameters.clone())?;
     if let Some(part) = chosen.flags.input.dtype {
         inputs.iter_mut().for_each(|input| *input = input.with_precision(part));
     }
