@@ -4,12 +4,14 @@ Copies, transfers and kernels then overlap, and the shared memory on the way sta
 """
 
 import contextlib
+import functools
 import math
+import os
 import re
 import time
 from collections import defaultdict, deque
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any
 
 import numpy as np
@@ -32,6 +34,15 @@ FACTORS = ("split_f16", "f32", "f64", "robust")
 
 # The reports of the parts, each under the flat indices of its members.
 Reports = dict[range, Json]
+
+
+@functools.cache
+def _carriers() -> ThreadPoolExecutor:
+    """Threads are slow to start, so they are kept. A busy pool grows, and keeps no call waiting."""
+    return ThreadPoolExecutor(64 * LANES, "rowband-part", copy_alone)
+
+
+os.register_at_fork(after_in_child=_carriers.cache_clear)
 
 
 def solve_batch(request: Json, matrices: Input, sides: Input) -> tuple[Array, Json]:
@@ -86,14 +97,16 @@ def solve_in_parts(
 
     with contextlib.ExitStack() as stack:
         lanes = [stack.enter_context(SESSION.lane()) for _ in cuts[:LANES]]
-        pool = stack.enter_context(ThreadPoolExecutor(len(lanes), "rowband-part", copy_alone))
+        running: list[Future[None]] = []
         try:
-            for running in [pool.submit(work, *lane) for lane in lanes]:
-                running.result()
+            running.extend(_carriers().submit(work, *lane) for lane in lanes)
+            for each in running:
+                each.result()
         except BaseException:
             waiting.clear()
             for connection, _ in lanes:
                 connection.interrupt()
+            wait(running)
             raise
     if errors:
         start, error = min(errors.items())

@@ -1,7 +1,8 @@
 """Large batches, which go in parts. Here a part is made small."""
 
+import multiprocessing
 import signal
-import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -97,6 +98,17 @@ def test_ctrl_c_ends_parts_that_wait_for_the_daemon(serve):
         signal.setitimer(signal.ITIMER_REAL, 0.2)
         rowband.solve(A, B)
     signal.signal(signal.SIGALRM, before)
-    assert not any(thread.name.startswith("rowband-part") for thread in threading.enumerate())
     daemon.send_signal(signal.SIGCONT)
     np.testing.assert_allclose(A @ rowband.solve(A, B), B, atol=1e-14)
+
+
+def check_scaled(factor):
+    np.testing.assert_allclose(A @ rowband.solve(A, factor * B), factor * B, atol=1e-13)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_threads_and_forks_get_their_own_parts():
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(check_scaled, range(1, 9)))
+    with multiprocessing.get_context("fork").Pool(2) as pool:
+        pool.map_async(check_scaled, range(1, 5)).get(60)
