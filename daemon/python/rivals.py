@@ -28,13 +28,16 @@ CONTESTS = {
     "ordinary": ("rowband_ordinary", ["torch_ordinary", "openblas"]),
 }
 
+# Three short calls would say more about the machine's last moments than about the solver.
+LEAST_CALLS, LEAST_MS = 3, 200
+
 Times = dict[str, float]
 
 
 def timed(solve: Callable[[], Any], prepare: Callable[[], Any] = lambda: None) -> tuple[float, Any]:
-    """Gives the middle time of three calls after a warm-up, and the last answer."""
-    times = []
-    for _ in range(4):
+    """Gives the median time of the calls after a warm-up, and the last answer."""
+    times: list[float] = []
+    while len(times) <= LEAST_CALLS or sum(times[1:]) < LEAST_MS:
         prepare()
         started = time.perf_counter()
         answer = solve()
