@@ -123,6 +123,8 @@ impl Site<'_> {
             _ if is_all(DeviceKind::Software) => 128,
             ..2048 if is_all(DeviceKind::Cpu) => 128,
             _ if is_all(DeviceKind::Cpu) => 256,
+            // A GPU's time on a small system is its count of dispatches, which is least in one band.
+            ..=1024 if team.len() == 1 => 1024,
             ..4096 => 512,
             _ => 1024,
         };
