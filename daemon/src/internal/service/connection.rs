@@ -282,7 +282,9 @@ impl Connection {
 impl Drop for Connection {
     fn drop(&mut self) {
         let _ = self.keep(None);
-        // The server sees this as a hang-up, and forgets the peer.
+        self.buffers.clear();
+        // The server sees this as a hang-up, and forgets the peer. A client may take it to mean
+        // that all is freed, so it comes last.
         let _ = self.peer.socket.shutdown(std::net::Shutdown::Both);
     }
 }
