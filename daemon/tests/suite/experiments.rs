@@ -155,6 +155,20 @@ fn auto_is_near_the_best_choice_on_any_pair() {
 }
 
 #[test]
+fn a_lone_gpu_factors_a_small_system_in_one_band() {
+    for (order, count, is_one_band) in [(1024, 1, true), (1152, 1, false), (1024, 2, false)] {
+        let [default, short, tall] = times(&format!(
+            "(sizes: [{order}], sets: [(simulated: [(count: {count})])], strategies: [(strategy: sfr),
+                (strategy: sfr, band_height: 512), (strategy: sfr, band_height: 1024)])"
+        ))[..] else {
+            panic!()
+        };
+        assert_ne!(short, tall);
+        assert_eq!(default, if is_one_band { tall } else { short }, "{order} on {count}");
+    }
+}
+
+#[test]
 fn a_system_larger_than_the_host_can_be_simulated() {
     let rows = rows_of(
         "(sizes: [131072], sets: [(simulated: [()]), (simulated: [(count: 8, memory_mib: 80000)])])",

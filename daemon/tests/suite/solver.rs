@@ -49,9 +49,12 @@ fn each_rung_answers_without_falling_back() {
 fn tall_bands_and_three_round_tournaments_work() {
     let (a, b) = system(700, 1);
     for mut options in teams(&["cpu", "vk0"]) {
-        (options.band_height, options.precision, options.experimental.pivot_group) =
-            (Some(512), Precision::Mixed, Some(128));
-        assert_eq!(solve_well(&a, &b, &options).report.events, []);
+        // The taller band holds the whole system, as it does by default on a GPU.
+        for height in [512, 1024] {
+            (options.band_height, options.precision, options.experimental.pivot_group) =
+                (Some(height), Precision::Mixed, Some(128));
+            assert_eq!(solve_well(&a, &b, &options).report.events, []);
+        }
     }
 }
 
