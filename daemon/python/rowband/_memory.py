@@ -1,17 +1,18 @@
 """Memory that the daemon can map, and fast copies to and from it."""
 
 import fcntl
-import functools
 import math
 import mmap
 import os
 import threading
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import wait
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
+
+from ._threads import pool
 
 Array = NDArray[Any]
 
@@ -83,14 +84,6 @@ def locate(array: Array) -> tuple[Buffer, int] | None:
     return base, array.ctypes.data - base.array([1], np.uint8).ctypes.data
 
 
-@functools.cache
-def _copiers() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(THREADS, "rowband-copy")
-
-
-os.register_at_fork(after_in_child=_copiers.cache_clear)
-
-
 class _Share(threading.local):
     threads = THREADS
 
@@ -114,6 +107,7 @@ def copy(target: Array, source: Array) -> None:
         (*[slice(None)] * axis, slice(start, start + step))
         for start in range(0, target.shape[axis], step)
     ]
-    copies = [_copiers().submit(np.copyto, target[cut], source[cut], "unsafe") for cut in cuts]
+    copiers = pool("copy", THREADS)
+    copies = [copiers.submit(np.copyto, target[cut], source[cut], "unsafe") for cut in cuts]
     for done in wait(copies).done:
         done.result()

@@ -4,14 +4,12 @@ Copies, transfers and kernels then overlap, and the shared memory on the way sta
 """
 
 import contextlib
-import functools
 import math
-import os
 import re
 import time
 from collections import defaultdict, deque
 from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, wait
 from typing import Any
 
 import numpy as np
@@ -20,6 +18,7 @@ from ._connection import Connection, Input, Json
 from ._errors import Error
 from ._memory import THREADS, Array, Scratch, copy_alone, locate
 from ._session import SESSION
+from ._threads import pool
 
 LANES = THREADS
 # Smaller parts spend too long in Python, and larger ones overlap less.
@@ -34,15 +33,6 @@ FACTORS = ("split_f16", "f32", "f64", "robust")
 
 # The reports of the parts, each under the flat indices of its members.
 Reports = dict[range, Json]
-
-
-@functools.cache
-def _carriers() -> ThreadPoolExecutor:
-    """Threads are slow to start, so they are kept. A busy pool grows, and keeps no call waiting."""
-    return ThreadPoolExecutor(64 * LANES, "rowband-part", copy_alone)
-
-
-os.register_at_fork(after_in_child=_carriers.cache_clear)
 
 
 def solve_batch(request: Json, matrices: Input, sides: Input) -> tuple[Array, Json]:
@@ -95,11 +85,13 @@ def solve_in_parts(
                 errors[members.start] = error
                 waiting.clear()
 
+    # It has room for many calls at once, so that none waits for another.
+    carriers = pool("part", 64 * LANES, copy_alone)
     with contextlib.ExitStack() as stack:
         lanes = [stack.enter_context(SESSION.lane()) for _ in cuts[:LANES]]
         running: list[Future[None]] = []
         try:
-            running.extend(_carriers().submit(work, *lane) for lane in lanes)
+            running.extend(carriers.submit(work, *lane) for lane in lanes)
             for each in running:
                 each.result()
         except BaseException:
