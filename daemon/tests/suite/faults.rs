@@ -175,22 +175,34 @@ fn a_vulkan_devices_work_goes_to_the_other_and_the_report_says_why() {
     }
 }
 
+/// Each of two devices is lost in turn. A job may never notice one of them: a small job leaves the
+/// second idle, and a search ends when the second finds its match. With equal bands, it cannot end
+/// without the other.
 #[test]
 fn every_operation_survives_a_lost_device() {
     for operation in OPERATIONS {
         let (parameters, inputs) = (operation.example)(67, 5);
-        let options = Options { strategy: Strategy::Sfr, ..Options::default() };
+        let options =
+            Options { strategy: Strategy::Sfr, bands: Some(Bands::Equal), ..Options::default() };
         let job = Job { operation: operation.name.into(), parameters, inputs, options };
-        let [sound, shaken] = [vec![], vec![(1, Mishap::Vanish)]].map(|schedule| {
-            let engine =
-                Engine::new(vec![stand_in(0, schedule), stand_in(1, vec![])], Patience::default());
-            engine.run(&job, &Arc::default()).unwrap()
+        let [sound, shaken @ ..] = [None, Some(0), Some(1)].map(|doomed| {
+            let schedule = |index| match doomed == Some(index) {
+                true => vec![(1, Mishap::Vanish)],
+                false => vec![],
+            };
+            let devices = [0, 1].map(|index| stand_in(index, schedule(index)));
+            Engine::new(devices.into(), Patience::default()).run(&job, &Arc::default()).unwrap()
         });
-        assert_eq!(shaken.report.events[0].code, "device_lost", "{}", operation.name);
-        assert_eq!(shaken.report.fields, sound.report.fields);
-        for (found, expected) in shaken.arrays.iter().zip(&sound.arrays) {
-            let allowed = operation.tolerance * largest(expected.to_f64());
-            assert!(distance(found, expected) <= allowed, "{}", operation.name);
+        let events = shaken.iter().flat_map(|outcome| &outcome.report.events);
+        let codes: BTreeSet<_> = events.map(|event| event.code.as_str()).collect();
+        assert_eq!(codes, ["device_lost"].into(), "{}", operation.name);
+        for outcome in shaken {
+            assert_eq!(outcome.report.fields, sound.report.fields);
+            assert_eq!(outcome.arrays.len(), sound.arrays.len());
+            for (found, expected) in outcome.arrays.iter().zip(&sound.arrays) {
+                let allowed = operation.tolerance * largest(expected.to_f64());
+                assert!(distance(found, expected) <= allowed, "{}", operation.name);
+            }
         }
     }
 }
