@@ -175,9 +175,9 @@ fn a_vulkan_devices_work_goes_to_the_other_and_the_report_says_why() {
     }
 }
 
-/// Each of two devices is lost in turn. A job may never notice one of them: a small job leaves the
-/// second idle, and a search ends when the second finds its match. With equal bands, it cannot end
-/// without the other.
+/// Each of two devices is lost in turn, and with equal bands a job must meet one of those losses.
+/// It may miss the other: a small job leaves the second device idle, and a search may end there
+/// before the first has failed.
 #[test]
 fn every_operation_survives_a_lost_device() {
     for operation in OPERATIONS {
@@ -185,14 +185,13 @@ fn every_operation_survives_a_lost_device() {
         let options =
             Options { strategy: Strategy::Sfr, bands: Some(Bands::Equal), ..Options::default() };
         let job = Job { operation: operation.name.into(), parameters, inputs, options };
-        let [sound, shaken @ ..] = [None, Some(0), Some(1)].map(|doomed| {
-            let schedule = |index| match doomed == Some(index) {
-                true => vec![(1, Mishap::Vanish)],
-                false => vec![],
-            };
-            let devices = [0, 1].map(|index| stand_in(index, schedule(index)));
-            Engine::new(devices.into(), Patience::default()).run(&job, &Arc::default()).unwrap()
-        });
+        let run = |first, second| {
+            let devices = vec![stand_in(0, first), stand_in(1, second)];
+            Engine::new(devices, Patience::default()).run(&job, &Arc::default()).unwrap()
+        };
+        let loss = || vec![(1, Mishap::Vanish)];
+        let sound = run(vec![], vec![]);
+        let shaken = [run(loss(), vec![]), run(vec![], loss())];
         let events = shaken.iter().flat_map(|outcome| &outcome.report.events);
         let codes: BTreeSet<_> = events.map(|event| event.code.as_str()).collect();
         assert_eq!(codes, ["device_lost"].into(), "{}", operation.name);
