@@ -3,11 +3,12 @@
 
 extern crate self as rowband_scheduler;
 
+#[path = "../../scheduler/src/host.rs"]
+pub mod host;
+
 #[path = "../src/internal"]
 pub mod internal {
     pub mod formats;
-    #[path = "../../../scheduler/src/internal/host.rs"]
-    pub mod host;
 }
 
 pub use internal::formats::{Decimal, Delimiter, Layout, ReadOptions};

@@ -6,7 +6,7 @@ use crate::internal::report::{report_json, word};
 use crate::internal::service::client;
 use crate::internal::service::message::{Order, Request};
 use rowband_core::internal::array::{self, Dtype};
-use rowband_scheduler::internal::{engine, job, report};
+use rowband_scheduler::{engine, job, report, runtime};
 use std::fmt::Display;
 use std::path::Path;
 use std::sync::Arc;
@@ -167,7 +167,7 @@ impl Engine {
     pub fn open(devices: &[&str]) -> Result<Self, Error> {
         let devices: Vec<_> = devices.iter().map(|id| DeviceConfig::plain(id)).collect();
         let (engine, notes) =
-            Machine::default().engine(&devices, engine::Patience::default()).map_err(Error)?;
+            Machine::default().engine(&devices, runtime::Timeouts::default()).map_err(Error)?;
         notes.iter().for_each(|note| log::warn!("{note}"));
         Ok(Self(engine))
     }

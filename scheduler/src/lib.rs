@@ -1,6 +1,17 @@
-//! Rowband's solver, its strategies, and the master that spreads work over devices.
+//! Runs jobs on a set of devices. This crate is internal to Rowband, and may change in any release.
 //!
-//! Everything here is for Rowband's own crates, and may change in any release.
+//! A [`job::Job`] goes to the [`engine::Engine`]. Its planner writes lists of commands into a
+//! [`runtime::Plan`], the master hands those to one slave for each device, and a
+//! [`report::Outcome`] comes back.
 
-#[doc(hidden)]
-pub mod internal;
+pub mod calibration;
+pub mod devices;
+pub mod engine;
+pub mod host;
+pub mod job;
+pub mod linalg;
+pub mod report;
+pub mod runtime;
+
+mod dynamics;
+mod split;

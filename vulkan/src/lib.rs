@@ -1,6 +1,17 @@
-//! Rowband's Vulkan device: it finds GPUs, compiles the GLSL that it is handed, and runs lists.
-//!
-//! Everything here is for Rowband's own crates, and may change in any release.
+//! One [`Device`](rowband_core::internal::device::Device) on Vulkan: it finds GPUs, compiles the
+//! GLSL that it is handed, and runs lists. This crate is internal to Rowband, and may change in any
+//! release.
 
-#[doc(hidden)]
-pub mod internal;
+mod adapter;
+mod cache;
+mod capabilities;
+mod device;
+mod encode;
+mod error;
+mod import;
+mod memory;
+mod pipelines;
+
+pub use adapter::{Adapter, LoadError, adapters};
+pub use cache::Cache;
+pub use import::Importable;

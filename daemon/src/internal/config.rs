@@ -5,11 +5,9 @@
 use super::formats;
 use super::service::settings::DaemonConfig;
 use ron::extensions::Extensions;
-use rowband_scheduler::internal::devices::Mishap;
-use rowband_scheduler::internal::job::{
-    Bands, Dealing, Options, Precision, Strategy, Tuning, band_height,
-};
-use rowband_scheduler::internal::report::Error;
+use rowband_scheduler::devices::Mishap;
+use rowband_scheduler::job::{Bands, Dealing, Options, Precision, Strategy, Tuning, band_height};
+use rowband_scheduler::report::Error;
 use serde::de::{self, DeserializeOwned};
 use serde::{Deserialize, Deserializer};
 use std::fmt::Display;

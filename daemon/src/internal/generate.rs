@@ -4,8 +4,8 @@ use rayon::prelude::*;
 use rowband_core::internal::array::{Array, Dtype};
 use rowband_core::internal::operation::{Operation, Parameters};
 use rowband_core::internal::{random::Random, text::size_text};
-use rowband_scheduler::internal::host::{HostBuffer, usable_memory};
-use rowband_scheduler::internal::report::Error;
+use rowband_scheduler::host::{HostBuffer, usable_memory};
+use rowband_scheduler::report::Error;
 use std::f64::consts::FRAC_PI_4;
 
 /// A kind of test input.

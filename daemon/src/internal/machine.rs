@@ -3,10 +3,11 @@
 use super::config::{DeviceConfig, Handicap};
 use super::rates::{Shelf, can_keep};
 use rowband_core::internal::device::{Device, DeviceInfo, DeviceKind, Rates};
-use rowband_scheduler::internal::devices::{Cpu, Faulty};
-use rowband_scheduler::internal::engine::{Engine, Patience};
-use rowband_scheduler::internal::report::Error;
-use rowband_vulkan::internal::{Adapter, LoadError, adapters};
+use rowband_scheduler::devices::{Cpu, Faulty};
+use rowband_scheduler::engine::Engine;
+use rowband_scheduler::report::Error;
+use rowband_scheduler::runtime::Timeouts;
+use rowband_vulkan::{Adapter, LoadError, adapters};
 use std::cell::LazyCell;
 use std::path::PathBuf;
 
@@ -74,7 +75,7 @@ impl Machine {
     pub fn engine(
         &self,
         devices: &[DeviceConfig],
-        patience: Patience,
+        timeouts: Timeouts,
     ) -> Result<(Engine, Vec<String>), Error> {
         let is_automatic = devices.is_empty();
         let devices = if is_automatic { self.automatic() } else { devices.to_vec() };
@@ -96,7 +97,7 @@ impl Machine {
             let why = self.load_error().map_or("no usable GPU".into(), LoadError::to_string);
             notes.push(format!("{why}, so work runs on the CPU; see `rowband devices`"));
         }
-        Ok((Engine::new(opened, patience), notes))
+        Ok((Engine::new(opened, timeouts), notes))
     }
 
     /// A device's calibrated rates. None are measured that could not be kept, or every job would pay.

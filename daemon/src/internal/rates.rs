@@ -5,9 +5,9 @@
 
 use super::config::DeviceConfig;
 use super::machine::{Machine, cache_folder};
-use rowband_scheduler::internal::calibration::{Calibration, calibrate};
-use rowband_scheduler::internal::report::Error;
-use rowband_vulkan::internal::Cache;
+use rowband_scheduler::calibration::{Calibration, calibrate};
+use rowband_scheduler::report::Error;
+use rowband_vulkan::Cache;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 /// Where one device's calibration is kept.

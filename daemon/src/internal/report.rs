@@ -1,7 +1,7 @@
 //! Reports and errors as users see them.
 
 use super::formats;
-use rowband_scheduler::internal::report::{Error, Report};
+use rowband_scheduler::report::{Error, Report};
 use serde::Serialize;
 use serde_json::{Value, json};
 

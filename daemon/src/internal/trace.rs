@@ -1,7 +1,7 @@
 //! A job's timeline in the Trace Event format, which Perfetto and chrome://tracing open.
 
 use super::formats::write_atomically;
-use rowband_scheduler::internal::report::{Error, Trace};
+use rowband_scheduler::report::{Error, Trace};
 use serde_json::json;
 use std::path::Path;
 

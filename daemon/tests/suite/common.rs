@@ -5,9 +5,10 @@ use rowband::internal::config::DeviceConfig;
 use rowband::internal::machine::Machine;
 use rowband_core::internal::array::{Array, Dtype};
 use rowband_core::internal::device::DeviceInfo;
-use rowband_scheduler::internal::engine::{Engine, Patience};
-use rowband_scheduler::internal::job::{Job, Options, Precision, Strategy};
-use rowband_scheduler::internal::report::{Error, Outcome, Status};
+use rowband_scheduler::engine::Engine;
+use rowband_scheduler::job::{Job, Options, Precision, Strategy};
+use rowband_scheduler::report::{Error, Outcome, Status};
+use rowband_scheduler::runtime::Timeouts;
 use std::io::Write;
 use std::path::Path;
 use std::process::Command;
@@ -41,7 +42,7 @@ pub fn vulkan() -> Option<&'static DeviceInfo> {
 }
 
 pub fn open(devices: &[DeviceConfig]) -> Engine {
-    Machine::default().engine(devices, Patience::default()).unwrap().0
+    Machine::default().engine(devices, Timeouts::default()).unwrap().0
 }
 
 /// One engine for most tests, so that shaders are compiled once: the CPU, and `vk0` four times.

@@ -4,7 +4,7 @@ use crate::common::*;
 use rowband::internal::compare::{self, Experiment, Row};
 use rowband::internal::config::{self, Config};
 use rowband_core::internal::operations::OPERATIONS;
-use rowband_scheduler::internal::calibration::Calibration;
+use rowband_scheduler::calibration::Calibration;
 use serde_json::Value;
 use std::fs;
 use std::path::{Path, PathBuf};

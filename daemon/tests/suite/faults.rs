@@ -7,17 +7,18 @@ use rowband_core::internal::array::Array;
 use rowband_core::internal::device::{Device, DeviceKind};
 use rowband_core::internal::operations::{OPERATIONS, find};
 use rowband_core::internal::random::Random;
-use rowband_scheduler::internal::devices::{Cpu, Faulty, Mishap};
-use rowband_scheduler::internal::engine::{Engine, Patience};
-use rowband_scheduler::internal::job::{Bands, Dealing, Job, Options, Precision, Strategy};
-use rowband_scheduler::internal::report::{Outcome, Status};
+use rowband_scheduler::devices::{Cpu, Faulty, Mishap};
+use rowband_scheduler::engine::Engine;
+use rowband_scheduler::job::{Bands, Dealing, Job, Options, Precision, Strategy};
+use rowband_scheduler::report::{Outcome, Status};
+use rowband_scheduler::runtime::Timeouts;
 use std::collections::BTreeSet;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 /// A busy machine may make a sound device look hung too, which a job must survive all the same.
-const IMPATIENT: Patience =
-    Patience { hang: Duration::from_millis(15), idle: Duration::from_secs(30) };
+const IMPATIENT: Timeouts =
+    Timeouts { hang: Duration::from_millis(15), idle: Duration::from_secs(30) };
 
 /// A device that planners and the watchdog take for a Vulkan one, and that needs no shaders.
 fn stand_in(index: usize, schedule: Vec<(usize, Mishap)>) -> Box<dyn Device> {
@@ -187,7 +188,7 @@ fn every_operation_survives_a_lost_device() {
         let job = Job { operation: operation.name.into(), parameters, inputs, options };
         let run = |first, second| {
             let devices = vec![stand_in(0, first), stand_in(1, second)];
-            Engine::new(devices, Patience::default()).run(&job, &Arc::default()).unwrap()
+            Engine::new(devices, Timeouts::default()).run(&job, &Arc::default()).unwrap()
         };
         let loss = || vec![(1, Mishap::Vanish)];
         let sound = run(vec![], vec![]);
@@ -228,10 +229,10 @@ fn bits_that_flip_on_a_vulkan_device_are_caught() {
 /// has redone that piece, and is still at work on the rest.
 #[test]
 fn a_device_that_wakes_from_a_hang_spoils_nothing() {
-    let patience = Patience { hang: Duration::from_millis(100), ..IMPATIENT };
+    let timeouts = Timeouts { hang: Duration::from_millis(100), ..IMPATIENT };
     let slow = Faulty::new(Box::new(Cpu::default()), vec![(8, Mishap::Hang(500))], 1.0);
     let sleeper = stand_in(0, vec![(1, Mishap::Fail), (2, Mishap::Hang(400))]);
-    let engine = Engine::new(vec![Box::new(slow), sleeper], patience);
+    let engine = Engine::new(vec![Box::new(slow), sleeper], timeouts);
     let job = product(
         512,
         Options { strategy: Strategy::Sfr, bands: Some(Bands::Equal), ..Options::default() },
@@ -247,10 +248,10 @@ fn a_device_with_too_little_memory_is_passed_over_or_named() {
         Box::new(device)
     };
     let job = product(200, Options { strategy: Strategy::Sfr, ..Options::default() });
-    let pair = Engine::new(vec![cramped(), Box::new(Cpu::default())], Patience::default());
+    let pair = Engine::new(vec![cramped(), Box::new(Cpu::default())], Timeouts::default());
     assert_right(&job, &pair.run(&job, &Arc::default()).unwrap());
     let refusal =
-        Engine::new(vec![cramped()], Patience::default()).run(&job, &Arc::default()).unwrap_err();
+        Engine::new(vec![cramped()], Timeouts::default()).run(&job, &Arc::default()).unwrap_err();
     // A, B and their product take 156.25 KiB each.
     assert_eq!(refusal.message, "the job needs 468.8 KiB on a device, but small has 100.0 KiB");
 }
@@ -260,7 +261,7 @@ fn robust_factors_that_do_not_fit_the_host_are_refused() {
     let (mut host, mut worker) = (Cpu::default(), Cpu::default());
     host.info.memory = 1 << 20;
     (worker.info.id, worker.info.kind) = ("vk0".into(), DeviceKind::Software);
-    let engine = Engine::new(vec![Box::new(host), Box::new(worker)], Patience::default());
+    let engine = Engine::new(vec![Box::new(host), Box::new(worker)], Timeouts::default());
     // Pivots are taken along rows, so it is the transpose of Wilkinson's matrix that grows.
     let growth = Recipe::new(1100, 0).make(Kind::Growth).unwrap().to_f64();
     let a = matrix(1100, 1100, |row, column| growth[column * 1100 + row]);

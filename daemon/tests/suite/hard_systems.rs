@@ -5,8 +5,8 @@ use crate::common::*;
 use crate::solver::{rung, system};
 use rowband::internal::generate::{Kind, Recipe};
 use rowband_core::internal::array::{Array, Dtype};
-use rowband_scheduler::internal::job::Options;
-use rowband_scheduler::internal::report::{Error, Member, Outcome, Rung, Status};
+use rowband_scheduler::job::Options;
+use rowband_scheduler::report::{Error, Member, Outcome, Rung, Status};
 
 fn everywhere() -> Vec<Options> {
     in_every_precision(teams(&["cpu", "vk0"]))

@@ -12,7 +12,9 @@ use rowband_core::internal::kernels::{
 };
 use rowband_core::internal::kernels::{pivot_round::PivotRound, product::Product};
 use rowband_core::internal::{layout::Region, random::Random};
-use rowband_scheduler::internal::{devices::Cpu, engine::Engine, plan::Plan};
+use rowband_scheduler::devices::Cpu;
+use rowband_scheduler::engine::Engine;
+use rowband_scheduler::runtime::Plan;
 
 const REALS: [Dtype; 2] = [Dtype::F32, Dtype::F64];
 
@@ -336,7 +338,7 @@ fn solve_batch() {
 fn shared_memory_is_read_afresh_once_a_device_has_imported_it() {
     let (shared, _) = rowband::internal::service::shared::Shared::create(10_000).unwrap();
     for round in 0..3 {
-        conform("lent memory", 0.0, |rig| {
+        conform("imported memory", 0.0, |rig| {
             shared.fill(0, &(0..10_000).map(|at| (at * 7 + round) as u8).collect::<Vec<_>>());
             let target = rig.zeros(Dtype::U8, 90, 128).columns(3..103);
             rig.plan.upload(shared.view(500, 9000).unwrap(), target);

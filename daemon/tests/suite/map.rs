@@ -4,7 +4,7 @@ use crate::common::{ENGINE, teams};
 use crate::operations::job;
 use rowband_core::internal::array::{Array, Dtype};
 use rowband_core::internal::random::Random;
-use rowband_scheduler::internal::job::Job;
+use rowband_scheduler::job::Job;
 use std::f64::consts::FRAC_PI_2;
 use std::sync::Arc;
 

@@ -4,8 +4,8 @@ use crate::common::*;
 use crate::solver::system;
 use rowband::internal::generate::{Kind, Recipe};
 use rowband_core::internal::array::{Array, Dtype};
-use rowband_scheduler::internal::job::{Bands, Options, Strategy};
-use rowband_scheduler::internal::report::Status;
+use rowband_scheduler::job::{Bands, Options, Strategy};
+use rowband_scheduler::report::Status;
 
 /// Each kind's name and matrix, and whether it is regular.
 fn kinds(order: usize, part: Dtype) -> Vec<(&'static str, Array, bool)> {

@@ -7,9 +7,10 @@ use rowband_core::internal::device::DeviceKind;
 use rowband_core::internal::operation::Parameters;
 use rowband_core::internal::operations::{OPERATIONS, find};
 use rowband_core::internal::random::Random;
-use rowband_scheduler::internal::job::{Bands, Dealing, Job, Options, Strategy};
-use rowband_scheduler::internal::report::Status;
-use rowband_scheduler::internal::{devices::Cpu, engine::Engine};
+use rowband_scheduler::devices::Cpu;
+use rowband_scheduler::engine::Engine;
+use rowband_scheduler::job::{Bands, Dealing, Job, Options, Strategy};
+use rowband_scheduler::report::Status;
 use std::sync::{Arc, LazyLock};
 
 static REFERENCE: LazyLock<Engine> = LazyLock::new(|| {

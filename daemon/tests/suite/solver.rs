@@ -5,11 +5,10 @@ use rowband::internal::config::DeviceConfig;
 use rowband::internal::generate::{Kind, Recipe};
 use rowband_core::internal::array::{Array, Dtype};
 use rowband_core::internal::random::Random;
-use rowband_scheduler::internal::job::{
-    Bands, Control, Dealing, Job, Options, Precision, Strategy,
-};
-use rowband_scheduler::internal::report::{Outcome, Rung, Status};
-use rowband_scheduler::internal::solver::Factored;
+use rowband_scheduler::job::{Bands, Dealing, Job, Options, Precision, Strategy};
+use rowband_scheduler::linalg::Factored;
+use rowband_scheduler::report::{Outcome, Rung, Status};
+use rowband_scheduler::runtime::Control;
 use std::sync::Arc;
 
 pub fn system(order: usize, sides: usize) -> (Array, Array) {
@@ -256,17 +255,13 @@ fn complex_systems_in_both_precisions() {
 fn kept_factors_serve_many_solves_and_free_their_memory() {
     for options in teams(&["cpu", "vk0"]) {
         let (engine, a) = (open(&[DeviceConfig::plain(&options.devices[0])]), system(150, 1).0);
-        let (mut factored, outcome) =
-            Factored::new(&engine, &a, &options, &Arc::default()).unwrap();
+        let context = || engine.context(&options, &Arc::default()).unwrap();
+        let (mut factored, outcome) = Factored::new(context(), &a).unwrap();
         assert!(outcome.report.status == Status::Ok && engine.loads()[0].reserved > 0);
         for sides in [1, 6] {
             let b = system(150, sides).1;
             assert!(
-                error_over_bound(
-                    &a,
-                    &b,
-                    &factored.solve(&engine, &b, &Arc::default()).unwrap().arrays[0]
-                ) <= 1.0
+                error_over_bound(&a, &b, &factored.solve(context(), &b).unwrap().arrays[0]) <= 1.0
             );
         }
         drop(factored);

@@ -5,7 +5,7 @@ use super::output::Console;
 use crate::internal::formats::write_atomically;
 use crate::internal::machine::Machine;
 use crate::internal::rates::{Shelf, can_keep};
-use rowband_scheduler::internal::report::{Error, Status};
+use rowband_scheduler::report::{Error, Status};
 use serde_json::json;
 use std::path::PathBuf;
 

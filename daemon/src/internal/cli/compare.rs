@@ -3,7 +3,7 @@
 use super::output::Console;
 use crate::internal::compare::{self, Experiment, page, table};
 use crate::internal::formats::write_atomically;
-use rowband_scheduler::internal::report::{Error, Status};
+use rowband_scheduler::report::{Error, Status};
 use serde_json::json;
 use std::fs::File;
 use std::io::Read;

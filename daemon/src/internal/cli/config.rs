@@ -3,7 +3,7 @@
 use super::output::Console;
 use crate::internal::compare::Experiment;
 use crate::internal::config::{self, Config};
-use rowband_scheduler::internal::report::{Error, Status};
+use rowband_scheduler::report::{Error, Status};
 use serde_json::json;
 use std::path::PathBuf;
 

@@ -3,7 +3,7 @@
 use super::flags::Input;
 use super::output::Console;
 use crate::internal::formats;
-use rowband_scheduler::internal::report::{Error, Status};
+use rowband_scheduler::report::{Error, Status};
 use serde_json::json;
 use std::path::PathBuf;
 

@@ -4,8 +4,8 @@ use super::output::Console;
 use crate::internal::machine::{self, Machine};
 use rowband_core::internal::device::DeviceInfo;
 use rowband_core::internal::text::size_text;
-use rowband_scheduler::internal::report::{Error, Status};
-use rowband_vulkan::internal::LoadError;
+use rowband_scheduler::report::{Error, Status};
+use rowband_vulkan::LoadError;
 use serde_json::{Value, json};
 
 pub fn run(console: &Console) -> Result<Status, Error> {

@@ -6,8 +6,8 @@ use crate::internal::formats::{self, ReadOptions};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use rowband_core::internal::array::{Array, Dtype};
 use rowband_core::internal::operation::Parameters;
-use rowband_scheduler::internal::job::{Precision, Strategy};
-use rowband_scheduler::internal::report::Error;
+use rowband_scheduler::job::{Precision, Strategy};
+use rowband_scheduler::report::Error;
 use serde::de::{DeserializeOwned, IntoDeserializer, value};
 use std::path::PathBuf;
 

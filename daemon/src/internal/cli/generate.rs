@@ -5,7 +5,7 @@ use super::output::{Console, write_out};
 use crate::internal::formats;
 use crate::internal::generate::{Kind, Recipe};
 use rowband_core::internal::array::Dtype;
-use rowband_scheduler::internal::report::{Error, Status};
+use rowband_scheduler::report::{Error, Status};
 use serde_json::json;
 use std::path::PathBuf;
 

@@ -5,7 +5,7 @@ use super::submit::Daemon;
 use crate::internal::report::word;
 use crate::internal::service::client::unexpected;
 use crate::internal::service::message::{JobSummary, Reply, Request, Stage};
-use rowband_scheduler::internal::report::{Error, Status};
+use rowband_scheduler::report::{Error, Status};
 use serde_json::json;
 
 #[derive(clap::Subcommand)]

@@ -3,7 +3,7 @@
 use super::Cli;
 use super::output::Console;
 use clap::CommandFactory;
-use rowband_scheduler::internal::report::{Error, Status};
+use rowband_scheduler::report::{Error, Status};
 use serde_json::json;
 use std::path::PathBuf;
 

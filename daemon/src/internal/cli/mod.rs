@@ -21,7 +21,7 @@ mod table;
 
 use clap::{Parser, Subcommand};
 use output::Console;
-use rowband_scheduler::internal::report::{Error, Status};
+use rowband_scheduler::report::{Error, Status};
 use std::process::ExitCode;
 
 /// A dense linear solver and compute service for machines with several GPUs

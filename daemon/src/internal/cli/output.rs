@@ -3,7 +3,7 @@
 use crate::internal::formats::{self, Format, Trajectory};
 use crate::internal::report::{report_json, word};
 use indicatif::{ProgressBar, ProgressStyle};
-use rowband_scheduler::internal::report::{Error, Outcome, Report, Status};
+use rowband_scheduler::report::{Error, Outcome, Report, Status};
 use serde_json::{Value, json};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};

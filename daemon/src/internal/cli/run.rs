@@ -4,8 +4,8 @@ use super::flags::Input;
 use super::output::Console;
 use super::submit::Submission;
 use super::table::Chosen;
-use rowband_scheduler::internal::job::{Job, Options};
-use rowband_scheduler::internal::report::{Error, Status};
+use rowband_scheduler::job::{Job, Options};
+use rowband_scheduler::report::{Error, Status};
 
 #[derive(clap::Args)]
 #[command(subcommand_value_name = "OP", arg_required_else_help = true)]

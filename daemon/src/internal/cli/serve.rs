@@ -5,7 +5,7 @@ use super::output::Console;
 use super::submit::Daemon;
 use crate::internal::service::address::{path_in, system_socket, user_socket};
 use crate::internal::service::server::{Server, StateFolder};
-use rowband_scheduler::internal::report::{Error, Status};
+use rowband_scheduler::report::{Error, Status};
 use serde_json::json;
 use std::io;
 use std::path::PathBuf;

@@ -4,8 +4,8 @@ use super::flags::Input;
 use super::output::Console;
 use super::submit::Submission;
 use rowband_core::internal::array::{Array, Dtype, bytes_of};
-use rowband_scheduler::internal::job::{Job, Options};
-use rowband_scheduler::internal::report::{Error, Status};
+use rowband_scheduler::job::{Job, Options};
+use rowband_scheduler::report::{Error, Status};
 
 #[derive(clap::Args)]
 #[group(id = "solve")]

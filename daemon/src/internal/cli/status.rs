@@ -6,7 +6,7 @@ use crate::internal::report::word;
 use crate::internal::service::client::unexpected;
 use crate::internal::service::message::{DeviceState, Overview, Reply, Request};
 use rowband_core::internal::text::size_text;
-use rowband_scheduler::internal::report::{Error, Status};
+use rowband_scheduler::report::{Error, Status};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde_json::json;
 use std::io::{self, IsTerminal};

@@ -6,9 +6,10 @@ use crate::internal::config::{Config, DeviceConfig};
 use crate::internal::machine::Machine;
 use crate::internal::service::client::{Client, unexpected};
 use crate::internal::service::message::{Order, Overrides, PRIORITIES, Reply, Request};
-use rowband_scheduler::internal::engine::Patience;
-use rowband_scheduler::internal::job::{Control, Job, Precision, Strategy};
-use rowband_scheduler::internal::report::{Error, Outcome, Status};
+use rowband_scheduler::job::{Job, Precision, Strategy};
+use rowband_scheduler::report::{Error, Outcome, Status};
+use rowband_scheduler::runtime::Control;
+use rowband_scheduler::runtime::Timeouts;
 use serde_json::json;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
@@ -110,7 +111,7 @@ fn run_here(mut job: Job, mut config: Config, console: &Console) -> Result<Outco
     if is_left_to_us && job.operation == Job::SOLVE && bytes < NOT_WORTH_A_DRIVER {
         config.devices.push(DeviceConfig::plain("cpu"));
     }
-    let (engine, notes) = Machine::default().engine(&config.devices, Patience::default())?;
+    let (engine, notes) = Machine::default().engine(&config.devices, Timeouts::default())?;
     notes.iter().for_each(|note| console.note(note));
     engine.run(&job, &Arc::new(Control::with_progress(progress_bar())))
 }

@@ -14,11 +14,12 @@ use super::report::word;
 use rowband_core::internal::array::{Array, Dtype};
 use rowband_core::internal::operation::Parameters;
 use rowband_core::internal::operations;
-use rowband_scheduler::internal::engine::{Engine, Patience};
-use rowband_scheduler::internal::host::phantom;
-use rowband_scheduler::internal::job::{Job, Options, Precision, Strategy};
-use rowband_scheduler::internal::report::{Error, Outcome};
-use rowband_scheduler::internal::simulation::Simulated;
+use rowband_scheduler::calibration::Simulated;
+use rowband_scheduler::engine::Engine;
+use rowband_scheduler::host::phantom;
+use rowband_scheduler::job::{Job, Options, Precision, Strategy};
+use rowband_scheduler::report::{Error, Outcome};
+use rowband_scheduler::runtime::Timeouts;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -145,10 +146,10 @@ impl Team {
                         .iter()
                         .zip(rates)
                         .map(|(device, rates)| machine.open_at(device, rates));
-                    Engine::new(opened.collect::<Result<_, _>>()?, Patience::default())
+                    Engine::new(opened.collect::<Result<_, _>>()?, Timeouts::default())
                 }
                 false => {
-                    let (engine, notes) = machine.engine(&devices, Patience::default())?;
+                    let (engine, notes) = machine.engine(&devices, Timeouts::default())?;
                     notes.iter().for_each(|text| note(text));
                     engine
                 }

@@ -2,7 +2,7 @@
 
 use super::table::{self, figure};
 use super::{Experiment, Row};
-use rowband_scheduler::internal::report::{Outcome, Phase};
+use rowband_scheduler::report::{Outcome, Phase};
 
 /// How every page starts.
 pub const START: &str =

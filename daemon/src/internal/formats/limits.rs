@@ -3,7 +3,7 @@
 use super::error::{Fault, Result, counted, dimensions, size_text};
 use super::options::ReadOptions;
 use rowband_core::internal::array::Dtype;
-use rowband_scheduler::internal::host::usable_memory;
+use rowband_scheduler::host::usable_memory;
 
 /// Deflate reaches about 1030 to 1, on a run of zeros. Text of real values stays under 20.
 const DEFAULT_EXPANSION: usize = 200;

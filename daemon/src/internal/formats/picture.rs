@@ -9,7 +9,7 @@ use image::{DynamicImage, ExtendedColorType, ImageDecoder, ImageEncoder, ImageFo
 use rayon::prelude::*;
 use rowband_core::internal::array::{Array, Dtype};
 use rowband_core::internal::image::ImageShape;
-use rowband_scheduler::internal::host::HostBuffer;
+use rowband_scheduler::host::HostBuffer;
 use std::io::{self, Cursor};
 use std::path::{Path, PathBuf};
 use zune_jpeg::zune_core::{bytestream::ZCursor, colorspace::ColorSpace, options::DecoderOptions};

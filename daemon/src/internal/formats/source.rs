@@ -6,7 +6,7 @@ use super::text::Encoding;
 use bytes::Bytes;
 use flate2::bufread::MultiGzDecoder;
 use rayon::prelude::*;
-use rowband_scheduler::internal::host::{HUGE_PAGE, HostBuffer};
+use rowband_scheduler::host::{HUGE_PAGE, HostBuffer};
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::FileExt;

@@ -3,7 +3,7 @@
 use super::Reading;
 use super::error::{Fault, Result, counted, dimensions};
 use rowband_core::internal::array::{Array, Dtype};
-use rowband_scheduler::internal::host::HostBuffer;
+use rowband_scheduler::host::HostBuffer;
 use std::ops::Range;
 
 /// A real part and an imaginary part.

@@ -1,6 +1,6 @@
 //! Where daemons listen, and which of them a client may trust with its data.
 
-use rowband_scheduler::internal::report::Error;
+use rowband_scheduler::report::Error;
 use rustix::process::{getegid, geteuid, getgroups};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;

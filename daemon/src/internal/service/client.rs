@@ -5,7 +5,7 @@ use super::frame::{self, Header, Limits, malformed};
 use super::message::{Answer, Reply, Request};
 use super::{address, shared::Shared};
 use rowband_core::internal::array::Array;
-use rowband_scheduler::internal::report::{Error, Outcome};
+use rowband_scheduler::report::{Error, Outcome};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::Path;

@@ -13,10 +13,11 @@ use super::ticket::{Kind, Ticket};
 use super::{detached, queue};
 use parking_lot::Mutex;
 use rowband_core::internal::array::{Array, Dtype};
-use rowband_scheduler::internal::engine::Engine;
-use rowband_scheduler::internal::job::{Control, Job};
-use rowband_scheduler::internal::report::{Error, Outcome};
-use rowband_scheduler::internal::solver::Factored;
+use rowband_scheduler::engine::Engine;
+use rowband_scheduler::job::Job;
+use rowband_scheduler::linalg::Factored;
+use rowband_scheduler::report::{Error, Outcome};
+use rowband_scheduler::runtime::Control;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use std::io;
 use std::os::unix::net::UnixStream;
@@ -69,9 +70,9 @@ impl Peer {
         }
     }
 
-    fn is_ready(&self, direction: PollFlags, patience: Option<Duration>) -> bool {
-        let patience = patience.and_then(|time| Timespec::try_from(time).ok());
-        let wait = || poll(&mut [PollFd::new(&self.socket, direction)], patience.as_ref());
+    fn is_ready(&self, direction: PollFlags, timeouts: Option<Duration>) -> bool {
+        let timeouts = timeouts.and_then(|time| Timespec::try_from(time).ok());
+        let wait = || poll(&mut [PollFd::new(&self.socket, direction)], timeouts.as_ref());
         rustix::io::retry_on_intr(wait) != Ok(0)
     }
 }
@@ -245,7 +246,7 @@ impl Connection {
         let outcome = self.attached(order, &job, |control| {
             let engine = self.service.setup().engine.clone();
             let (factored, outcome) =
-                Factored::new(&engine, &private_copy(a)?, &job.options, control)?;
+                Factored::new(engine.context(&job.options, control)?, &private_copy(a)?)?;
             kept = Some(Kept { factored, engine, priority: job.options.priority });
             Ok(outcome)
         });
@@ -258,8 +259,10 @@ impl Connection {
         let mut kept =
             self.kept.take().ok_or_else(|| Error::bad_input("this connection keeps no factors"))?;
         job.options.priority = kept.priority;
-        let outcome =
-            self.attached(order, &job, |control| kept.factored.solve(&kept.engine, &b, control));
+        let outcome = self.attached(order, &job, |control| {
+            let context = kept.engine.context(kept.factored.options(), control)?;
+            kept.factored.solve(context, &b)
+        });
         let is_sound = !outcome.as_ref().is_err_and(|error| error.code == "panic");
         // A fall-back may have made them larger.
         self.keep(is_sound.then_some(kept)).and(outcome)

@@ -4,8 +4,8 @@ use super::message::{Order, Reply};
 use super::state::Service;
 use super::store::Store;
 use super::ticket::{Kind, Label, Ticket};
-use rowband_scheduler::internal::job::Job;
-use rowband_scheduler::internal::report::Error;
+use rowband_scheduler::job::Job;
+use rowband_scheduler::report::Error;
 use std::sync::Arc;
 
 /// Stores and queues a job. Its id is given only once it is safe on disk.

@@ -5,8 +5,8 @@
 use super::shared::Shared;
 use rowband_core::internal::array::{Array, Dtype};
 use rowband_core::internal::text::size_text;
-use rowband_scheduler::internal::host::HostBuffer;
-use rowband_scheduler::internal::report::Error;
+use rowband_scheduler::host::HostBuffer;
+use rowband_scheduler::report::Error;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};

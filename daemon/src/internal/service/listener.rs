@@ -1,6 +1,6 @@
 //! The daemon's socket: taken from systemd, or bound here. Its file's mode decides who may connect.
 
-use rowband_scheduler::internal::report::Error;
+use rowband_scheduler::report::Error;
 use rustix::fs::Mode;
 use std::ffi::CString;
 use std::fs::{self, File, Permissions, TryLockError};

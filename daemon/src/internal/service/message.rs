@@ -5,8 +5,8 @@
 use rowband_core::internal::array::Array;
 use rowband_core::internal::device::DeviceKind;
 use rowband_core::internal::operation::Parameters;
-use rowband_scheduler::internal::job::Options;
-use rowband_scheduler::internal::report::{Error, Outcome, Report, Status, Trace};
+use rowband_scheduler::job::Options;
+use rowband_scheduler::report::{Error, Outcome, Report, Status, Trace};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use std::collections::BTreeMap;

@@ -10,8 +10,8 @@ use super::{address, detached};
 use crate::internal::config::Config;
 use crate::internal::machine::Machine;
 use rowband_core::internal::device::DeviceKind;
-use rowband_scheduler::internal::engine::Patience;
-use rowband_scheduler::internal::report::Error;
+use rowband_scheduler::report::Error;
+use rowband_scheduler::runtime::Timeouts;
 use rustix::event::Timespec;
 use rustix::event::epoll::{self, EventData, EventFlags};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -80,9 +80,9 @@ fn set_up(config: Config, old: Option<&Setup>) -> Result<Setup, Error> {
     {
         return Ok(Setup { config, engine: engine.clone(), uuids: uuids.clone() });
     }
-    let patience = Patience { idle: idle.duration(), ..Patience::default() };
+    let timeouts = Timeouts { idle: idle.duration(), ..Timeouts::default() };
     let machine = Machine::default();
-    let (engine, notes) = machine.engine(&config.devices, patience)?;
+    let (engine, notes) = machine.engine(&config.devices, timeouts)?;
     notes.iter().for_each(|note| log::warn!("{note}"));
     engine.devices().iter().for_each(|device| log::info!("opened {}: {}", device.id, device.name));
     let vulkan = engine.devices().iter().filter(|device| device.kind != DeviceKind::Cpu);
@@ -246,7 +246,7 @@ impl Server {
     }
 
     /// Waits until no job and no client is left, and says whether that came about.
-    fn await_calm(&mut self, patience: Duration) -> Result<bool, Error> {
+    fn await_calm(&mut self, timeouts: Duration) -> Result<bool, Error> {
         // The end of the jobs arrives as one more hang-up.
         let (ours, theirs) = UnixStream::pair().map_err(system_error)?;
         watch(&self.events, &ours, EventFlags::empty()).map_err(system_error)?;
@@ -256,7 +256,7 @@ impl Server {
             tickets.iter().for_each(|ticket| ticket.await_end(|| false, |_| ()));
             drop(theirs);
         });
-        let deadline = Instant::now() + patience;
+        let deadline = Instant::now() + timeouts;
         while !self.peers.is_empty() {
             if Instant::now() >= deadline || self.wait(deadline)? == Some(SIGTERM) {
                 return Ok(false);

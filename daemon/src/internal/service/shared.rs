@@ -8,9 +8,9 @@ use super::frame::malformed;
 use bytes::Bytes;
 use memmap2::{MmapOptions, MmapRaw};
 use rowband_core::internal::array::Array;
-use rowband_scheduler::internal::host::{HostBuffer, copy};
-use rowband_scheduler::internal::report::Error;
-use rowband_vulkan::internal::Loan;
+use rowband_scheduler::host::{HostBuffer, copy};
+use rowband_scheduler::report::Error;
+use rowband_vulkan::Importable;
 use rustix::fs::{self, MemfdFlags, SealFlags};
 use std::io;
 use std::os::fd::OwnedFd;
@@ -18,9 +18,9 @@ use std::sync::Arc;
 
 /// A mapping of a whole buffer.
 pub struct Shared {
-    /// Lets GPUs read the mapping in place. It comes first, so that it ends first.
-    _loan: Loan,
-    map: MmapRaw,
+    /// Lets GPUs read the mapping in place.
+    _importable: Importable,
+    map: Arc<MmapRaw>,
     inode: u64,
 }
 
@@ -57,9 +57,8 @@ impl Shared {
         }
         let map = MmapOptions::new().len(size).map_raw(file);
         let map = map.map_err(|error| malformed(format!("a buffer cannot be mapped: {error}")))?;
-        // SAFETY: the loan ends before the mapping, and each view keeps both alive.
-        let _loan = unsafe { Loan::new(map.as_ptr(), map.len()) };
-        Ok(Arc::new(Self { _loan, map, inode }))
+        let map = Arc::new(map);
+        Ok(Arc::new(Self { _importable: Importable::new(map.clone()), map, inode }))
     }
 
     /// Its length in bytes.

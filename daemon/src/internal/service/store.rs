@@ -9,7 +9,7 @@ use super::ticket::{Kind, Label};
 use parking_lot::Mutex;
 use rowband_core::internal::array::Array;
 use rowband_core::internal::text::size_text;
-use rowband_scheduler::internal::report::{Error, Status};
+use rowband_scheduler::report::{Error, Status};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};

@@ -2,7 +2,7 @@
 
 use super::message::{JobSummary, Stage};
 use parking_lot::{Condvar, Mutex};
-use rowband_scheduler::internal::job::Control;
+use rowband_scheduler::runtime::Control;
 use serde::{Deserialize, Serialize};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};

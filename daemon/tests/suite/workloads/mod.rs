@@ -8,8 +8,8 @@ mod sums;
 
 use crate::common::{ENGINE, teams};
 use rowband_core::internal::array::Array;
-use rowband_scheduler::internal::job::{Job, Options};
-use rowband_scheduler::internal::report::{Outcome, Status};
+use rowband_scheduler::job::{Job, Options};
+use rowband_scheduler::report::{Outcome, Status};
 use std::sync::Arc;
 
 /// A job from a line such as `sad block=8 range=2`.

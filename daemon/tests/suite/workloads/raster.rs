@@ -4,7 +4,7 @@ use super::{assert_refused, cpu, each_kind, run};
 use crate::common::teams;
 use rowband_core::internal::array::Array;
 use rowband_core::internal::operations::find;
-use rowband_scheduler::internal::job::{Options, Strategy};
+use rowband_scheduler::job::{Options, Strategy};
 
 const SKY: [u8; 3] = [222, 235, 250];
 

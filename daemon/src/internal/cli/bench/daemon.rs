@@ -7,7 +7,7 @@ use crate::internal::generate::{Kind, Recipe};
 use crate::internal::service::client::{Client, unexpected};
 use crate::internal::service::message::{Order, Reply, Request};
 use rowband_core::internal::array::Array;
-use rowband_scheduler::internal::report::{Error, Status};
+use rowband_scheduler::report::{Error, Status};
 use serde_json::json;
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};

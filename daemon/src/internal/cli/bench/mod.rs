@@ -10,7 +10,7 @@ mod solve;
 
 use super::output::Console;
 use super::table::Chosen;
-use rowband_scheduler::internal::report::{Error, Status};
+use rowband_scheduler::report::{Error, Status};
 
 #[derive(clap::Subcommand)]
 pub enum Subject {

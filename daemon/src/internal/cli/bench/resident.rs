@@ -7,8 +7,8 @@ use rowband_core::internal::device::DeviceInfo;
 use rowband_core::internal::kernel::Kernel;
 use rowband_core::internal::layout::Region;
 use rowband_core::internal::operation::{Recorder, Task};
-use rowband_scheduler::internal::plan::Plan;
-use rowband_scheduler::internal::report::Error;
+use rowband_scheduler::report::Error;
+use rowband_scheduler::runtime::Plan;
 
 /// The most bytes in one buffer of a band, and the most seconds that a band should take.
 const BAND_BYTES: usize = 2 << 30;

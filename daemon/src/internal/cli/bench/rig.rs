@@ -8,10 +8,11 @@ use crate::internal::machine::Machine;
 use rowband_core::internal::array::{Array, Dtype};
 use rowband_core::internal::device::{DeviceInfo, DeviceKind};
 use rowband_core::internal::layout::Region;
-use rowband_scheduler::internal::engine::{Engine, Patience};
-use rowband_scheduler::internal::job::{Options, Strategy};
-use rowband_scheduler::internal::plan::Plan;
-use rowband_scheduler::internal::report::Error;
+use rowband_scheduler::engine::Engine;
+use rowband_scheduler::job::{Options, Strategy};
+use rowband_scheduler::report::Error;
+use rowband_scheduler::runtime::Plan;
+use rowband_scheduler::runtime::Timeouts;
 use std::time::Instant;
 
 /// Work that takes this many seconds is timed just once.
@@ -33,7 +34,7 @@ pub struct Rig {
 impl Rig {
     pub fn open(setup: &Setup, console: &Console) -> Result<Self, Error> {
         let config = setup.config()?;
-        let (engine, notes) = Machine::default().engine(&config.devices, Patience::default())?;
+        let (engine, notes) = Machine::default().engine(&config.devices, Timeouts::default())?;
         notes.iter().for_each(|note| console.note(note));
         Ok(Self { engine, options: config.options() })
     }

@@ -5,8 +5,8 @@ use crate::internal::cli::flags::Setup;
 use crate::internal::cli::output::Console;
 use crate::internal::generate::{Kind, Recipe};
 use crate::internal::report::report_json;
-use rowband_scheduler::internal::job::Job;
-use rowband_scheduler::internal::report::{Error, Outcome, Status};
+use rowband_scheduler::job::Job;
+use rowband_scheduler::report::{Error, Outcome, Status};
 use serde_json::json;
 use std::sync::Arc;
 

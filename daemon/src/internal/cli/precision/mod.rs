@@ -10,7 +10,7 @@ use crate::internal::report::word;
 use clap::builder::RangedU64ValueParser;
 use probes::{Arithmetic, Solve};
 use rowband_core::internal::array::Dtype;
-use rowband_scheduler::internal::report::{Error, Status};
+use rowband_scheduler::report::{Error, Status};
 use serde::Serialize;
 use serde_json::json;
 use std::fmt;

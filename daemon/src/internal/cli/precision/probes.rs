@@ -7,8 +7,8 @@ use rowband_core::internal::array::{Array, Dtype};
 use rowband_core::internal::device::DeviceInfo;
 use rowband_core::internal::with_real;
 use rowband_core::internal::{operation::Parameters, random::Random};
-use rowband_scheduler::internal::job::{Job, Options, Precision};
-use rowband_scheduler::internal::report::Error;
+use rowband_scheduler::job::{Job, Options, Precision};
+use rowband_scheduler::report::Error;
 use serde::Serialize;
 use std::sync::Arc;
 

@@ -5,7 +5,7 @@ use bytemuck::Pod;
 use bytes::Bytes;
 use rayon::prelude::*;
 use rowband_core::internal::array::Dtype;
-use rowband_scheduler::internal::host::HostBuffer;
+use rowband_scheduler::host::HostBuffer;
 
 /// A real number as a file stores it.
 #[derive(Clone, Copy, PartialEq)]

@@ -8,7 +8,7 @@ use crate::internal::formats::error::{Fault, Result, counted, dimensions, listed
 use crate::internal::formats::sparse::{Scatter, indices, spans};
 use bytes::{Buf, Bytes};
 use rowband_core::internal::array::{Array, Dtype};
-use rowband_scheduler::internal::host::HostBuffer;
+use rowband_scheduler::host::HostBuffer;
 
 const DOUBLE: u32 = 9;
 pub(super) const MATRIX: u32 = 14;

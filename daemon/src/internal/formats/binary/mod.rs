@@ -10,7 +10,7 @@ mod scipy;
 
 use super::error::{Fault, Result};
 use bytes::Bytes;
-use rowband_scheduler::internal::host::HostBuffer;
+use rowband_scheduler::host::HostBuffer;
 use std::io::Read;
 
 /// The rest of a compressed stream, which must be `length` bytes and pass its checksum.

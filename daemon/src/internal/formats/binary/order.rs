@@ -4,7 +4,7 @@ use crate::internal::formats::error::Result;
 use bytemuck::Pod;
 use rayon::prelude::*;
 use rowband_core::internal::array::Array;
-use rowband_scheduler::internal::host::HostBuffer;
+use rowband_scheduler::host::HostBuffer;
 
 /// Rows moved together, so that each cache line of the source is fetched once.
 const BAND: usize = 16;

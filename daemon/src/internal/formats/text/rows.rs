@@ -7,7 +7,7 @@ use crate::internal::formats::error::{Fault, Result, counted, quoted};
 use crate::internal::formats::options::{Decimal, Delimiter};
 use rayon::prelude::*;
 use rowband_core::internal::array::{Array, Dtype};
-use rowband_scheduler::internal::host::HostBuffer;
+use rowband_scheduler::host::HostBuffer;
 use std::mem;
 
 /// The least and the most text for one task.

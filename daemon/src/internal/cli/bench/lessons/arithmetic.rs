@@ -7,7 +7,7 @@ use clap::builder::PossibleValuesParser;
 use rowband_core::internal::array::Dtype;
 use rowband_core::internal::device::DeviceKind;
 use rowband_core::internal::operation::Parameters;
-use rowband_scheduler::internal::report::Error;
+use rowband_scheduler::report::Error;
 
 /// Each function, and a step on `#` that stays finite however often it is taken.
 const STEPS: [(&str, &str); 8] = [

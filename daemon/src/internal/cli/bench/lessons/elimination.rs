@@ -7,8 +7,9 @@ use crate::internal::cli::bench::rig::{Rig, Station, typical};
 use crate::internal::cli::bench::sketch::{Sketch, Study};
 use crate::internal::generate::{Kind, Recipe};
 use rowband_core::internal::{array::Dtype, layout::Region};
-use rowband_scheduler::internal::job::{Job, Options, Precision};
-use rowband_scheduler::internal::{plan::Plan, report::Error};
+use rowband_scheduler::job::{Job, Options, Precision};
+use rowband_scheduler::report::Error;
+use rowband_scheduler::runtime::Plan;
 use std::sync::Arc;
 
 const COLUMN: usize = 0;

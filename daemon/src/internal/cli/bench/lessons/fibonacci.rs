@@ -4,7 +4,8 @@ use super::{Lap, check};
 use crate::internal::cli::bench::rig::Station;
 use crate::internal::cli::bench::sketch::{Sketch, Study};
 use rowband_core::internal::array::Array;
-use rowband_scheduler::internal::{plan::Plan, report::Error};
+use rowband_scheduler::report::Error;
+use rowband_scheduler::runtime::Plan;
 
 /// The terms in a dispatch: few enough for a watchdog, and for lavapipe's limit on loops.
 const STRETCH: usize = 60_000;

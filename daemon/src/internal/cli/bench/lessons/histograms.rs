@@ -6,7 +6,7 @@ use crate::internal::cli::bench::rig::Station;
 use crate::internal::cli::bench::sketch::{Sketch, Study};
 use rowband_core::internal::array::{Array, Dtype};
 use rowband_core::internal::{operation::Parameters, random::Random};
-use rowband_scheduler::internal::report::Error;
+use rowband_scheduler::report::Error;
 
 /// Each variant, and the bytes that a workgroup takes.
 const WAYS: [(&str, usize); 5] = [

@@ -17,7 +17,7 @@ use rowband_core::internal::device::DeviceKind;
 use rowband_core::internal::operation::Parameters;
 use rowband_core::internal::operations::find;
 use rowband_core::internal::random::Random;
-use rowband_scheduler::internal::report::{Error, Status};
+use rowband_scheduler::report::{Error, Status};
 use serde_json::json;
 use std::fmt::Write;
 

@@ -5,7 +5,7 @@ use super::{Lap, check, operation_seconds, square, variants};
 use crate::internal::cli::bench::rig::Station;
 use crate::internal::cli::bench::sketch::{Sketch, Study};
 use rowband_core::internal::{array::Dtype, operation::Parameters};
-use rowband_scheduler::internal::report::Error;
+use rowband_scheduler::report::Error;
 
 static ROW_MINIMA: Study = Study {
     name: "row_minima",

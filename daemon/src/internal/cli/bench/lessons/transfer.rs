@@ -4,7 +4,8 @@ use super::{Lap, check, square};
 use crate::internal::cli::bench::rig::Station;
 use crate::internal::cli::bench::sketch::{Sketch, Study};
 use rowband_core::internal::array::Dtype;
-use rowband_scheduler::internal::{host::Landing, report::Error};
+use rowband_scheduler::host::Readback;
+use rowband_scheduler::report::Error;
 use std::sync::Arc;
 
 const FILL: usize = 1;
@@ -25,7 +26,7 @@ static TRANSFER: Study = Study {
 pub fn measure(station: &mut Station, side: usize) -> Result<Vec<Lap>, Error> {
     let values = square(side, 0);
     let (source, target) = (station.put(&values), station.zeros(Dtype::F32, side, side));
-    let (bytes, landing) = (source.bytes(), Arc::new(Landing::new(source.bytes())?));
+    let (bytes, landing) = (source.bytes(), Arc::new(Readback::new(source.bytes())?));
     let copy = TRANSFER.sketch(source, target, bytes.div_ceil(256 * 4 * 16));
     let fill = Sketch { variant: FILL, ..copy };
     let filled = station.answer(fill)?.values::<f32>().iter().all(|&value| value == 1.0);

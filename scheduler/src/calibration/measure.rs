@@ -1,0 +1,218 @@
+//! Measures a device. The real planners supply the kernels, at sizes that grow while the device is
+//! quick with them, so a calibration follows the kernels as they change and is short on any device.
+
+use super::curve::Curve;
+use super::model::{Calibration, class, work};
+use super::probe::{Probe, Readings};
+use crate::engine::Engine;
+use crate::host::HostBuffer;
+use crate::job::{Job, Options};
+use crate::report::Error;
+use crate::runtime::Halt;
+use crate::runtime::Timeouts;
+use parking_lot::Mutex;
+use rayon::prelude::*;
+use rowband_core::internal::array::{Array, Dtype};
+use rowband_core::internal::device::{Device, DeviceInfo, DeviceKind, Rates};
+use rowband_core::internal::kernel::{Arithmetic, Cost};
+use rowband_core::internal::random::Random;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+/// A larger size is tried only if the last one kept the device busy for fewer seconds than this.
+const QUICK: f64 = 0.03;
+
+/// How long a GPU is kept at work before it is timed. It lowers its clocks while shaders compile.
+const HEATING: Duration = Duration::from_millis(200);
+
+/// Measures `device`, and closes it. A rate that it cannot show keeps its guess.
+pub fn calibrate(device: Box<dyn Device>) -> Result<Calibration, Error> {
+    let (info, readings) = (device.info(), Arc::default());
+    let probe =
+        Probe { inner: device, in_flight: Default::default(), readings: Arc::clone(&readings) };
+    let engine = Engine::new(vec![Box::new(probe)], Timeouts::default());
+    let mut bench = Bench { engine, info, readings, samples: BTreeMap::new() };
+    bench.products()?;
+    bench.batches()?;
+    bench.solves()?;
+    // Last, since an idle GPU slows its link too.
+    bench.transfers().map_err(|halt| halt.on(&bench.info))?;
+    let curve = |(class, samples): (String, Vec<_>)| (class, Curve::through(&samples));
+    Ok(Calibration { info: bench.info, kernels: bench.samples.into_iter().map(curve).collect() })
+}
+
+struct Bench {
+    engine: Engine,
+    info: DeviceInfo,
+    readings: Arc<Mutex<Readings>>,
+    samples: BTreeMap<String, Vec<(f64, f64)>>,
+}
+
+impl Bench {
+    fn transfers(&mut self) -> Result<(), Halt> {
+        let most = if self.info.kind == DeviceKind::Gpu { 256 << 20 } else { 32 << 20 };
+        let bytes = most.min(self.info.memory / 4).min(self.info.largest_buffer);
+        let source = random(&[bytes / 8])?;
+        let mut plan = self.engine.plan(&Options::default());
+        let mut rounds = Vec::new();
+        for length in [1; 21].into_iter().chain([source.len(); 9]) {
+            let started = plan.now();
+            let region = plan.allocate(0, Dtype::F64, 1, length);
+            plan.upload(source.bytes().slice(..8 * length), region);
+            plan.drain()?;
+            let uploaded = plan.now();
+            let pending = plan.download(region)?;
+            plan.receive(pending)?;
+            rounds.push([uploaded - started, plan.now() - uploaded].map(|time| time.as_secs_f64()));
+            plan.free(region);
+            plan.drain()?;
+        }
+        let (least, large) = rounds.split_at(21);
+        let rates = &mut self.info.rates;
+        rates.submit = median(least.iter().map(|round| round[1])).unwrap_or(rates.submit);
+        [rates.link, rates.download] = [0, 1].map(|direction| {
+            bytes as f64
+                / median(large.iter().map(|round| round[direction])).expect("there are nine")
+        });
+        Ok(())
+    }
+
+    fn products(&mut self) -> Result<(), Error> {
+        let dtypes = [Dtype::F32, Dtype::F64];
+        for &dtype in &dtypes[..1 + usize::from(self.info.has_f64)] {
+            let readings = self.grow(&[128, 512, 1536, 4096], |order| {
+                let inputs = vec![random(&[order, order])?.with_precision(dtype); 2];
+                let (parameters, options) = Default::default();
+                Ok(Job { operation: "matmul".into(), parameters, inputs, options })
+            })?;
+            let rates = &mut self.info.rates;
+            let rate = if dtype == Dtype::F32 { &mut rates.single } else { &mut rates.double };
+            update(rate, &readings, |cost| cost.operations);
+        }
+        Ok(())
+    }
+
+    fn batches(&mut self) -> Result<(), Error> {
+        self.info.rates.plain = self.info.rates.single / 4.0;
+        if self.info.has_f64 {
+            let readings = self.grow(&[8, 128, 1024, 8192], |count| system(&[count], 32))?;
+            update(&mut self.info.rates.plain, &readings, |cost| cost.operations);
+        }
+        Ok(())
+    }
+
+    fn solves(&mut self) -> Result<(), Error> {
+        let readings = self.grow(&Rates::ORDERS, |order| system(&[], order))?;
+        let (is_gpu, rates) = (self.info.kind == DeviceKind::Gpu, &mut self.info.rates);
+        rates.split = rates.single / 4.0;
+        update(&mut rates.split, &readings, |cost| {
+            if cost.arithmetic == Arithmetic::Split { cost.operations } else { 0.0 }
+        });
+        update(
+            &mut rates.memory,
+            &readings,
+            |cost| if cost.operations == 0.0 { cost.bytes } else { 0.0 },
+        );
+        let Some(dispatch) = median(readings[0].samples.iter().map(|sample| sample.2)) else {
+            return Ok(());
+        };
+        rates.dispatch = dispatch.max(1e-9);
+        rates.record = median(readings.iter().flat_map(|r| r.recording.iter().copied()))
+            .unwrap_or(rates.record);
+
+        let rate = if is_gpu { rates.split.max(rates.single) } else { rates.single };
+        for (index, order) in Rates::ORDERS.map(|order| order as f64).into_iter().enumerate() {
+            rates.column[index] = match readings.get(index) {
+                Some(readings) => {
+                    let products = 2.0 / 3.0 * order.powi(3) / rate;
+                    (readings.computing - products).max(readings.computing / 10.0) / order
+                }
+                None => rates.column_beyond(index, order),
+            };
+        }
+        Ok(())
+    }
+
+    /// Profiles a job at the first two sizes, and at the others while they are quick and fit.
+    fn grow(
+        &mut self,
+        sizes: &[usize],
+        make: impl Fn(usize) -> Result<Job, Error>,
+    ) -> Result<Vec<Readings>, Error> {
+        let (mut jobs, mut all) = (Vec::new(), Vec::<Readings>::new());
+        for &size in sizes {
+            if all.len() >= 2 && all[all.len() - 1].computing > QUICK {
+                break;
+            }
+            let job = make(size)?;
+            // The first run compiles shaders and fills the pools.
+            match self.run(&job, false) {
+                Err(error) if error.code == "no_memory" && all.len() >= 2 => break,
+                other => other?,
+            };
+            all.push(self.run(&job, true)?);
+            jobs.push(job);
+        }
+        if self.info.kind == DeviceKind::Gpu {
+            let started = Instant::now();
+            while started.elapsed() < HEATING {
+                self.run(&jobs[jobs.len() - 1], false)?;
+            }
+            for (job, readings) in jobs.iter().zip(&mut all).rev() {
+                let plain = self.run(job, false)?;
+                *readings = self.run(job, true)?;
+                readings.deflate(plain);
+            }
+        }
+        for &(name, cost, seconds) in all.iter().flat_map(|readings| &readings.samples) {
+            if work(cost) >= 1.0 {
+                self.samples.entry(class(name, cost)).or_default().push((work(cost), seconds));
+            }
+        }
+        Ok(all)
+    }
+
+    fn run(&self, job: &Job, is_profiled: bool) -> Result<Readings, Error> {
+        let mut job = job.clone();
+        job.options.experimental.profile = is_profiled;
+        *self.readings.lock() = Readings::default();
+        self.engine.run(&job, &Arc::default())?;
+        Ok(std::mem::take(&mut self.readings.lock()))
+    }
+}
+
+/// Makes `rate` the `amount` a second in the stretches of the largest job that have most of it.
+fn update(rate: &mut f64, readings: &[Readings], amount: impl Fn(Cost) -> f64) {
+    let samples = readings.last().into_iter().flat_map(|readings| &readings.samples);
+    let samples = samples.map(|&(_, cost, seconds)| (amount(cost), seconds));
+    let most = samples.clone().map(|sample| sample.0).fold(0.0, f64::max);
+    let (total, seconds) = samples
+        .filter(|sample| sample.0 > most / 2.0)
+        .fold((0.0, 0.0), |sums, sample| (sums.0 + sample.0, sums.1 + sample.1));
+    if seconds > 0.0 {
+        *rate = total / seconds;
+    }
+}
+
+fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
+    let mut values: Vec<_> = values.collect();
+    values.sort_by(f64::total_cmp);
+    values.get(values.len() / 2).copied()
+}
+
+/// One random system, or a batch of them if `count` has an entry.
+fn system(count: &[usize], order: usize) -> Result<Job, Error> {
+    let (a, b) =
+        (random(&[count, &[order, order]].concat())?, random(&[count, &[order]].concat())?);
+    Ok(Job::solve(a, b, Options::default()))
+}
+
+fn random(shape: &[usize]) -> Result<Array, Error> {
+    let mut buffer = HostBuffer::new(8 * shape.iter().product::<usize>())?;
+    buffer.values_mut::<f64>().par_chunks_mut(1 << 16).enumerate().for_each(|(index, chunk)| {
+        let mut random = Random::new((index + shape.len()) as u64);
+        chunk.fill_with(|| random.centred());
+    });
+    Ok(buffer.into_array(Dtype::F64, shape))
+}

@@ -1,0 +1,95 @@
+//! A device that wraps another, and pairs each time in its profiles with the work that took it.
+
+use super::model::{Stretch, stretches};
+use parking_lot::Mutex;
+use rowband_core::internal::device::{Device, DeviceError, DeviceInfo, Gauge, Timing};
+use rowband_core::internal::kernel::Cost;
+use rowband_core::internal::list::List;
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Instant;
+
+/// What some lists did.
+#[derive(Default)]
+pub struct Readings {
+    /// The stretches that had one kind of kernel and no transfer, with their seconds.
+    pub samples: Vec<(&'static str, Cost, f64)>,
+    /// How many stretches there were in all.
+    pub stretches: usize,
+    /// The device's seconds in stretches with no transfer.
+    pub computing: f64,
+    /// The device's seconds.
+    pub busy: f64,
+    /// The host's seconds for each command, in each long list.
+    pub recording: Vec<f64>,
+}
+
+impl Readings {
+    /// Takes out what profiling added, given the same lists unprofiled: alike from every stretch, as
+    /// far as that goes, and the rest in proportion.
+    pub fn deflate(&mut self, plain: Self) {
+        let excess = (self.busy - plain.busy).clamp(0.0, 0.75 * self.computing);
+        let (stamp, mut removed) = (excess / self.stretches as f64, 0.0);
+        for (_, _, seconds) in &mut self.samples {
+            let own = stamp.min(*seconds / 2.0);
+            (*seconds, removed) = (*seconds - own, removed + own);
+        }
+        let owed = stamp * self.samples.len() as f64 - removed;
+        let left: f64 = self.samples.iter().map(|sample| sample.2).sum();
+        self.samples.iter_mut().for_each(|sample| sample.2 *= (1.0 - owed / left).max(0.5));
+        (self.computing, self.recording) = (self.computing - excess, plain.recording);
+    }
+}
+
+pub struct Probe {
+    pub inner: Box<dyn Device>,
+    pub in_flight: VecDeque<Vec<Stretch>>,
+    pub readings: Arc<Mutex<Readings>>,
+}
+
+impl Device for Probe {
+    fn info(&self) -> DeviceInfo {
+        self.inner.info()
+    }
+
+    fn submit(&mut self, list: List) -> Result<(), DeviceError> {
+        let (stretches, commands) = (stretches(&list, self.info().kind), list.commands.len());
+        let started = Instant::now();
+        self.inner.submit(list)?;
+        if commands >= 16 {
+            self.readings.lock().recording.push(started.elapsed().as_secs_f64() / commands as f64);
+        }
+        self.in_flight.push_back(stretches);
+        Ok(())
+    }
+
+    fn wait(&mut self) -> Result<Timing, DeviceError> {
+        let stretches = self.in_flight.pop_front().expect("a list is in flight");
+        let timing = self.inner.wait()?;
+        let mut readings = self.readings.lock();
+        readings.stretches += stretches.len();
+        readings.busy += timing.busy.as_secs_f64();
+        if timing.kernels.len() != stretches.len() {
+            debug_assert!(timing.kernels.is_empty(), "a profile is cut where a simulation is");
+            return Ok(timing);
+        }
+        for (stretch, (_, time)) in stretches.iter().zip(&timing.kernels) {
+            if stretch.uploaded + stretch.downloaded > 0 {
+                continue;
+            }
+            readings.computing += time.as_secs_f64();
+            if let [(name, cost)] = stretch.kernels[..] {
+                readings.samples.push((name, cost, time.as_secs_f64()));
+            }
+        }
+        Ok(timing)
+    }
+
+    fn is_ready(&self) -> bool {
+        self.inner.is_ready()
+    }
+
+    fn gauge(&self) -> Gauge {
+        self.inner.gauge()
+    }
+}

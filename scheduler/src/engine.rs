@@ -1,0 +1,143 @@
+//! The engine: a set of open devices that runs jobs, from any number of threads at once.
+
+use crate::devices::Cpu;
+use crate::job::{Job, Options, Strategy};
+use crate::report::{Error, Outcome};
+use crate::runtime::{Context, Control, Executor, Load, Model, Plan, Timeouts};
+use crate::{dynamics, linalg, split};
+use rowband_core::internal::device::{Device, DeviceInfo, DeviceKind};
+use rowband_core::internal::operations;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+/// Open devices, and the threads that serve them.
+pub struct Engine {
+    executor: Arc<Executor>,
+    slaves: Vec<JoinHandle<()>>,
+    /// How many devices jobs may choose from. A CPU beyond those only does what they cannot.
+    offered: usize,
+}
+
+impl Engine {
+    /// Takes charge of `devices`.
+    pub fn new(mut devices: Vec<Box<dyn Device>>, timeouts: Timeouts) -> Self {
+        let offered = devices.len();
+        if devices.iter().all(|device| device.info().kind != DeviceKind::Cpu) {
+            devices.push(Box::new(Cpu::default()));
+        }
+        let (executor, slaves) = Executor::start(devices, timeouts);
+        Self { executor, slaves, offered }
+    }
+
+    /// An engine in virtual time, for one job at a time. Its outcomes have times and no answers.
+    /// All transfers together carry at most `shared_link` bytes a second.
+    pub fn simulate<M: Model + From<DeviceInfo>>(mut devices: Vec<M>, shared_link: f64) -> Self {
+        let offered = devices.len();
+        if devices.iter().all(|device| device.info().kind != DeviceKind::Cpu) {
+            // What is simulated must not depend on the memory of this machine.
+            let host = DeviceInfo { memory: usize::MAX / 4, ..Cpu::default().info };
+            devices.push(host.into());
+        }
+        Self { executor: Executor::simulate(devices, shared_link), slaves: Vec::new(), offered }
+    }
+
+    /// The devices that jobs may choose from.
+    pub fn devices(&self) -> &[DeviceInfo] {
+        &self.executor.devices[..self.offered]
+    }
+
+    /// Those that a job's options leave it. An id that is named twice takes two devices.
+    pub fn narrow(&self, options: &Options) -> Result<Vec<usize>, Error> {
+        let ids: Vec<_> = self.devices().iter().map(|device| device.id.as_str()).collect();
+        if options.devices.is_empty() {
+            return Ok((0..ids.len()).collect());
+        }
+        let mut chosen = Vec::new();
+        for id in &options.devices {
+            let is_free = |&device: &usize| ids[device] == id && !chosen.contains(&device);
+            let Some(device) = (0..ids.len()).find(is_free) else {
+                let (wanted, open) = (options.devices.join(","), ids.join(","));
+                return Err(Error::bad_input(format!(
+                    "the job asks for {wanted:?}, but the open devices are {open}"
+                )));
+            };
+            chosen.push(device);
+        }
+        Ok(chosen)
+    }
+
+    /// How busy each device is.
+    pub fn loads(&self) -> Vec<Load> {
+        self.executor
+            .wait(|master| Some((0..self.offered).map(|device| master.load(device)).collect()))
+    }
+
+    /// Runs a job on the calling thread, which plans it and waits for the devices.
+    pub fn run(&self, job: &Job, control: &Arc<Control>) -> Result<Outcome, Error> {
+        let mut context = self.context(&job.options, control)?;
+        if job.operation == Job::SOLVE {
+            let arrays = linalg::solve(&mut context, job)?;
+            return Ok(context.finish(arrays));
+        }
+        let unknown = || Error::bad_input(format!("there is no operation {:?}", job.operation));
+        let operation = operations::find(&job.operation).ok_or_else(unknown)?;
+        if let Some(name) = job
+            .parameters
+            .0
+            .keys()
+            .find(|name| operation.parameters.iter().all(|known| known.name != *name))
+        {
+            return Err(Error::bad_input(format!("{} has no parameter {name:?}", operation.name)));
+        }
+        if operation.name == operations::md::OPERATION.name
+            && job.options.strategy != Strategy::Samples
+        {
+            let arrays = dynamics::run(&mut context, job)?;
+            return Ok(context.finish(arrays));
+        }
+        let mut task = (operation.prepare)(&job.parameters, &job.inputs)?;
+        if job.options.strategy == Strategy::Samples {
+            let why = format!("{} has no samples to split; use another strategy", operation.name);
+            task = task.by_samples(context.usable.len()).ok_or_else(|| Error::bad_input(why))?;
+        }
+        let results = split::distribute(&mut context, &*task)?;
+        if self.executor.is_simulated() {
+            return Ok(context.finish(Vec::new()));
+        }
+        let output = task.finish(results.into_iter().map(|result| result.freeze()).collect());
+        context.report.fields = output.fields;
+        context.report.warnings.extend(output.warnings);
+        Ok(context.finish(output.arrays))
+    }
+
+    /// A plan of its own, for code that runs kernels directly, such as a benchmark or a test.
+    pub fn plan(&self, options: &Options) -> Plan {
+        Context::new(&self.executor, &Arc::default(), options, Vec::new()).plan()
+    }
+
+    /// The start of a job on the devices that `options` name and that are not lost.
+    pub fn context(&self, options: &Options, control: &Arc<Control>) -> Result<Context, Error> {
+        let mut usable = self.narrow(options)?;
+        let loads = self.loads();
+        usable.retain(|&device| loads[device].loss.is_none());
+        Ok(Context::new(&self.executor, control, options, usable))
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        self.executor.update(|master| master.is_stopping = true);
+        for (device, slave) in self.slaves.drain(..).enumerate() {
+            // A hung device's slave may never return.
+            if self
+                .executor
+                .wait(|master| {
+                    master.busy_since(device).is_none().then(|| master.load(device).loss)
+                })
+                .is_none()
+            {
+                let _ = slave.join();
+            }
+        }
+    }
+}

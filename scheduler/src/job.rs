@@ -1,0 +1,149 @@
+//! What is asked of the engine.
+
+use rowband_core::internal::array::Array;
+use rowband_core::internal::kernels::{exchange::MOST_PIVOTS, pivot_round::STRIP};
+use rowband_core::internal::operation::Parameters;
+use serde::{Deserialize, Deserializer, Serialize, de};
+
+/// An operation and its arguments.
+#[derive(Clone, Debug)]
+pub struct Job {
+    /// [`Job::SOLVE`], or a name from the table of operations.
+    pub operation: String,
+    /// The operation's own settings.
+    pub parameters: Parameters,
+    /// Its arrays.
+    pub inputs: Vec<Array>,
+    /// How to run it.
+    pub options: Options,
+}
+
+impl Job {
+    /// The name of the solver.
+    pub const SOLVE: &str = "solve";
+
+    /// Solves A X = B. A is n x n or count x n x n; B has as many dimensions, or one fewer.
+    pub fn solve(a: Array, b: Array, options: Options) -> Self {
+        Self {
+            operation: Self::SOLVE.into(),
+            parameters: Parameters::default(),
+            inputs: vec![a, b],
+            options,
+        }
+    }
+}
+
+/// How to run a job.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Options {
+    /// Ids that narrow the engine's devices. None means all.
+    pub devices: Vec<String>,
+    /// How work is split.
+    pub strategy: Strategy,
+    /// How split-frame cuts its bands. By default a solve interleaves them and the rest adapt.
+    pub bands: Option<Bands>,
+    /// How alternate-frame deals its frames.
+    pub dealing: Dealing,
+    /// Rows in a band, where the strategy does not decide that.
+    #[serde(deserialize_with = "band_height")]
+    pub band_height: Option<usize>,
+    /// The first factors that a solve tries.
+    pub precision: Precision,
+    /// A device serves no job while one with a higher priority is using it.
+    pub priority: i32,
+    /// The most bytes that an operation's results may take. A small input can ask for any size.
+    #[serde(skip)]
+    pub result_quota: Option<usize>,
+    /// Settings that may change in any release.
+    pub experimental: Tuning,
+}
+
+/// How work is split over devices.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Strategy {
+    /// Whatever should be fastest.
+    #[default]
+    Auto,
+    /// One device does it all.
+    Single,
+    /// Split-frame: one job is cut into bands of rows.
+    Sfr,
+    /// Alternate-frame: whole systems or frames are dealt out.
+    Afr,
+    /// Split-samples: each device takes other sample positions.
+    Samples,
+}
+
+/// How split-frame cuts its bands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Bands {
+    /// One band for each device, all of a size.
+    Equal,
+    /// One band for each device, sized by its rate.
+    Weighted,
+    /// Bands sized by the time that earlier ones took.
+    Adaptive,
+    /// Thin bands that go round the devices.
+    Interleaved,
+}
+
+/// How alternate-frame deals its frames.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Dealing {
+    /// In turn.
+    RoundRobin,
+    /// To whichever device has room for more.
+    #[default]
+    FirstFree,
+}
+
+/// The first factors that a solve tries. Refinement, checks and fall-backs always apply.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Precision {
+    /// The fastest.
+    #[default]
+    Auto,
+    /// `f32`, with products in split `f16` where a device has cooperative matrices.
+    Mixed,
+    /// Plain `f32`.
+    F32,
+    /// `f64`.
+    F64,
+}
+
+/// Settings that may change in any release.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Tuning {
+    /// Candidates in a group of the pivot tournament: 128, 256 or 512.
+    #[serde(deserialize_with = "pivot_group")]
+    pub pivot_group: Option<usize>,
+    /// Whether to time every kernel.
+    pub profile: bool,
+}
+
+fn pivot_group<'de, D: Deserializer<'de>>(from: D) -> Result<Option<usize>, D::Error> {
+    match Option::deserialize(from)? {
+        group @ (None | Some(128 | 256 | 512)) => Ok(group),
+        Some(other) => {
+            Err(de::Error::custom(format!("pivot_group is 128, 256 or 512, not {other}")))
+        }
+    }
+}
+
+/// Parses and checks [`Options::band_height`].
+pub fn band_height<'de, D: Deserializer<'de>>(from: D) -> Result<Option<usize>, D::Error> {
+    match Option::<usize>::deserialize(from)? {
+        Some(height) if height == 0 || height > MOST_PIVOTS || height % STRIP != 0 => {
+            Err(de::Error::custom(format!(
+                "band_height is a multiple of {STRIP} from {STRIP} to {MOST_PIVOTS}, not {height}"
+            )))
+        }
+        height => Ok(height),
+    }
+}

@@ -1,0 +1,228 @@
+//! What comes back from the engine. The serialised names are promised to users.
+
+use crate::job::Strategy;
+use rowband_core::internal::array::Array;
+use rowband_core::internal::operation::BadInput;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+/// A job that has an answer.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub struct Outcome {
+    pub arrays: Vec<Array>,
+    pub report: Report,
+    pub trace: Trace,
+}
+
+/// How a job ended, from the mildest to the gravest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[allow(missing_docs)]
+pub enum Status {
+    #[default]
+    Ok,
+    IllConditioned,
+    Singular,
+    Failed,
+    BadInput,
+}
+
+/// What users are told about an answer.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Report {
+    /// For a batch, the gravest among its members.
+    pub status: Status,
+    /// The strategy that ran. It is never `auto`.
+    pub strategy: Strategy,
+    /// Why those devices and that strategy.
+    pub reason: String,
+    /// The devices that worked.
+    pub devices: Vec<DeviceShare>,
+    /// Files are not counted.
+    pub time_ms: Times,
+    /// A solve's further fields.
+    #[serde(flatten)]
+    pub solve: Option<SolveReport>,
+    /// The last frame of molecular dynamics: its step, time, energies, temperature and pressure.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub energies: BTreeMap<String, f64>,
+    /// Faults and fall-backs on the way.
+    pub events: Vec<Event>,
+    /// Reasons to distrust the answer.
+    pub warnings: Vec<String>,
+    /// An operation's further fields.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub fields: BTreeMap<String, String>,
+}
+
+/// A device and its fraction of the work.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct DeviceShare {
+    pub id: String,
+    pub name: String,
+    pub share: f64,
+}
+
+/// Milliseconds. Each phase is that of the device that spent longest in it, and phases may overlap.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct Times {
+    pub upload: f64,
+    pub compute: f64,
+    pub download: f64,
+    pub total: f64,
+    /// What the job would take with its inputs on the devices already.
+    pub resident: f64,
+}
+
+/// How good a solve's answer is. For a batch, each figure is the worst among the answered members.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct SolveReport {
+    pub n: usize,
+    pub factors: Rung,
+    pub refinement_steps: usize,
+    pub backward_error: f64,
+    pub rcond: f64,
+    pub error_bound: f64,
+    /// For a batch, the members that are not `ok`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failed: Option<Vec<Member>>,
+}
+
+/// A kind of factors, from the fastest to the safest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[allow(missing_docs)]
+pub enum Rung {
+    SplitF16,
+    F32,
+    F64,
+    Robust,
+}
+
+impl std::fmt::Display for Rung {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(out)
+    }
+}
+
+/// One system of a batch.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct Member {
+    pub index: usize,
+    pub status: Status,
+}
+
+/// Something that went wrong, and was worked around.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    /// `device_lost`, `device_hung`, `out_of_memory`, `device_refused` or `fell_back`.
+    pub code: String,
+    /// The same for people.
+    pub message: String,
+}
+
+/// Where a job's time went.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Trace {
+    /// The id of each of the engine's devices.
+    pub devices: Vec<String>,
+    /// Every list that ran.
+    pub spans: Vec<Span>,
+    /// If the job was profiled, each kernel's count of stretches between barriers, and their time.
+    pub kernels: BTreeMap<String, (usize, Duration)>,
+    /// The time that the job would take with its inputs on the devices already.
+    pub resident: Duration,
+}
+
+impl Trace {
+    /// The spans of one device, in order. A device's own clock may start a list before the host
+    /// heard that the last had ended, so such a span is cut short.
+    pub fn timeline(&self, device: usize) -> Vec<Span> {
+        let mut spans: Vec<_> =
+            self.spans.iter().filter(|span| span.device == device).copied().collect();
+        spans.sort_by_key(|span| span.end);
+        let mut free = Duration::ZERO;
+        for span in &mut spans {
+            span.start = span.start.clamp(std::mem::replace(&mut free, span.end), span.end);
+        }
+        spans
+    }
+}
+
+/// One list on one device. Times count from the job's start.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct Span {
+    pub device: usize,
+    pub phase: Phase,
+    pub start: Duration,
+    pub end: Duration,
+    /// The arithmetic operations in it, plus its bytes of device memory moved.
+    pub work: f64,
+}
+
+/// What a list mostly did.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[allow(missing_docs)]
+pub enum Phase {
+    Upload,
+    Compute,
+    Download,
+}
+
+/// A job that has no answer.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    /// `failed`, `bad_input` or `singular`.
+    pub status: Status,
+    /// A word for programs.
+    pub code: String,
+    /// A sentence for people.
+    pub message: String,
+}
+
+impl Error {
+    /// The job was sound, but could not be done.
+    pub fn failed(code: &str, message: impl ToString) -> Self {
+        Self { status: Status::Failed, code: code.into(), message: message.to_string() }
+    }
+
+    /// The job was not sound.
+    pub fn bad_input(message: impl ToString) -> Self {
+        Self { status: Status::BadInput, ..Self::failed("bad_input", message) }
+    }
+
+    /// The matrix has no inverse.
+    pub fn singular(why: impl std::fmt::Display) -> Self {
+        Self {
+            status: Status::Singular,
+            ..Self::failed("singular", format!("the matrix is singular: {why}"))
+        }
+    }
+
+    /// The job was cancelled.
+    pub fn cancelled() -> Self {
+        Self::failed("cancelled", "the job was cancelled")
+    }
+}
+
+impl From<BadInput> for Error {
+    fn from(error: BadInput) -> Self {
+        Self::bad_input(error)
+    }
+}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        Self::failed("no_memory", format!("the host has no memory for the job: {error}"))
+    }
+}

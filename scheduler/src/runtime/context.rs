@@ -1,0 +1,184 @@
+//! What a planner knows of its job, and the report that it builds.
+
+use super::control::Control;
+use super::executor::Executor;
+use super::master::Fault;
+use super::plan::{Plan, Session};
+use crate::job::{Options, Strategy};
+use crate::report::{DeviceShare, Error, Event, Outcome, Phase, Report, Span, Times, Trace};
+use rowband_core::internal::array::Array;
+use rowband_core::internal::device::{DeviceError, DeviceInfo, DeviceKind};
+use rowband_core::internal::text::size_text;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// One job as its planner sees it: the devices still open to it, and its report so far.
+#[derive(Clone)]
+pub struct Context {
+    session: Session,
+    started: Duration,
+    /// How the job is to be run.
+    pub options: Options,
+    /// The devices that it may still choose from.
+    pub usable: Vec<usize>,
+    /// What its owner will be told.
+    pub report: Report,
+    /// The time after the inputs reached the devices, if the planner knows of such a moment.
+    pub resident: Option<Duration>,
+}
+
+impl Context {
+    pub(crate) fn new(
+        executor: &Arc<Executor>,
+        control: &Arc<Control>,
+        options: &Options,
+        usable: Vec<usize>,
+    ) -> Self {
+        control.attach(Arc::downgrade(executor));
+        Self {
+            session: Session {
+                executor: executor.clone(),
+                control: control.clone(),
+                record: Arc::default(),
+            },
+            started: executor.now(),
+            options: options.clone(),
+            usable,
+            report: Report { strategy: Strategy::Single, ..Report::default() },
+            resident: None,
+        }
+    }
+
+    /// The engine's clock.
+    pub fn now(&self) -> Duration {
+        self.session.executor.now()
+    }
+
+    /// Whether the devices compute nothing, so that every download is zeros.
+    pub fn is_simulated(&self) -> bool {
+        self.session.executor.is_simulated()
+    }
+
+    /// The bytes that all plans together may hold on `device` now. Asking a driver takes a while.
+    pub fn room(&self, device: usize) -> usize {
+        self.session.executor.room(device)
+    }
+
+    /// What each device is.
+    pub fn devices(&self) -> &[DeviceInfo] {
+        &self.session.executor.devices
+    }
+
+    /// The CPU device, which is there even if the job may not choose it.
+    pub fn host(&self) -> usize {
+        self.devices()
+            .iter()
+            .position(|device| device.kind == DeviceKind::Cpu)
+            .expect("an engine has a CPU")
+    }
+
+    /// Goes on with a parked plan, as part of this job.
+    pub fn resume(&self, plan: &mut Plan) {
+        plan.resume(&self.session);
+    }
+
+    /// Begins an attempt at some work.
+    pub fn plan(&self) -> Plan {
+        Plan::new(&self.session, &self.options)
+    }
+
+    /// Fails if the job was cancelled.
+    pub fn check_cancel(&self) -> Result<(), Error> {
+        if self.session.control.is_cancelled() { Err(Error::cancelled()) } else { Ok(()) }
+    }
+
+    /// Fails if a result of so many bytes would pass the owner's quota.
+    pub fn check_result(&self, bytes: usize) -> Result<(), Error> {
+        let Some(quota) = self.options.result_quota.filter(|&quota| bytes > quota) else {
+            return Ok(());
+        };
+        let [bytes, quota] = [bytes, quota].map(size_text);
+        Err(Error::failed("quota", format!("a result of {bytes} passes your quota of {quota}")))
+    }
+
+    /// Reports something that went wrong and was worked around.
+    pub fn note(&mut self, code: &str, message: String) {
+        log::info!("{message}");
+        self.report.events.push(Event { code: code.into(), message });
+    }
+
+    /// Goes on without a device that failed, unless the job cannot.
+    pub fn survive(&mut self, fault: Fault) -> Result<(), Error> {
+        let code = match fault.error {
+            DeviceError::OutOfMemory => "out_of_memory",
+            DeviceError::Refused(_) => "device_refused",
+            DeviceError::Lost(_) => "device_lost",
+            DeviceError::Hung => "device_hung",
+        };
+        self.note(code, format!("{} {}", self.devices()[fault.device].id, fault.error));
+        let was_usable = self.usable.contains(&fault.device);
+        self.usable.retain(|&device| device != fault.device);
+        if was_usable && !self.usable.is_empty() { Ok(()) } else { Err(self.no_device()) }
+    }
+
+    /// The error for a job that no device is left for.
+    pub fn no_device(&self) -> Error {
+        let faults = self.report.events.iter().map(|event| format!("; {}", event.message));
+        Error::failed(
+            "no_device",
+            format!("no device is left that can do this job{}", faults.collect::<String>()),
+        )
+    }
+
+    /// Completes the report from what the master saw. Every plan is dropped or parked by now.
+    pub fn finish(mut self, arrays: Vec<Array>) -> Outcome {
+        let record = std::mem::take(&mut *self.session.record.lock());
+        let devices = &self.session.executor.devices;
+        let rebase = |span: &Span| Span {
+            start: span.start.saturating_sub(self.started),
+            end: span.end.saturating_sub(self.started),
+            ..*span
+        };
+        let spans: Vec<_> = record.spans.iter().map(rebase).collect();
+        let on = |device| spans.iter().filter(move |span| span.device == device);
+
+        let total_work: f64 = spans.iter().map(|span| span.work).sum();
+        let share = |device| match total_work {
+            0.0 => f64::from(device == self.host()),
+            _ => on(device).map(|span| span.work).sum::<f64>() / total_work,
+        };
+        let shares = devices.iter().enumerate().map(|(device, info)| DeviceShare {
+            id: info.id.clone(),
+            name: info.name.clone(),
+            share: share(device),
+        });
+        self.report.devices = shares.filter(|device| device.share > 0.0).collect();
+
+        let total = self.session.executor.now() - self.started;
+        let [upload, mut compute, download] =
+            [Phase::Upload, Phase::Compute, Phase::Download].map(|phase| {
+                let time = |device| {
+                    on(device)
+                        .filter(|span| span.phase == phase)
+                        .map(|span| span.end - span.start)
+                        .sum()
+                };
+                (0..devices.len()).map(time).max().unwrap_or(Duration::ZERO)
+            });
+        if spans.is_empty() {
+            compute = total;
+        }
+        let resident = self.resident.unwrap_or(compute);
+        let [upload, compute, download, total, resident_ms] =
+            [upload, compute, download, total, resident].map(|time| time.as_secs_f64() * 1e3);
+        self.report.time_ms = Times { upload, compute, download, total, resident: resident_ms };
+
+        let ids = devices.iter().map(|device| device.id.clone()).collect();
+        let mut trace = Trace { devices: ids, spans, resident, ..Trace::default() };
+        for (name, time) in record.kernels {
+            let entry = trace.kernels.entry(name.into()).or_default();
+            *entry = (entry.0 + 1, entry.1 + time);
+        }
+        Outcome { arrays, report: self.report, trace }
+    }
+}

@@ -1,0 +1,363 @@
+//! Decides which list each device runs next, and keeps the books.
+//!
+//! The master is a plain state machine: it has no thread and reads no clock. Each plan has a lane
+//! on each device, whose steps run in order. A step may need earlier steps of other lanes; needs
+//! point only backwards, so nothing deadlocks.
+
+use crate::report::{Phase, Span};
+use rowband_core::internal::device::{DeviceError, Timing};
+use rowband_core::internal::list::List;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+/// Lists that a device has at once: one runs while the next is recorded.
+const IN_FLIGHT: usize = 2;
+
+/// The estimated seconds after which a plan's turn on a device ends. With a turn for each list,
+/// short jobs would all end together and late, and one of long lists would get most of the time.
+const TURN: f64 = 0.002;
+
+pub type PlanId = u64;
+
+/// The first `count` steps of a plan's lane on `device`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Fence {
+    pub device: usize,
+    pub count: usize,
+}
+
+pub struct Submission {
+    pub list: List,
+    pub needs: Vec<Fence>,
+    pub phase: Phase,
+    pub work: f64,
+    /// Its estimated time.
+    pub seconds: f64,
+}
+
+/// The error that stopped a lane, and the device where it arose.
+#[derive(Clone, Debug, PartialEq)]
+#[allow(missing_docs)]
+pub struct Fault {
+    pub device: usize,
+    pub error: DeviceError,
+}
+
+#[derive(Default)]
+struct Lane {
+    queued: VecDeque<Submission>,
+    finished: usize,
+    fault: Option<Fault>,
+    reserved: usize,
+}
+
+/// What the master has seen of a plan.
+#[derive(Default)]
+pub struct Profile {
+    pub spans: Vec<Span>,
+    pub kernels: Vec<(&'static str, Duration)>,
+}
+
+struct PlanState {
+    priority: i32,
+    /// A parked plan keeps its memory, and has no work coming.
+    is_parked: bool,
+    lanes: Vec<Lane>,
+    record: Profile,
+}
+
+struct Running {
+    plan: Option<PlanId>,
+    phase: Phase,
+    work: f64,
+}
+
+#[derive(Default)]
+struct DeviceQueue {
+    running: VecDeque<Running>,
+    /// Lists that free what closed plans held. They go first.
+    chores: VecDeque<List>,
+    /// When the oldest running list had the device to itself.
+    since: Duration,
+    busy: Duration,
+    last_served: PlanId,
+    /// The estimated seconds of its turn so far.
+    turn: f64,
+    loss: Option<DeviceError>,
+}
+
+/// Whether a reservation was made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Admission {
+    Granted,
+    /// Running plans hold the memory.
+    Later,
+    /// This device has no room, even once they end.
+    Never(usize),
+}
+
+/// A device's state, for people who watch.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Load {
+    /// Plans that have work on it.
+    pub plans: usize,
+    /// Bytes promised to plans, parked ones included.
+    pub reserved: usize,
+    /// Its time at work since the engine started.
+    pub busy: Duration,
+    /// Why it runs nothing more.
+    pub loss: Option<DeviceError>,
+}
+
+pub struct Master {
+    stations: Vec<DeviceQueue>,
+    plans: BTreeMap<PlanId, PlanState>,
+    last_plan: PlanId,
+    pub is_stopping: bool,
+}
+
+impl Master {
+    pub fn new(devices: usize) -> Self {
+        let stations = (0..devices).map(|_| DeviceQueue::default()).collect();
+        Self { stations, plans: BTreeMap::new(), last_plan: 0, is_stopping: false }
+    }
+
+    pub fn open(&mut self, priority: i32) -> PlanId {
+        let lane = |(device, station): (usize, &DeviceQueue)| Lane {
+            fault: station.loss.clone().map(|error| Fault { device, error }),
+            ..Lane::default()
+        };
+        let lanes = self.stations.iter().enumerate().map(lane).collect();
+        self.last_plan += 1;
+        self.plans.insert(
+            self.last_plan,
+            PlanState { priority, is_parked: false, lanes, record: Profile::default() },
+        );
+        self.last_plan
+    }
+
+    /// Drops a plan's remaining steps, and queues a list for each device that frees its buffers.
+    pub fn close(&mut self, plan: PlanId, chores: Vec<List>) {
+        self.plans.remove(&plan);
+        for (station, chore) in self.stations.iter_mut().zip(chores) {
+            if !chore.commands.is_empty() && station.loss.is_none() {
+                station.chores.push_back(chore);
+            }
+        }
+    }
+
+    fn plan(&mut self, plan: PlanId) -> &mut PlanState {
+        self.plans.get_mut(&plan).expect("the plan is open")
+    }
+
+    pub fn park(&mut self, plan: PlanId, is_parked: bool) {
+        self.plan(plan).is_parked = is_parked;
+    }
+
+    pub fn take_record(&mut self, plan: PlanId) -> Profile {
+        std::mem::take(&mut self.plan(plan).record)
+    }
+
+    /// Makes `wanted[device]` the bytes that a plan holds, on all devices or on none.
+    pub fn reserve(&mut self, plan: PlanId, wanted: &[usize], room: &[usize]) -> Admission {
+        let mut admission = Admission::Granted;
+        for device in (0..wanted.len()).filter(|&device| wanted[device] > 0) {
+            let others = || self.plans.iter().filter(|entry| *entry.0 != plan).map(|entry| entry.1);
+            let held = |plan: &PlanState| plan.lanes[device].reserved;
+            if wanted[device] + others().filter(|plan| plan.is_parked).map(held).sum::<usize>()
+                > room[device]
+            {
+                return Admission::Never(device);
+            }
+            if wanted[device] + others().map(held).sum::<usize>() > room[device] {
+                admission = Admission::Later;
+            }
+        }
+        if admission == Admission::Granted {
+            self.plan(plan)
+                .lanes
+                .iter_mut()
+                .zip(wanted)
+                .for_each(|(lane, &bytes)| lane.reserved = bytes);
+        }
+        admission
+    }
+
+    pub fn submit(&mut self, plan: PlanId, device: usize, step: Submission) {
+        let plan = self.plan(plan);
+        plan.lanes[device].queued.push_back(step);
+        plan.spread_faults();
+    }
+
+    /// How a fence ended, if it has. A fault is told only once its lane has nothing in flight, so
+    /// that no download of that lane can land on top of the work that replaces it.
+    pub fn outcome(&self, plan: PlanId, fence: Fence) -> Option<Result<(), Fault>> {
+        let lane = &self.plans[&plan].lanes[fence.device];
+        if lane.finished >= fence.count {
+            return Some(Ok(()));
+        }
+        let is_running =
+            self.stations[fence.device].running.iter().any(|running| running.plan == Some(plan));
+        lane.fault.clone().filter(|_| !is_running).map(Err)
+    }
+
+    /// The next list for `device`, which now counts as running. Plans of the top priority take turns.
+    pub fn start(&mut self, device: usize, now: Duration) -> Option<List> {
+        let station = &mut self.stations[device];
+        if station.running.len() >= IN_FLIGHT {
+            return None;
+        }
+        let (running, list) = match station.chores.pop_front() {
+            Some(chore) => (Running { plan: None, phase: Phase::Compute, work: 0.0 }, chore),
+            None => {
+                let top = self
+                    .plans
+                    .values()
+                    .filter(|plan| plan.is_using(device))
+                    .map(|plan| plan.priority)
+                    .max()?;
+                let ready = self
+                    .plans
+                    .iter_mut()
+                    .filter(|(_, plan)| plan.priority >= top && plan.is_ready(device));
+                let goes_on = |id| id == station.last_served && station.turn < TURN;
+                let (&id, plan) = ready
+                    .max_by_key(|&(&id, _)| (goes_on(id), id > station.last_served, Reverse(id)))?;
+                let Submission { list, phase, work, seconds, .. } =
+                    plan.lanes[device].queued.pop_front()?;
+                station.turn = seconds + if goes_on(id) { station.turn } else { 0.0 };
+                station.last_served = id;
+                (Running { plan: Some(id), phase, work }, list)
+            }
+        };
+        if station.running.is_empty() {
+            station.since = now;
+        }
+        station.running.push_back(running);
+        Some(list)
+    }
+
+    /// The list that was started last could not be submitted.
+    pub fn reject(&mut self, device: usize, error: DeviceError) {
+        let running = self.stations[device].running.pop_back();
+        self.fail(device, running.and_then(|running| running.plan), error);
+    }
+
+    /// The oldest running list has ended.
+    pub fn finish(&mut self, device: usize, result: Result<Timing, DeviceError>, now: Duration) {
+        let station = &mut self.stations[device];
+        let Some(Running { plan, phase, work }) = station.running.pop_front() else { return };
+        let since = std::mem::replace(&mut station.since, now);
+        station.busy += now.saturating_sub(since);
+        match (result, plan.and_then(|plan| self.plans.get_mut(&plan))) {
+            (Err(error), _) => self.fail(device, plan, error),
+            (Ok(timing), Some(plan)) if plan.lanes[device].fault.is_none() => {
+                // A transfer's time includes the host's copying, which the device does not see.
+                let is_timed = phase == Phase::Compute && !timing.busy.is_zero();
+                let start = if is_timed { now.saturating_sub(timing.busy) } else { since };
+                plan.lanes[device].finished += 1;
+                plan.record.spans.push(Span { device, phase, start, end: now, work });
+                plan.record.kernels.extend(timing.kernels);
+            }
+            (Ok(_), _) => {}
+        }
+    }
+
+    /// Stops one plan's lane or, if the error is fatal, the device.
+    pub fn fail(&mut self, device: usize, culprit: Option<PlanId>, error: DeviceError) {
+        if error.is_fatal() {
+            let station = &mut self.stations[device];
+            *station = DeviceQueue {
+                loss: Some(error.clone()),
+                busy: station.busy,
+                ..DeviceQueue::default()
+            };
+        }
+        for (_, plan) in
+            self.plans.iter_mut().filter(|(id, _)| error.is_fatal() || Some(**id) == culprit)
+        {
+            plan.lanes[device].fault.get_or_insert(Fault { device, error: error.clone() });
+            plan.spread_faults();
+        }
+    }
+
+    /// Since when `device` has been on its current list.
+    pub fn busy_since(&self, device: usize) -> Option<Duration> {
+        let station = &self.stations[device];
+        (!station.running.is_empty()).then_some(station.since)
+    }
+
+    pub fn load(&self, device: usize) -> Load {
+        Load {
+            plans: self.plans.values().filter(|plan| plan.is_using(device)).count(),
+            reserved: self.plans.values().map(|plan| plan.lanes[device].reserved).sum(),
+            busy: self.stations[device].busy,
+            loss: self.stations[device].loss.clone(),
+        }
+    }
+}
+
+impl PlanState {
+    fn is_using(&self, device: usize) -> bool {
+        let lane = &self.lanes[device];
+        !lane.queued.is_empty() || (!self.is_parked && lane.reserved > 0 && lane.fault.is_none())
+    }
+
+    fn is_ready(&self, device: usize) -> bool {
+        let is_met = |need: &Fence| self.lanes[need.device].finished >= need.count;
+        self.lanes[device].queued.front().is_some_and(|step| step.needs.iter().all(is_met))
+    }
+
+    /// Empties the stopped lanes, and stops those that wait for them.
+    fn spread_faults(&mut self) {
+        if self.lanes.iter().all(|lane| lane.fault.is_none()) {
+            return;
+        }
+        let blocker = |lanes: &[Lane], lane: &Lane| {
+            let mut unmet = lane
+                .queued
+                .iter()
+                .flat_map(|step| &step.needs)
+                .filter(|need| lanes[need.device].finished < need.count);
+            unmet.find_map(|need| lanes[need.device].fault.clone())
+        };
+        for _ in 0..self.lanes.len() {
+            for device in 0..self.lanes.len() {
+                let fault = self.lanes[device]
+                    .fault
+                    .clone()
+                    .or_else(|| blocker(&self.lanes, &self.lanes[device]));
+                if fault.is_some() {
+                    self.lanes[device].queued.clear();
+                    self.lanes[device].fault = fault;
+                }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn plans_take_turns_by_time() {
+        let mut master = Master::new(1);
+        for (lists, seconds) in [(3, 2.0 * TURN), (5, 0.4 * TURN), (2, 0.1 * TURN)] {
+            let plan = master.open(0);
+            for _ in 0..lists {
+                let (list, needs) = Default::default();
+                let step = Submission { list, needs, phase: Phase::Compute, work: 0.0, seconds };
+                master.submit(plan, 0, step);
+            }
+        }
+        let mut order = Vec::new();
+        while master.start(0, Duration::ZERO).is_some() {
+            order.push(master.stations[0].last_served);
+            master.finish(0, Ok(Timing::default()), Duration::ZERO);
+        }
+        assert_eq!(order, [1, 2, 2, 2, 3, 3, 1, 2, 2, 1]);
+    }
+}

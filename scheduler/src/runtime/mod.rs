@@ -1,0 +1,22 @@
+//! Carries lists of commands from planners to devices, in real or virtual time.
+//!
+//! A planner has a [`Context`], and writes to a [`Plan`]. The `master` decides which list runs
+//! next. The `executor` gives it a lock, a clock and a slave thread for each device, or the
+//! `simulator` in their place.
+
+mod context;
+mod control;
+mod executor;
+mod master;
+mod plan;
+mod recorder;
+mod simulator;
+
+pub use context::Context;
+pub use control::Control;
+pub(crate) use executor::Executor;
+pub use executor::Timeouts;
+pub use master::{Fault, Fence, Load};
+pub use plan::{Halt, Pending, Plan};
+pub(crate) use recorder::PlanRecorder;
+pub use simulator::Model;

@@ -1,0 +1,117 @@
+//! Devices that compute nothing, and take the time that a model predicts.
+//!
+//! The planners and the master are the real ones. Only the slaves are replaced: whoever waits for
+//! the master moves a virtual clock to the end of the next list. Downloads leave their zeros.
+
+use super::master::Master;
+use rowband_core::internal::device::{DeviceInfo, Timing};
+use rowband_core::internal::list::{Command, List};
+use std::collections::VecDeque;
+use std::time::Duration;
+
+/// What a simulation needs to know of a device.
+pub trait Model: Send + 'static {
+    /// What the planners are told.
+    fn info(&self) -> &DeviceInfo;
+
+    /// The time that `list` keeps the device busy.
+    fn seconds(&self, list: &List) -> f64;
+}
+
+pub(super) struct Simulator {
+    stations: Vec<VirtualDevice>,
+    /// Bytes a second that all transfers together cannot exceed.
+    shared_link: f64,
+    /// When that link has carried all that was begun.
+    link_free: f64,
+    now: f64,
+}
+
+struct VirtualDevice {
+    model: Box<dyn Model>,
+    in_flight: VecDeque<Flight>,
+    /// When its slave has recorded every list so far.
+    recorded: f64,
+}
+
+struct Flight {
+    /// When it reaches the device.
+    arrival: f64,
+    seconds: f64,
+    transferred: usize,
+    /// Known once the list before it has ended.
+    end: Option<f64>,
+}
+
+impl Simulator {
+    pub fn new(devices: Vec<impl Model>, shared_link: f64) -> Self {
+        let station = |model| VirtualDevice {
+            model: Box::new(model),
+            in_flight: VecDeque::new(),
+            recorded: 0.0,
+        };
+        Self {
+            stations: devices.into_iter().map(station).collect(),
+            shared_link,
+            link_free: 0.0,
+            now: 0.0,
+        }
+    }
+
+    pub fn now(&self) -> Duration {
+        duration(self.now)
+    }
+
+    /// Starts every list that is ready, and ends the next one. Says whether there was any.
+    pub fn advance(&mut self, master: &mut Master) -> bool {
+        (0..self.stations.len()).for_each(|device| self.start(device, master));
+        let ends = self.stations.iter().enumerate();
+        let ends =
+            ends.filter_map(|(device, station)| Some((device, station.in_flight.front()?.end?)));
+        let Some((device, end)) = ends.min_by(|a, b| a.1.total_cmp(&b.1)) else { return false };
+        self.now = end;
+        let flight = self.stations[device].in_flight.pop_front().expect("it has an end");
+        let timing = Timing { busy: duration(flight.seconds), ..Timing::default() };
+        master.finish(device, Ok(timing), self.now());
+        true
+    }
+
+    fn start(&mut self, device: usize, master: &mut Master) {
+        let (now, station) = (self.now, &mut self.stations[device]);
+        while let Some(list) = master.start(device, duration(now)) {
+            let rates = &station.model.info().rates;
+            station.recorded =
+                station.recorded.max(now) + rates.record * list.commands.len() as f64;
+            station.in_flight.push_back(Flight {
+                arrival: station.recorded + rates.submit,
+                seconds: station.model.seconds(&list),
+                transferred: list.commands.iter().map(transferred).sum(),
+                end: None,
+            });
+        }
+        if let Some(flight) = station.in_flight.front_mut().filter(|flight| flight.end.is_none()) {
+            let start = flight.arrival.max(now);
+            let mut end = start + flight.seconds;
+            if flight.transferred > 0 && self.shared_link.is_finite() {
+                self.link_free =
+                    self.link_free.max(now) + flight.transferred as f64 / self.shared_link;
+                end = end.max(self.link_free);
+            }
+            flight.end = Some(end);
+        }
+    }
+}
+
+fn transferred(command: &Command) -> usize {
+    match command {
+        Command::Upload { to: region, .. } | Command::Download { from: region, .. } => {
+            region.bytes()
+        }
+        _ => 0,
+    }
+}
+
+/// Absurd rates stop the clock after some thousand years, so that sums of times cannot overflow.
+fn duration(seconds: f64) -> Duration {
+    Duration::from_secs_f64(seconds.min(1e11))
+}

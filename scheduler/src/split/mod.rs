@@ -1,0 +1,7 @@
+//! Strategies: which devices do a job, and which part of it each one gets.
+
+mod choice;
+mod distribute;
+
+pub use choice::{Choice, choose};
+pub use distribute::distribute;

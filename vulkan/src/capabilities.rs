@@ -1,0 +1,100 @@
+//! What a physical device can do, and whether that is enough.
+
+use ash::vk;
+use rowband_core::internal::kernel::Gpu;
+use vulkano::device::physical::{PhysicalDevice, SubgroupFeatures};
+use vulkano::device::{DeviceFeatures, QueueFlags};
+use vulkano::memory::MemoryHeapFlags;
+use vulkano::shader::ShaderStages;
+use vulkano::{Version, VulkanObject};
+
+/// The largest heap of the device's own memory.
+pub fn main_heap(physical: &PhysicalDevice) -> usize {
+    let heaps = physical.memory_properties().memory_heaps.iter().enumerate();
+    let best = heaps
+        .max_by_key(|(_, heap)| (heap.flags.intersects(MemoryHeapFlags::DEVICE_LOCAL), heap.size));
+    best.map_or(0, |(index, _)| index)
+}
+
+pub fn compute_family(physical: &PhysicalDevice) -> Option<u32> {
+    let families = physical.queue_family_properties().iter();
+    families
+        .zip(0..)
+        .find(|(family, _)| family.queue_flags.intersects(QueueFlags::COMPUTE))
+        .map(|found| found.1)
+}
+
+/// The subgroup size to require of every pipeline, where the driver would otherwise vary it.
+pub fn required_subgroup(physical: &PhysicalDevice) -> Option<u32> {
+    let properties = physical.properties();
+    let (least, most) = properties.min_subgroup_size.zip(properties.max_subgroup_size)?;
+    let is_possible = physical.supported_features().subgroup_size_control
+        && properties.required_subgroup_size_stages?.intersects(ShaderStages::COMPUTE);
+    (is_possible && least < most).then(|| 32.clamp(least, most))
+}
+
+pub fn gpu(physical: &PhysicalDevice) -> Gpu {
+    let properties = physical.properties();
+    Gpu {
+        subgroup: required_subgroup(physical).or(properties.subgroup_size).unwrap_or(1) as usize,
+        shared_memory: properties.max_compute_shared_memory_size as usize,
+    }
+}
+
+pub fn lack(physical: &PhysicalDevice) -> Option<&'static str> {
+    let (properties, features, gpu) =
+        (physical.properties(), physical.supported_features(), gpu(physical));
+    let operations = properties.subgroup_supported_operations.unwrap_or(SubgroupFeatures::empty());
+    let needs = [
+        (physical.api_version() >= Version::V1_2, "Vulkan 1.2"),
+        (compute_family(physical).is_some(), "a compute queue"),
+        (features.buffer_device_address, "buffer device addresses"),
+        (features.shader_int64, "64-bit integers"),
+        (
+            operations.contains(SubgroupFeatures::ARITHMETIC | SubgroupFeatures::SHUFFLE),
+            "subgroup operations",
+        ),
+        ((4..=64).contains(&gpu.subgroup), "subgroups of 4 to 64 invocations"),
+        (properties.max_compute_work_group_invocations >= 512, "workgroups of 512 invocations"),
+        (gpu.shared_memory >= 32 << 10, "32 KiB of shared memory"),
+    ];
+    needs.into_iter().find(|need| !need.0).map(|need| need.1)
+}
+
+pub const TENSOR_FEATURES: DeviceFeatures = DeviceFeatures {
+    cooperative_matrix: true,
+    shader_float16: true,
+    vulkan_memory_model: true,
+    vulkan_memory_model_device_scope: true,
+    ..DeviceFeatures::empty()
+};
+
+/// The side of square cooperative matrices that multiply `f16` into `f32`.
+pub fn tensor_tile(physical: &PhysicalDevice) -> Option<usize> {
+    if !physical.supported_features().contains(&TENSOR_FEATURES)
+        || !physical.supported_extensions().khr_cooperative_matrix
+    {
+        return None;
+    }
+    let query = physical
+        .instance()
+        .fns()
+        .khr_cooperative_matrix
+        .get_physical_device_cooperative_matrix_properties_khr;
+    let mut shapes = vec![vk::CooperativeMatrixPropertiesKHR::default(); 256];
+    let mut count = shapes.len() as u32;
+    // SAFETY: the device has the extension, and `shapes` has room for `count` entries.
+    if unsafe { query(physical.handle(), &mut count, shapes.as_mut_ptr()) }.as_raw() < 0 {
+        return None;
+    }
+    let (half, single) = (vk::ComponentTypeKHR::FLOAT16, vk::ComponentTypeKHR::FLOAT32);
+    let is_offered = |&tile: &usize| {
+        shapes[..count as usize].iter().any(|shape| {
+            [shape.m_size, shape.n_size, shape.k_size] == [tile as u32; 3]
+                && [shape.a_type, shape.b_type, shape.c_type, shape.result_type]
+                    == [half, half, single, single]
+                && shape.scope == vk::ScopeKHR::SUBGROUP
+        })
+    };
+    [16, 8].into_iter().find(is_offered)
+}

@@ -1,0 +1,281 @@
+//! Submits lists and waits for them. Each list in flight has a slot, with its own staging memory.
+
+use crate::cache::Cache;
+use crate::encode::{Encoder, TIMESTAMPS};
+use crate::error::{fault, raw_fault};
+use crate::import::Importable;
+use crate::memory::{self, Pool, Staging};
+use crate::pipelines::Pipelines;
+use ash::vk;
+use rowband_core::internal::device::{Device, DeviceError, DeviceInfo, DeviceKind, Gauge, Timing};
+use rowband_core::internal::list::{Command, List, Sink};
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+use vulkano::VulkanObject;
+use vulkano::command_buffer::pool::{
+    CommandPool, CommandPoolAlloc, CommandPoolCreateFlags, CommandPoolCreateInfo,
+};
+use vulkano::device::Queue;
+use vulkano::instance::debug::DebugUtilsMessenger;
+use vulkano::query::{QueryPool, QueryPoolCreateInfo, QueryResultFlags, QueryType};
+use vulkano::sync::fence::Fence;
+
+pub struct VulkanDevice {
+    /// A list that only frees buffers has no slot, since the driver need not hear of it.
+    in_flight: VecDeque<Option<Slot>>,
+    idle: Vec<Slot>,
+    pool: Pool,
+    pipelines: Pipelines,
+    ash: ash::Device,
+    queue: Arc<Queue>,
+    info: DeviceInfo,
+    /// Reports to the validation layer's callback for as long as the device is open.
+    _messenger: Option<Arc<DebugUtilsMessenger>>,
+}
+
+struct Slot {
+    commands: CommandPoolAlloc,
+    _command_pool: CommandPool,
+    fence: Fence,
+    queries: Option<Arc<QueryPool>>,
+    staging: Option<Staging>,
+    /// Where each download lies in staging, and where it goes.
+    downloads: Vec<(Range<usize>, Arc<dyn Sink>, usize)>,
+    /// Imported memory that the list reads, which this keeps alive.
+    read_in_place: Vec<Importable>,
+    stretches: Vec<&'static str>,
+    is_profiled: bool,
+}
+
+impl VulkanDevice {
+    pub fn new(
+        info: DeviceInfo,
+        queue: Arc<Queue>,
+        messenger: Option<Arc<DebugUtilsMessenger>>,
+        cache: Option<&Path>,
+    ) -> Result<Self, DeviceError> {
+        let device = queue.device();
+        let lookup = device.instance().fns().v1_0.get_device_proc_addr;
+        // SAFETY: the functions are this device's own, and `queue` keeps it alive as long as `ash`.
+        let ash = unsafe {
+            let load = |name: &std::ffi::CStr| {
+                lookup(device.handle(), name.as_ptr()).map_or(std::ptr::null(), |f| f as _)
+            };
+            ash::Device::load_with(load, device.handle())
+        };
+        Ok(Self {
+            in_flight: VecDeque::new(),
+            idle: Vec::new(),
+            pool: Pool::new(queue.clone(), info.memory),
+            pipelines: Pipelines::new(device.clone(), Cache::new(cache))?,
+            ash,
+            queue,
+            info,
+            _messenger: messenger,
+        })
+    }
+
+    fn new_slot(&self) -> Result<Slot, DeviceError> {
+        let (device, queue_family_index) = (self.queue.device(), self.queue.queue_family_index());
+        let flags = CommandPoolCreateFlags::RESET_COMMAND_BUFFER;
+        let create_info = CommandPoolCreateInfo { flags, queue_family_index, ..Default::default() };
+        let command_pool = CommandPool::new(device.clone(), create_info).map_err(fault)?;
+        let commands =
+            command_pool.allocate_command_buffers(Default::default()).map_err(fault)?.next();
+        let family =
+            &device.physical_device().queue_family_properties()[queue_family_index as usize];
+        let create_info = QueryPoolCreateInfo {
+            query_count: TIMESTAMPS,
+            ..QueryPoolCreateInfo::query_type(QueryType::Timestamp)
+        };
+        let queries =
+            family.timestamp_valid_bits.map(|_| QueryPool::new(device.clone(), create_info));
+        Ok(Slot {
+            commands: commands.expect("one was asked for"),
+            _command_pool: command_pool,
+            fence: Fence::new(device.clone(), Default::default()).map_err(fault)?,
+            queries: queries.transpose().map_err(fault)?,
+            staging: None,
+            downloads: Vec::new(),
+            read_in_place: Vec::new(),
+            stretches: Vec::new(),
+            is_profiled: false,
+        })
+    }
+
+    fn start(&mut self, list: &List) -> Result<Option<Slot>, DeviceError> {
+        let freed = list.commands.iter().map(|command| match command {
+            Command::Free(id) => Some(*id),
+            _ => None,
+        });
+        if let Some(ids) = freed.collect::<Option<Vec<_>>>() {
+            ids.into_iter().for_each(|id| self.pool.free(id));
+            return Ok(None);
+        }
+        let mut slot = self.idle.pop().map_or_else(|| self.new_slot(), Ok)?;
+        self.record(&mut slot, list)?;
+        self.enqueue(&slot).map(|()| Some(slot))
+    }
+
+    /// Records `list` into an idle slot, and fills its staging memory.
+    fn record(&mut self, slot: &mut Slot, list: &List) -> Result<(), DeviceError> {
+        let needed = list.commands.iter().map(staged_bytes).sum::<usize>().max(1 << 20);
+        let staging =
+            match slot.staging.take().filter(|staging| staging.buffer.size() as usize >= needed) {
+                Some(staging) => slot.staging.insert(staging),
+                None => slot
+                    .staging
+                    .insert(Staging::new(self.queue.device(), needed.next_power_of_two())?),
+            };
+        let (handle, queries) =
+            (staging.buffer.handle(), slot.queries.as_ref().map(|pool| pool.handle()));
+        // SAFETY: the slot is idle. It keeps its own handles until its fence is signalled, and
+        // the pool and the pipelines destroy nothing while a list is in flight.
+        let (mut encoder, staged) = unsafe {
+            (
+                Encoder::begin(&self.ash, slot.commands.handle(), queries, list.is_profiled)?,
+                staging.bytes(),
+            )
+        };
+
+        let mut at = 0;
+        for command in &list.commands {
+            encoder.order(command);
+            match command {
+                Command::Allocate(region) => {
+                    if region.bytes() > self.info.largest_buffer {
+                        return Err(DeviceError::OutOfMemory);
+                    }
+                    self.pool.allocate(region.buffer, region.bytes())?;
+                    encoder.clear(self.pool.get(region.buffer)?.buffer.handle());
+                }
+                Command::Free(id) => self.pool.free(*id),
+                Command::Upload { from, offset, to } => {
+                    let mut source = (handle, at);
+                    from.read(&mut |bytes| {
+                        let bytes = &bytes[*offset..][..to.bytes()];
+                        match Importable::find(self.queue.device(), &self.ash, bytes) {
+                            Some((mapping, buffer, offset)) => {
+                                source = (buffer, offset);
+                                slot.read_in_place.push(mapping);
+                            }
+                            None => memory::copy(&mut staged[at..][..bytes.len()], bytes),
+                        }
+                    });
+                    encoder.transfer(&self.pool, *to, source.0, source.1, true)?;
+                }
+                Command::Download { from, to, offset } => {
+                    encoder.transfer(&self.pool, *from, handle, at, false)?;
+                    slot.downloads.push((at..at + from.bytes(), to.clone(), *offset));
+                }
+                Command::Dispatch(kernel) => {
+                    encoder.dispatch(&self.pool, &mut self.pipelines, &**kernel)?
+                }
+            }
+            at += staged_bytes(command);
+        }
+        (slot.stretches, slot.is_profiled) = (encoder.end()?, list.is_profiled);
+        Ok(())
+    }
+
+    fn enqueue(&self, slot: &Slot) -> Result<(), DeviceError> {
+        let commands = [slot.commands.handle()];
+        let submit_info = vk::SubmitInfo::default().command_buffers(&commands);
+        // SAFETY: the queue is locked, the command buffer is recorded, and the fence is not in use.
+        self.queue
+            .with(|_| unsafe {
+                self.ash.reset_fences(&[slot.fence.handle()])?;
+                self.ash.queue_submit(self.queue.handle(), &[submit_info], slot.fence.handle())
+            })
+            .map_err(raw_fault)
+    }
+
+    fn timing(&self, slot: &Slot) -> Result<Timing, DeviceError> {
+        // lavapipe answers a query only once it is idle, which would hold back the news of this list.
+        let is_timed = slot.is_profiled || self.info.kind != DeviceKind::Software;
+        let (Some(queries), true) = (&slot.queries, is_timed) else { return Ok(Timing::default()) };
+        let mut ticks = vec![0u64; slot.stretches.len() + 1];
+        queries
+            .get_results(0..ticks.len() as u32, &mut ticks, QueryResultFlags::WAIT)
+            .map_err(fault)?;
+        let period = f64::from(self.queue.device().physical_device().properties().timestamp_period);
+        let spans = ticks.windows(2).map(|pair| {
+            Duration::from_nanos((pair[1].saturating_sub(pair[0]) as f64 * period) as u64)
+        });
+        let kernels = slot
+            .stretches
+            .iter()
+            .copied()
+            .zip(spans.clone())
+            .filter(|_| slot.is_profiled)
+            .collect();
+        Ok(Timing { busy: spans.sum(), kernels })
+    }
+}
+
+/// The room that a command takes in staging memory.
+fn staged_bytes(command: &Command) -> usize {
+    match command {
+        Command::Upload { to: region, .. } | Command::Download { from: region, .. } => {
+            region.bytes().next_multiple_of(64)
+        }
+        _ => 0,
+    }
+}
+
+impl Device for VulkanDevice {
+    fn info(&self) -> DeviceInfo {
+        self.info.clone()
+    }
+
+    fn submit(&mut self, list: List) -> Result<(), DeviceError> {
+        let started = self.start(&list);
+        self.pool.recycle();
+        started.map(|slot| self.in_flight.push_back(slot))
+    }
+
+    fn wait(&mut self) -> Result<Timing, DeviceError> {
+        let Some(mut slot) = self.in_flight.pop_front().expect("a list is in flight") else {
+            return Ok(Timing::default());
+        };
+        // Whatever the error, nothing says that the device has let go of the slot.
+        slot.fence.wait(None).map_err(|error| DeviceError::Lost(error.to_string()))?;
+        // SAFETY: the slot's list has finished.
+        let staged = unsafe { slot.staging.as_mut().expect("it was recorded").bytes() };
+        for (span, sink, offset) in slot.downloads.drain(..) {
+            sink.write(&mut |bytes| {
+                memory::copy(&mut bytes[offset..][..span.len()], &staged[span.clone()])
+            });
+        }
+        slot.read_in_place.clear();
+        let timing = self.timing(&slot);
+        self.idle.push(slot);
+        timing
+    }
+
+    fn is_ready(&self) -> bool {
+        let oldest = self.in_flight.front().and_then(Option::as_ref);
+        oldest.is_none_or(|slot| slot.fence.is_signaled().unwrap_or(true))
+    }
+
+    fn gauge(&self) -> Gauge {
+        self.pool.gauge()
+    }
+
+    fn trim(&mut self) {
+        self.pool.trim();
+        self.idle.clear();
+        self.pipelines.save();
+    }
+}
+
+impl Drop for VulkanDevice {
+    fn drop(&mut self) {
+        if self.queue.with(|mut queue| queue.wait_idle()).is_ok() {
+            self.pipelines.save();
+        }
+    }
+}

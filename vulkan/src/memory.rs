@@ -1,0 +1,219 @@
+//! Device buffers and staging buffers. Both are slow to make, so both are kept for reuse.
+
+use crate::capabilities;
+use crate::error::fault;
+use ash::vk;
+use rayon::prelude::*;
+use rowband_core::internal::device::{DeviceError, Gauge};
+use rowband_core::internal::layout::BufferId;
+use std::collections::HashMap;
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use vulkano::VulkanObject;
+use vulkano::buffer::sys::RawBuffer;
+use vulkano::buffer::{Buffer, BufferCreateInfo, BufferUsage};
+use vulkano::device::{Device, Queue};
+use vulkano::memory::{
+    DeviceMemory, MemoryAllocateFlags, MemoryAllocateInfo, MemoryMapInfo,
+    MemoryPropertyFlags as Flags, ResourceMemory,
+};
+
+/// A buffer that shaders reach by address.
+pub struct Block {
+    pub buffer: Buffer,
+    pub address: u64,
+}
+
+/// The buffers of one device.
+pub struct Pool {
+    queue: Arc<Queue>,
+    live: HashMap<BufferId, Block>,
+    spare: HashMap<u64, Vec<Block>>,
+    /// Freed by the list being recorded, whose other commands may still need them.
+    freed: Vec<Block>,
+    /// Bytes in all blocks.
+    held: Arc<AtomicUsize>,
+    limit: usize,
+}
+
+impl Pool {
+    pub fn new(queue: Arc<Queue>, limit: usize) -> Self {
+        Self {
+            queue,
+            live: HashMap::new(),
+            spare: HashMap::new(),
+            freed: Vec::new(),
+            held: Arc::default(),
+            limit,
+        }
+    }
+
+    /// Makes `id` a block of at least `bytes`, with any contents.
+    pub fn allocate(&mut self, id: BufferId, bytes: usize) -> Result<(), DeviceError> {
+        // Rounding up, by a sixteenth or 2 MiB at most, lets near sizes share blocks.
+        let size =
+            bytes.max(1).next_multiple_of((bytes.next_power_of_two() / 32).clamp(256, 2 << 20));
+        let block = match self.spare.get_mut(&(size as u64)).and_then(Vec::pop) {
+            Some(block) => block,
+            None => {
+                let spare_count: usize = self.spare.values().map(Vec::len).sum();
+                // Drivers may allow no more than 4096 allocations.
+                if self.held.load(Relaxed) + size > self.limit || spare_count > 1024 {
+                    self.trim();
+                }
+                self.create(size).or_else(|_| {
+                    self.trim();
+                    self.create(size)
+                })?
+            }
+        };
+        self.live.insert(id, block);
+        Ok(())
+    }
+
+    fn create(&self, size: usize) -> Result<Block, DeviceError> {
+        let usage = BufferUsage::STORAGE_BUFFER | BufferUsage::SHADER_DEVICE_ADDRESS;
+        let device = self.queue.device();
+        let raw = raw_buffer(device, size, usage)?;
+        let heap = capabilities::main_heap(device.physical_device()) as u32;
+        let memory = memory_for(device, &raw, |flags, of| {
+            (of == heap).then_some(!flags.contains(Flags::HOST_VISIBLE))
+        })?;
+        let buffer = raw
+            .bind_memory(ResourceMemory::new_dedicated(memory))
+            .map_err(|failure| fault(failure.0))?;
+        let address = buffer.device_address().map_err(fault)?.get();
+        self.held.fetch_add(size, Relaxed);
+        Ok(Block { buffer, address })
+    }
+
+    pub fn get(&self, id: BufferId) -> Result<&Block, DeviceError> {
+        self.live.get(&id).ok_or_else(|| DeviceError::Refused("a buffer does not exist".into()))
+    }
+
+    pub fn free(&mut self, id: BufferId) {
+        self.freed.extend(self.live.remove(&id));
+    }
+
+    /// Ends a list. Later ones may reuse what it freed, because each list ends in a barrier.
+    pub fn recycle(&mut self) {
+        for block in self.freed.drain(..) {
+            self.spare.entry(block.buffer.size()).or_default().push(block);
+        }
+    }
+
+    /// Destroys the spare blocks, once no list in flight can be using them.
+    pub fn trim(&mut self) {
+        if self.queue.with(|mut queue| queue.wait_idle()).is_err() {
+            return;
+        }
+        for block in self.spare.drain().flat_map(|(_, blocks)| blocks) {
+            self.held.fetch_sub(block.buffer.size() as usize, Relaxed);
+        }
+    }
+
+    /// What the driver would still grant, plus what this pool holds already.
+    pub fn gauge(&self) -> Gauge {
+        let (device, held, limit) = (self.queue.device().clone(), self.held.clone(), self.limit);
+        Box::new(move || {
+            if !device.enabled_extensions().ext_memory_budget {
+                return limit;
+            }
+            let physical = device.physical_device();
+            let mut budget = vk::PhysicalDeviceMemoryBudgetPropertiesEXT::default();
+            let mut properties =
+                vk::PhysicalDeviceMemoryProperties2::default().push_next(&mut budget);
+            let query = physical.instance().fns().v1_1.get_physical_device_memory_properties2;
+            // SAFETY: the device has Vulkan 1.2 and the extension that the chain names.
+            unsafe { query(physical.handle(), &mut properties) };
+            let heap = capabilities::main_heap(physical);
+            let unused = budget.heap_budget[heap].saturating_sub(budget.heap_usage[heap]) as usize;
+            limit.min(unused + held.load(Relaxed))
+        })
+    }
+}
+
+/// Host memory that the device copies from and to.
+pub struct Staging {
+    pub buffer: Buffer,
+    mapping: NonNull<[u8]>,
+}
+
+// SAFETY: the mapping belongs to `buffer`, and is reached only through `&mut self`.
+unsafe impl Send for Staging {}
+
+impl Staging {
+    pub fn new(device: &Arc<Device>, size: usize) -> Result<Self, DeviceError> {
+        let raw = raw_buffer(device, size, BufferUsage::empty())?;
+        let mut memory = memory_for(device, &raw, |flags, _| {
+            flags
+                .contains(Flags::HOST_VISIBLE | Flags::HOST_COHERENT)
+                .then_some(flags.contains(Flags::HOST_CACHED))
+        })?;
+        memory
+            .map(MemoryMapInfo { size: memory.allocation_size(), ..Default::default() })
+            .map_err(fault)?;
+        let start = memory.mapping_state().expect("it was just mapped").ptr().cast();
+        let buffer = raw
+            .bind_memory(ResourceMemory::new_dedicated(memory))
+            .map_err(|failure| fault(failure.0))?;
+        Ok(Self { buffer, mapping: NonNull::slice_from_raw_parts(start, size) })
+    }
+
+    /// The contents.
+    ///
+    /// # Safety
+    ///
+    /// No list that uses this buffer is in flight.
+    pub unsafe fn bytes(&mut self) -> &mut [u8] {
+        // SAFETY: the mapping is coherent and as old as `self`, and the device is not using it.
+        unsafe { self.mapping.as_mut() }
+    }
+}
+
+/// Copies on several threads, since one cannot keep a PCIe link busy.
+pub fn copy(to: &mut [u8], from: &[u8]) {
+    const SHARE: usize = 1 << 20;
+    if from.len() <= SHARE {
+        return to.copy_from_slice(from);
+    }
+    to.par_chunks_mut(SHARE)
+        .zip(from.par_chunks(SHARE))
+        .for_each(|(to, from)| to.copy_from_slice(from));
+}
+
+fn raw_buffer(
+    device: &Arc<Device>,
+    size: usize,
+    usage: BufferUsage,
+) -> Result<RawBuffer, DeviceError> {
+    let usage = usage | BufferUsage::TRANSFER_SRC | BufferUsage::TRANSFER_DST;
+    RawBuffer::new(
+        device.clone(),
+        BufferCreateInfo { size: size as u64, usage, ..Default::default() },
+    )
+    .map_err(fault)
+}
+
+/// Memory of the first type that `rank`, given its flags and heap, ranks highest.
+fn memory_for(
+    device: &Arc<Device>,
+    buffer: &RawBuffer,
+    rank: impl Fn(Flags, u32) -> Option<bool>,
+) -> Result<DeviceMemory, DeviceError> {
+    let needs = buffer.memory_requirements();
+    let types = (0..).zip(&device.physical_device().memory_properties().memory_types);
+    let allowed = types.filter(|(index, _)| needs.memory_type_bits >> index & 1 == 1);
+    let ranked = allowed
+        .filter_map(|(index, kind)| Some((!rank(kind.property_flags, kind.heap_index)?, index)));
+    let (_, memory_type_index) =
+        ranked.min().ok_or(DeviceError::Refused("no suitable type of memory".into()))?;
+    let allocate_info = MemoryAllocateInfo {
+        allocation_size: needs.layout.size(),
+        memory_type_index,
+        flags: MemoryAllocateFlags::DEVICE_ADDRESS,
+        ..Default::default()
+    };
+    DeviceMemory::allocate(device.clone(), allocate_info).map_err(fault)
+}
