@@ -1,16 +1,13 @@
 //! The CPU as a device. It runs each kernel's reference code on several threads, or a fast path.
 
 use super::fast;
+use super::heap::{Claim, Heap};
 use crate::host::{HostBuffer, SHARE, copy, usable_memory};
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use rowband_core::internal::device::{Device, DeviceError, DeviceInfo, DeviceKind, Rates, Timing};
-use rowband_core::internal::kernel::Kernel;
-use rowband_core::internal::layout::{BufferId, Memory, Region};
-use rowband_core::internal::list::{Command, Hazards, List};
-use std::cell::Cell;
-use std::collections::{HashMap, VecDeque};
-use std::ptr::NonNull;
+use rowband_core::internal::list::{Command, List};
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -55,54 +52,31 @@ impl Default for Cpu {
     }
 }
 
-/// The CPU's buffers, each with a pointer to its contents through which alone it is reached.
-#[derive(Default)]
-pub struct Heap(HashMap<BufferId, (NonNull<[u8]>, HostBuffer)>);
-
-// SAFETY: the pointers are into buffers that the heap owns.
-unsafe impl Send for Heap {}
-// SAFETY: threads share the heap only to run kernels whose declared regions do not clash, and
-// parts of one kernel, which the `Kernel` trait keeps from touching what another writes.
-unsafe impl Sync for Heap {}
-
-impl Heap {
-    /// The first element of `region`, all of which is checked to lie within its buffer.
-    pub fn start(&self, region: Region) -> *mut u8 {
-        self.cells(region.buffer)[region.extent()].as_ptr().cast_mut().cast()
-    }
-}
-
-impl Memory for Heap {
-    fn cells(&self, buffer: BufferId) -> &[Cell<u8>] {
-        // SAFETY: the buffer lives as long as `self` is borrowed, and a cell has its byte's layout.
-        unsafe { &*(self.0[&buffer].0.as_ptr() as *const [Cell<u8>]) }
-    }
-}
-
 impl Cpu {
+    /// Runs a command other than a kernel.
     fn execute(&mut self, command: &Command) -> Result<(), DeviceError> {
         match command {
             Command::Allocate(region) => {
-                let mut buffer = self.zeros(region.bytes())?;
-                self.heap.0.insert(region.buffer, (NonNull::from(buffer.values_mut()), buffer));
+                let buffer = self.zeros(region.bytes())?;
+                self.heap.insert(region.buffer, buffer);
             }
             Command::Free(buffer) => {
-                let freed = self.heap.0.remove(buffer).map(|entry| entry.1);
+                let freed = self.heap.remove(*buffer);
                 self.spare.extend(freed.filter(|buffer| buffer.as_ref().len() >= SHARE));
             }
             Command::Upload { from, offset, to } => from.read(&mut |host| {
-                let device = self.bytes(to.buffer);
+                let device = self.heap.bytes(to.buffer);
                 to.runs().enumerate().for_each(|(row, run)| {
                     copy(&mut device[run.clone()], &host[offset + row * run.len()..][..run.len()])
                 });
             }),
             Command::Download { from, to, offset } => to.write(&mut |host| {
-                let device = self.bytes(from.buffer);
+                let device = self.heap.bytes(from.buffer);
                 for (row, run) in from.runs().enumerate() {
                     copy(&mut host[offset + row * run.len()..][..run.len()], &device[run]);
                 }
             }),
-            Command::Dispatch(kernel) => self.dispatch(&[&**kernel]),
+            Command::Dispatch(_) => unreachable!("a kernel has a claim"),
         }
         Ok(())
     }
@@ -120,53 +94,43 @@ impl Cpu {
         Ok(buffer)
     }
 
-    fn bytes(&mut self, buffer: BufferId) -> &mut [u8] {
-        // SAFETY: the heap owns the buffer, and is borrowed uniquely.
-        unsafe { self.heap.0.get_mut(&buffer).expect("the buffer exists").0.as_mut() }
-    }
-
-    /// Runs kernels that do not depend on each other, with a share of the threads for each.
-    fn dispatch(&self, kernels: &[&dyn Kernel]) {
-        let (heap, is_plain) = (&self.heap, self.is_plain);
-        let worth = |kernel: &dyn Kernel| {
-            ((kernel.cost().operations / 16.0 + kernel.cost().bytes) / BYTES_FOR_A_THREAD) as usize
-        };
-        let run = |&kernel: &&dyn Kernel| {
-            let shares = worth(kernel)
-                .min((2 * rayon::current_num_threads()).div_ceil(kernels.len()))
-                .max(1);
-            if is_plain || !fast::run(kernel, heap, shares) {
-                fast::share_out(kernel.parts(), 1, shares, |parts| kernel.reference(heap, parts));
-            }
-        };
-        if kernels.iter().map(|&kernel| worth(kernel)).sum::<usize>() < 2 {
-            kernels.iter().for_each(run);
-        } else {
-            kernels.par_iter().with_max_len(1).for_each(run);
-        }
-    }
-
     fn run(&mut self, list: &List) -> Result<Timing, DeviceError> {
-        let (mut timing, mut rest) = (Timing::default(), &list.commands[..]);
+        let mut timing = Timing::default();
+        let mut rest = &list.commands[..];
         while let Some(first) = rest.first() {
-            let (start, mut hazards) = (Instant::now(), Hazards::default());
-            let independent = rest.iter().map_while(|command| match command {
-                Command::Dispatch(kernel) if !hazards.need_barrier(&command.accesses()) => {
-                    Some(&**kernel)
-                }
-                _ => None,
-            });
-            let kernels: Vec<_> = independent.collect();
-            if kernels.is_empty() {
-                self.execute(first)?
+            let start = Instant::now();
+            let claims = self.heap.claims(rest);
+            rest = &rest[claims.len().max(1)..];
+            if claims.is_empty() {
+                self.execute(first)?;
             } else {
-                self.dispatch(&kernels)
+                dispatch(claims, self.is_plain);
             }
-            rest = &rest[kernels.len().max(1)..];
             timing.busy += start.elapsed();
             timing.kernels.extend(list.is_profiled.then(|| (first.name(), start.elapsed())));
         }
         Ok(timing)
+    }
+}
+
+/// Runs kernels that do not depend on each other, with a share of the threads for each.
+fn dispatch(claims: Vec<Claim>, is_plain: bool) {
+    let threads_worth = |claim: &Claim| {
+        let cost = claim.kernel().cost();
+        ((cost.operations / 16.0 + cost.bytes) / BYTES_FOR_A_THREAD) as usize
+    };
+    let most_shares = (2 * rayon::current_num_threads()).div_ceil(claims.len());
+    let run = |claim: Claim| {
+        let shares = threads_worth(&claim).clamp(1, most_shares);
+        match fast::path(claim.kernel()) {
+            Some(path) if !is_plain => path(claim, shares),
+            _ => claim.run_reference(shares),
+        }
+    };
+    if claims.iter().map(threads_worth).sum::<usize>() < 2 {
+        claims.into_iter().for_each(run);
+    } else {
+        claims.into_par_iter().with_max_len(1).for_each(run);
     }
 }
 

@@ -3,6 +3,7 @@
 mod cpu;
 pub(super) mod fast;
 mod faulty;
+mod heap;
 
 pub use cpu::Cpu;
 pub use faulty::{Faulty, Mishap};

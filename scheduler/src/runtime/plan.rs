@@ -277,7 +277,7 @@ impl Plan {
         let seconds = match &command {
             // Only its products have SIMD code.
             Command::Dispatch(kernel)
-                if info.kind == DeviceKind::Cpu && !fast::covers(&**kernel) =>
+                if info.kind == DeviceKind::Cpu && fast::path(&**kernel).is_none() =>
             {
                 info.rates.plain_seconds(kernel.cost())
             }
