@@ -1,12 +1,11 @@
 //! The engine: a set of open devices that runs jobs, from any number of threads at once.
 
 use crate::devices::Cpu;
-use crate::job::{Job, Options, Strategy};
+use crate::job::{Job, Options};
 use crate::report::{Error, Outcome};
+use crate::routines;
 use crate::runtime::{Context, Control, Executor, Load, Model, Plan, Timeouts};
-use crate::{dynamics, linalg, split};
 use rowband_core::internal::device::{Device, DeviceInfo, DeviceKind};
-use rowband_core::internal::operations;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
@@ -75,39 +74,8 @@ impl Engine {
     /// Runs a job on the calling thread, which plans it and waits for the devices.
     pub fn run(&self, job: &Job, control: &Arc<Control>) -> Result<Outcome, Error> {
         let mut context = self.context(&job.options, control)?;
-        if job.operation == Job::SOLVE {
-            let arrays = linalg::solve(&mut context, job)?;
-            return Ok(context.finish(arrays));
-        }
-        let unknown = || Error::bad_input(format!("there is no operation {:?}", job.operation));
-        let operation = operations::find(&job.operation).ok_or_else(unknown)?;
-        if let Some(name) = job
-            .parameters
-            .0
-            .keys()
-            .find(|name| operation.parameters.iter().all(|known| known.name != *name))
-        {
-            return Err(Error::bad_input(format!("{} has no parameter {name:?}", operation.name)));
-        }
-        if operation.name == operations::md::OPERATION.name
-            && job.options.strategy != Strategy::Samples
-        {
-            let arrays = dynamics::run(&mut context, job)?;
-            return Ok(context.finish(arrays));
-        }
-        let mut task = (operation.prepare)(&job.parameters, &job.inputs)?;
-        if job.options.strategy == Strategy::Samples {
-            let why = format!("{} has no samples to split; use another strategy", operation.name);
-            task = task.by_samples(context.usable.len()).ok_or_else(|| Error::bad_input(why))?;
-        }
-        let results = split::distribute(&mut context, &*task)?;
-        if self.executor.is_simulated() {
-            return Ok(context.finish(Vec::new()));
-        }
-        let output = task.finish(results.into_iter().map(|result| result.freeze()).collect());
-        context.report.fields = output.fields;
-        context.report.warnings.extend(output.warnings);
-        Ok(context.finish(output.arrays))
+        let arrays = routines::find(&job.operation)?.run(&mut context, job)?;
+        Ok(context.finish(arrays))
     }
 
     /// A plan of its own, for code that runs kernels directly, such as a benchmark or a test.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 /// An operation and its arguments.
 #[derive(Clone, Debug)]
 pub struct Job {
-    /// [`Job::SOLVE`], or a name from the table of operations.
+    /// A name from the table of routines.
     pub operation: String,
     /// The operation's own settings.
     pub parameters: Parameters,

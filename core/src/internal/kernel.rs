@@ -74,6 +74,11 @@ impl Cost {
         Self { arithmetic: arithmetic.into(), operations: operations as f64, bytes: bytes as f64 }
     }
 
+    /// This work, `count` times over.
+    pub fn times(self, count: f64) -> Self {
+        Self { operations: self.operations * count, bytes: self.bytes * count, ..self }
+    }
+
     /// Work that only moves memory.
     pub fn moving(bytes: usize) -> Self {
         Self::new(Arithmetic::Single, 0, bytes)

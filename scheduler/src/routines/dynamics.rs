@@ -4,18 +4,17 @@
 //! A run is made of legs, each of which starts from the exact state on the host. So a leg that loses
 //! a device is run again on the others, and where the legs end changes nothing.
 
+use super::routine::Routine;
 use crate::host::Readback;
 use crate::job::{Bands, Job, Strategy};
 use crate::report::Error;
-use crate::runtime::Context;
-use crate::runtime::PlanRecorder;
-use crate::runtime::{Fence, Halt, Plan};
+use crate::runtime::{Context, Fence, Halt, Plan, PlanRecorder};
 use crate::split;
 use bytes::Bytes;
 use rowband_core::internal::array::Array;
 use rowband_core::internal::device::Rates;
 use rowband_core::internal::operation::{Output, Task};
-use rowband_core::internal::operations::md::{Domain, ENERGIES, Simulation};
+use rowband_core::internal::operations::md::{self, Domain, ENERGIES, Simulation};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -28,7 +27,12 @@ const DISPATCHES: f64 = 5.0;
 /// A device and its particles.
 type Slab = (usize, Range<usize>);
 
-pub fn run(context: &mut Context, job: &Job) -> Result<Vec<Array>, Error> {
+pub const ROUTINE: Routine = Routine { planner: run, ..Routine::from_operation(&md::OPERATION) };
+
+fn run(routine: &Routine, context: &mut Context, job: &Job) -> Result<Vec<Array>, Error> {
+    if job.options.strategy == Strategy::Samples {
+        return Err(routine.no_samples());
+    }
     let mut simulation = Simulation::new(&job.parameters, &job.inputs)?;
     context.check_result(simulation.result_bytes())?;
     let (mut frames, mut stop, mut resident_since) = (Vec::new(), 0, None);

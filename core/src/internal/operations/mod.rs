@@ -1,21 +1,21 @@
 //! The table of operations.
 
-mod blur;
-mod convolve;
-mod coulomb;
+pub mod blur;
+pub mod convolve;
+pub mod coulomb;
 mod frames;
-mod grey;
-mod histogram;
-mod map;
-mod matmul;
+pub mod grey;
+pub mod histogram;
+pub mod map;
+pub mod matmul;
 pub mod md;
-mod md5;
-mod mri_q;
+pub mod md5;
+pub mod mri_q;
 mod numbers;
 mod points;
-mod raster;
-mod reduce;
-mod sad;
+pub mod raster;
+pub mod reduce;
+pub mod sad;
 
 use super::operation::Operation;
 

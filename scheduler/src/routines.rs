@@ -1,0 +1,72 @@
+//! The one table of what a job can be. The engine, the server, the command line and the experiments
+//! walk it, and name no routine.
+
+mod dynamics;
+mod routine;
+mod solve;
+
+pub use routine::Routine;
+
+use crate::report::Error;
+use rowband_core::internal::operations::{
+    blur, convolve, coulomb, grey, histogram, map, matmul, md5, mri_q, raster, reduce, sad,
+};
+
+/// Every routine, in the order in which help lists them.
+pub static ROUTINES: &[Routine] = &[
+    solve::ROUTINE,
+    Routine::from_operation(&matmul::OPERATION),
+    Routine::from_operation(&map::OPERATION),
+    Routine::from_operation(&reduce::REDUCE),
+    Routine::from_operation(&reduce::DOT),
+    Routine::from_operation(&histogram::OPERATION),
+    Routine::from_operation(&grey::GREY),
+    Routine::from_operation(&grey::THRESHOLD),
+    Routine::from_operation(&blur::OPERATION),
+    Routine::from_operation(&convolve::OPERATION),
+    Routine::from_operation(&mri_q::OPERATION),
+    Routine::from_operation(&coulomb::OPERATION),
+    Routine::from_operation(&sad::OPERATION),
+    Routine::from_operation(&md5::OPERATION),
+    Routine::from_operation(&raster::OPERATION),
+    dynamics::ROUTINE,
+];
+
+/// The routine of this name.
+pub fn find(name: &str) -> Result<&'static Routine, Error> {
+    let found = ROUTINES.iter().find(|routine| routine.name == name);
+    found.ok_or_else(|| Error::bad_input(format!("there is no operation {name:?}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::report::Status;
+
+    #[test]
+    fn each_example_passes_its_check_and_costs_more_as_it_grows() {
+        for routine in ROUTINES {
+            assert!(std::ptr::eq(find(routine.name).unwrap(), routine), "a name is used twice");
+            let [small, large] = [1, 200].map(|size| {
+                let cost = routine.check(&routine.example_job(size, 1)).unwrap();
+                cost.operations + cost.bytes
+            });
+            assert!(0.0 < small && small < large, "{}: {small} and {large}", routine.name);
+        }
+    }
+
+    #[test]
+    fn each_check_refuses_a_strange_parameter_and_too_many_inputs() {
+        let spare = solve::ROUTINE.example_job(2, 1).inputs.remove(0);
+        for routine in ROUTINES {
+            let mut job = routine.example_job(8, 1);
+            job.parameters = job.parameters.with("colour-of-magic", 8);
+            let error = routine.check(&job).unwrap_err();
+            assert!(error.to_string().contains("no parameter \"colour-of-magic\""), "{error}");
+
+            let mut job = routine.example_job(8, 1);
+            job.inputs.resize(40, spare.clone());
+            assert_eq!(routine.check(&job).unwrap_err().status, Status::BadInput);
+        }
+    }
+}
