@@ -1,21 +1,10 @@
-//! What the fuzz targets share. The parsers and their buffers are included by path, so that
-//! instrumenting them does not rebuild the solver and its back ends.
+//! What the fuzz targets share.
 
-extern crate self as rowband_scheduler;
-
-#[path = "../../scheduler/src/host.rs"]
-pub mod host;
-
-#[path = "../src/internal"]
-pub mod internal {
-    pub mod formats;
-}
-
-pub use internal::formats::{Decimal, Delimiter, Layout, ReadOptions};
+pub use rowband_formats::{Decimal, Delimiter, Layout, ReadOptions};
 
 use bytes::Bytes;
-use internal::formats::{read_bytes, write_text};
 use rowband_core::internal::array::Array;
+use rowband_formats::{read_bytes, write_text};
 
 /// Reads `content`, which may be refused. A small matrix must also survive a trip through text.
 pub fn check(source: &str, content: &[u8], options: ReadOptions) {

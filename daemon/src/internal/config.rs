@@ -2,7 +2,7 @@
 //!
 //! Values are checked as they are parsed, so that an error can name their line.
 
-use super::formats;
+use super::report::file_error;
 use super::service::settings::DaemonConfig;
 use ron::extensions::Extensions;
 use rowband_scheduler::devices::Mishap;
@@ -104,7 +104,7 @@ impl Config {
 /// Reads a RON file in which `Some(...)` may be left out. An error names and shows the line.
 pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
     // Pasted examples bring no-break spaces.
-    parse(path, &formats::read_text(path)?.replace('\u{a0}', " "))
+    parse(path, &rowband_formats::read_text(path).map_err(file_error)?.replace('\u{a0}', " "))
 }
 
 fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, Error> {

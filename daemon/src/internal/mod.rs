@@ -3,7 +3,6 @@
 pub mod cli;
 pub mod compare;
 pub mod config;
-pub mod formats;
 pub mod generate;
 pub mod machine;
 pub mod rates;

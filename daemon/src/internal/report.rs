@@ -1,6 +1,5 @@
 //! Reports and errors as users see them.
 
-use super::formats;
 use rowband_scheduler::report::{Error, Report};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -18,8 +17,7 @@ pub fn report_json(report: &Report, ran_in: &str) -> Value {
     value
 }
 
-impl From<formats::Error> for Error {
-    fn from(error: formats::Error) -> Self {
-        if error.is_bad_input() { Self::bad_input(error) } else { Self::failed("io", error) }
-    }
+/// A file that could not be read or written, as a command's error.
+pub fn file_error(error: rowband_formats::Error) -> Error {
+    if error.is_bad_input() { Error::bad_input(error) } else { Error::failed("io", error) }
 }

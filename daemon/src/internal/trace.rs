@@ -1,6 +1,7 @@
 //! A job's timeline in the Trace Event format, which Perfetto and chrome://tracing open.
 
-use super::formats::write_atomically;
+use super::report::file_error;
+use rowband_formats::write_atomically;
 use rowband_scheduler::report::{Error, Trace};
 use serde_json::json;
 use std::path::Path;
@@ -20,5 +21,5 @@ pub fn write(path: &Path, trace: &Trace) -> Result<(), Error> {
         }));
     }
     let file = json!({"traceEvents": events, "displayTimeUnit": "ms"});
-    Ok(write_atomically(path, |out| writeln!(out, "{file}"))?)
+    write_atomically(path, |out| writeln!(out, "{file}")).map_err(file_error)
 }

@@ -1,7 +1,6 @@
 //! The binary, as a user runs it.
 
 use crate::common::*;
-use rowband::internal::formats;
 use rowband_core::internal::array::Array;
 use serde_json::Value;
 use std::fs;
@@ -14,7 +13,7 @@ fn run(folder: &Path, line: &str) -> (i32, Value) {
 }
 
 fn read(path: PathBuf) -> Array {
-    formats::read(path.to_str().unwrap(), &Default::default()).unwrap().array
+    rowband_formats::read(path.to_str().unwrap(), &Default::default()).unwrap().array
 }
 
 fn npy(description: &str, is_fortran: bool, data: impl IntoIterator<Item = [u8; 8]>) -> Vec<u8> {

@@ -3,7 +3,7 @@
 //! A fixed strategy gives each device a hand of its own beforehand. The others, and the work of a
 //! device that failed, draw from one pile.
 
-use super::choice::choose;
+use super::split::choose;
 use crate::host::{HostBuffer, Readback};
 use crate::job::{Bands, Dealing, Options, Strategy};
 use crate::report::Error;

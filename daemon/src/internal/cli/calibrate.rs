@@ -2,9 +2,10 @@
 
 use super::flags::Setup;
 use super::output::Console;
-use crate::internal::formats::write_atomically;
 use crate::internal::machine::Machine;
 use crate::internal::rates::{Shelf, can_keep};
+use crate::internal::report::file_error;
+use rowband_formats::write_atomically;
 use rowband_scheduler::report::{Error, Status};
 use serde_json::json;
 use std::path::PathBuf;
@@ -42,7 +43,8 @@ pub fn run(Arguments { output, setup }: &Arguments, console: &Console) -> Result
             let file = ron::ser::to_string_pretty(&calibration, style).expect("it is plain data");
             write_atomically(path, |out| {
                 writeln!(out, "// Written by `rowband calibrate`.\n{file}")
-            })?;
+            })
+            .map_err(file_error)?;
         }
         let (info, rates) = (&calibration.info, &calibration.info.rates);
         let figures = [

@@ -2,7 +2,8 @@
 
 use super::output::Console;
 use crate::internal::compare::{self, Experiment, page, table};
-use crate::internal::formats::write_atomically;
+use crate::internal::report::file_error;
+use rowband_formats::write_atomically;
 use rowband_scheduler::report::{Error, Status};
 use serde_json::json;
 use std::fs::File;
@@ -34,8 +35,10 @@ pub fn run(
         console.note(text)
     })?;
 
-    write_atomically(&csv, |out| out.write_all(table::csv(&rows).as_bytes()))?;
-    write_atomically(&html, |out| out.write_all(page::html(&experiment, &rows).as_bytes()))?;
+    write_atomically(&csv, |out| out.write_all(table::csv(&rows).as_bytes()))
+        .map_err(file_error)?;
+    write_atomically(&html, |out| out.write_all(page::html(&experiment, &rows).as_bytes()))
+        .map_err(file_error)?;
     let [csv, html] = [csv, html].map(|path| path.display().to_string());
     console.note(&format!("wrote {csv} and {html}"));
 

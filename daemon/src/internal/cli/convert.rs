@@ -2,7 +2,7 @@
 
 use super::flags::Input;
 use super::output::Console;
-use crate::internal::formats;
+use crate::internal::report::file_error;
 use rowband_scheduler::report::{Error, Status};
 use serde_json::json;
 use std::path::PathBuf;
@@ -23,7 +23,7 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments, console: &Console) -> Result<Status, Error> {
     console.check_output(&arguments.target)?;
     let array = arguments.input.read(&arguments.source, console)?;
-    formats::write(&arguments.target, &array)?;
+    rowband_formats::write(&arguments.target, &array).map_err(file_error)?;
     console
         .print(&json!({"status": Status::Ok, "shape": array.shape(), "dtype": array.dtype()}), "")
 }

@@ -2,10 +2,12 @@
 
 use super::output::Console;
 use crate::internal::config::{self, Config, DeviceConfig};
-use crate::internal::formats::{self, ReadOptions};
+use crate::internal::report::file_error;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use rowband_core::internal::array::{Array, Dtype};
 use rowband_core::internal::operation::Parameters;
+use rowband_formats::ReadOptions;
+use rowband_scheduler::host::usable_memory;
 use rowband_scheduler::job::{Precision, Strategy};
 use rowband_scheduler::report::Error;
 use serde::de::{DeserializeOwned, IntoDeserializer, value};
@@ -87,7 +89,8 @@ impl Input {
         parameters: &mut Parameters,
         console: &Console,
     ) -> Result<Array, Error> {
-        let loaded = formats::read(source, &self.options)?;
+        let options = ReadOptions { memory: Some(usable_memory()), ..self.options.clone() };
+        let loaded = rowband_formats::read(source, &options).map_err(file_error)?;
         for (name, value) in loaded.settings {
             parameters.0.entry(name.into()).or_insert(value);
         }

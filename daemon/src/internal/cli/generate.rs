@@ -2,8 +2,8 @@
 
 use super::flags::one_of;
 use super::output::{Console, write_out};
-use crate::internal::formats;
 use crate::internal::generate::{Kind, Recipe};
+use crate::internal::report::file_error;
 use rowband_core::internal::array::Dtype;
 use rowband_scheduler::report::{Error, Status};
 use serde_json::json;
@@ -31,13 +31,13 @@ pub fn run(arguments: &Arguments, console: &Console) -> Result<Status, Error> {
         Some(path)
             if is_lone_system && path.extension().is_some_and(|extension| extension == "txt") =>
         {
-            formats::write_sized(path, &array)?;
+            rowband_formats::write_sized(path, &array).map_err(file_error)?;
         }
-        Some(path) => formats::write(path, &array)?,
+        Some(path) => rowband_formats::write(path, &array).map_err(file_error)?,
         None if console.is_json => {
             return Err(Error::bad_input("with --json, the numbers need a file: give -o"));
         }
-        None => write_out(|out| formats::write_text(out, &array))?,
+        None => write_out(|out| rowband_formats::write_text(out, &array))?,
     }
     console
         .print(&json!({"status": Status::Ok, "shape": array.shape(), "dtype": array.dtype()}), "")

@@ -1,8 +1,8 @@
 //! What a command prints and writes. Results go to standard output, and the rest to standard error.
 
-use crate::internal::formats::{self, Format, Trajectory};
-use crate::internal::report::{report_json, word};
+use crate::internal::report::{file_error, report_json, word};
 use indicatif::{ProgressBar, ProgressStyle};
+use rowband_formats::{self as formats, Format, Trajectory};
 use rowband_scheduler::report::{Error, Outcome, Report, Status};
 use serde_json::{Value, json};
 use std::io::{self, BufWriter, Write};
@@ -41,7 +41,7 @@ impl Console {
                 "with --json, standard output is the report's: name a file",
             ));
         }
-        Ok(Format::of_path(path).map(drop)?)
+        Format::of_path(path).map(drop).map_err(file_error)
     }
 
     /// Writes a job's arrays and its report.
@@ -52,8 +52,8 @@ impl Console {
         destination: &Destination,
     ) -> Result<Status, Error> {
         match (&destination.output, outcome.arrays.first(), Trajectory::of(&outcome.arrays)) {
-            (Some(path), _, Some(trajectory)) => trajectory.save(path)?,
-            (Some(path), Some(array), _) => formats::write(path, array)?,
+            (Some(path), _, Some(trajectory)) => trajectory.save(path).map_err(file_error)?,
+            (Some(path), Some(array), _) => formats::write(path, array).map_err(file_error)?,
             (Some(path), None, _) => self.note(&format!(
                 "the result is all in the report, so {} is not written",
                 path.display()
