@@ -41,14 +41,14 @@ impl Array {
         match T::DTYPE {
             Dtype::F32 => Self::of(Dtype::Complex64, shape, parts),
             Dtype::F64 => Self::of(Dtype::Complex128, shape, parts),
-            _ => Err(Error(report::Error::bad_input("complex parts are f64 or f32"))),
+            _ => Err(Error::new(report::Error::bad_input("complex parts are f64 or f32"))),
         }
     }
 
     fn of<T: Element>(dtype: Dtype, shape: &[usize], values: Vec<T>) -> Result<Self, Error> {
         if dtype.bytes_in(shape) != Some(size_of_val(&values[..])) {
             let message = format!("{} values do not fill the shape {shape:?}", values.len());
-            return Err(Error(report::Error::bad_input(message)));
+            return Err(Error::new(report::Error::bad_input(message)));
         }
         Ok(Self(array::Array::from_bytes(dtype, shape, array::bytes_of(values))))
     }
@@ -149,13 +149,20 @@ impl Outcome {
 
 /// Why there is no answer.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[error(transparent)]
-pub struct Error(report::Error);
+#[error("{message}")]
+pub struct Error {
+    code: String,
+    message: String,
+}
 
 impl Error {
+    fn new(error: report::Error) -> Self {
+        Self { code: error.code.to_string(), message: error.message }
+    }
+
     /// A word for programs, as in a report: `singular`, `bad_input`, `no_daemon` and so on.
     pub fn code(&self) -> &str {
-        &self.0.code
+        &self.code
     }
 }
 
@@ -167,7 +174,7 @@ impl Engine {
     pub fn open(devices: &[&str]) -> Result<Self, Error> {
         let devices: Vec<_> = devices.iter().map(|id| DeviceConfig::plain(id)).collect();
         let (engine, notes) =
-            Machine::default().engine(&devices, runtime::Timeouts::default()).map_err(Error)?;
+            Machine::default().engine(&devices, engine::Timeouts::default()).map_err(Error::new)?;
         notes.iter().for_each(|note| log::warn!("{note}"));
         Ok(Self(engine))
     }
@@ -175,9 +182,9 @@ impl Engine {
     /// Runs a job, and waits for it.
     pub fn run(&self, job: &Job) -> Result<Outcome, Error> {
         let Job { order: Order { operation, parameters, options, .. }, inputs } = job.clone();
-        let options = options.over(&job::Options::default()).map_err(Error)?;
+        let options = options.over(&job::Options::default()).map_err(Error::new)?;
         let job = job::Job { operation, parameters, inputs, options };
-        Ok(Outcome::new(self.0.run(&job, &Arc::default()).map_err(Error)?, "process"))
+        Ok(Outcome::new(self.0.run(&job, &Arc::default()).map_err(Error::new)?, "process"))
     }
 }
 
@@ -188,12 +195,12 @@ pub struct Client(client::Client);
 impl Client {
     /// Connects to the daemon at `socket` or, given none, to the one that the command line finds.
     pub fn connect(socket: Option<&Path>) -> Result<Self, Error> {
-        client::Client::connect(socket).map(Self).map_err(Error)
+        client::Client::connect(socket).map(Self).map_err(Error::new)
     }
 
     /// Runs a job in the daemon, and waits for it.
     pub fn run(&mut self, job: &Job) -> Result<Outcome, Error> {
         let outcome = self.0.outcome(&Request::Run(job.order.clone()), &job.inputs, |_| ());
-        Ok(Outcome::new(outcome.map_err(Error)?, "daemon"))
+        Ok(Outcome::new(outcome.map_err(Error::new)?, "daemon"))
     }
 }

@@ -14,4 +14,5 @@ pub mod report;
 pub mod routines;
 pub mod runtime;
 
+mod error;
 mod split;

@@ -1,8 +1,8 @@
 //! What comes back from the engine. The serialised names are promised to users.
 
+pub use crate::error::{Code, Error, Status};
 use crate::job::Strategy;
 use rowband_core::internal::array::Array;
-use rowband_core::internal::operation::BadInput;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -14,19 +14,6 @@ pub struct Outcome {
     pub arrays: Vec<Array>,
     pub report: Report,
     pub trace: Trace,
-}
-
-/// How a job ended, from the mildest to the gravest.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[allow(missing_docs)]
-pub enum Status {
-    #[default]
-    Ok,
-    IllConditioned,
-    Singular,
-    Failed,
-    BadInput,
 }
 
 /// What users are told about an answer.
@@ -176,53 +163,4 @@ pub enum Phase {
     Upload,
     Compute,
     Download,
-}
-
-/// A job that has no answer.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
-#[error("{message}")]
-pub struct Error {
-    /// `failed`, `bad_input` or `singular`.
-    pub status: Status,
-    /// A word for programs.
-    pub code: String,
-    /// A sentence for people.
-    pub message: String,
-}
-
-impl Error {
-    /// The job was sound, but could not be done.
-    pub fn failed(code: &str, message: impl ToString) -> Self {
-        Self { status: Status::Failed, code: code.into(), message: message.to_string() }
-    }
-
-    /// The job was not sound.
-    pub fn bad_input(message: impl ToString) -> Self {
-        Self { status: Status::BadInput, ..Self::failed("bad_input", message) }
-    }
-
-    /// The matrix has no inverse.
-    pub fn singular(why: impl std::fmt::Display) -> Self {
-        Self {
-            status: Status::Singular,
-            ..Self::failed("singular", format!("the matrix is singular: {why}"))
-        }
-    }
-
-    /// The job was cancelled.
-    pub fn cancelled() -> Self {
-        Self::failed("cancelled", "the job was cancelled")
-    }
-}
-
-impl From<BadInput> for Error {
-    fn from(error: BadInput) -> Self {
-        Self::bad_input(error)
-    }
-}
-
-impl From<std::io::Error> for Error {
-    fn from(error: std::io::Error) -> Self {
-        Self::failed("no_memory", format!("the host has no memory for the job: {error}"))
-    }
 }

@@ -5,7 +5,7 @@ use rowband_core::internal::array::{Array, Dtype};
 use rowband_core::internal::operation::{Operation, Parameters};
 use rowband_core::internal::{random::Random, text::size_text};
 use rowband_scheduler::host::{HostBuffer, usable_memory};
-use rowband_scheduler::report::Error;
+use rowband_scheduler::report::{Code, Error};
 use std::f64::consts::FRAC_PI_4;
 
 /// A kind of test input.
@@ -127,7 +127,7 @@ pub fn example(
         let why = format!(
             "the example of {name} at size {size} takes about {bytes}, over a quarter of the memory"
         );
-        return Err(Error::failed("no_memory", why));
+        return Err(Error::failed(Code::NoMemory, why));
     }
     let (mut parameters, inputs) = (operation.example)(size, seed);
     parameters.0.extend(overrides.0);

@@ -5,7 +5,7 @@ use super::rates::{Shelf, can_keep};
 use rowband_core::internal::device::{Device, DeviceInfo, DeviceKind, Rates};
 use rowband_scheduler::devices::{Cpu, Faulty};
 use rowband_scheduler::engine::Engine;
-use rowband_scheduler::report::Error;
+use rowband_scheduler::report::{Code, Error};
 use rowband_scheduler::runtime::Timeouts;
 use rowband_vulkan::{Adapter, LoadError, adapters};
 use std::cell::LazyCell;
@@ -150,7 +150,10 @@ impl Machine {
             let mut adapter = self.find(&config.select)?.clone();
             adapter.info = info;
             let cannot = |error| {
-                Error::failed("no_device", format!("cannot open {}: it {error}", adapter.info.id))
+                Error::failed(
+                    Code::NoDevice,
+                    format!("cannot open {}: it {error}", adapter.info.id),
+                )
             };
             adapter.open(cache_folder().as_deref()).map_err(cannot)?
         };

@@ -44,10 +44,8 @@ impl<'a> Shelf<'a> {
 
     /// Measures the device afresh, and keeps the result if it can.
     pub fn measure(&self) -> Result<Calibration, Error> {
-        let calibration = calibrate(self.machine.open(&self.device)?).map_err(|error| Error {
-            message: format!("cannot calibrate {}: {error}", self.id),
-            ..error
-        })?;
+        let calibration = calibrate(self.machine.open(&self.device)?)
+            .map_err(|error| error.context(format!("cannot calibrate {}", self.id)))?;
         let bytes = serde_json::to_vec(&calibration).expect("it is plain data");
         Cache::new(cache_folder().as_deref()).store(&self.file, &bytes);
         Ok(calibration)

@@ -114,7 +114,7 @@ fn run_schedule(seed: u64) -> Vec<String> {
             let names_all =
                 engine.devices().iter().all(|device| error.message.contains(&device.id));
             assert!(error.code == "no_device" && names_all && !has_sound_device, "{error}");
-            vec![error.code]
+            vec![error.code.to_string()]
         }
     }
 }

@@ -7,7 +7,7 @@ use super::problem::Problem;
 use super::refine::out_of_range;
 use crate::host::HostBuffer;
 use crate::job::{Dealing, Precision, Strategy};
-use crate::report::{Error, Member, Rung, Status};
+use crate::report::{Code, Error, Member, Rung, Status};
 use crate::runtime::Context;
 use crate::split;
 use bytes::Bytes;
@@ -84,7 +84,9 @@ impl Tally<'_> {
                 self.worst = Some(self.worst.unwrap_or(quality).worst(quality));
                 (answers, quality.status(&self.problem.standard))
             }
-            Err(error) if matches!(&*error.code, "singular" | "out_of_range" | "inaccurate") => {
+            Err(error)
+                if matches!(error.code, Code::Singular | Code::OutOfRange | Code::Inaccurate) =>
+            {
                 (vec![f64::NAN; length], error.status)
             }
             Err(error) => return Err(error),

@@ -4,7 +4,7 @@
 //! [a -b; b a]. A complex vector's parts, in their usual order, are then the real vector.
 
 use crate::host::HostBuffer;
-use crate::report::Error;
+use crate::report::{Code, Error};
 use rayon::prelude::*;
 use rowband_core::internal::accuracy::Standard;
 use rowband_core::internal::array::{Array, Dtype};
@@ -54,7 +54,8 @@ impl Matrices {
                 return Err(Error::bad_input(format!(
                     "A is {}, but must be n x n or count x n x n",
                     shape_text(a.shape())
-                )));
+                ))
+                .in_inputs(&[0]));
             }
         };
         let (is_batch, is_complex) = (a.shape().len() == 3, is_complex || a.dtype().is_complex());
@@ -116,7 +117,7 @@ impl Matrix {
             (row..self.order).flat_map(|row| (0..self.order).map(move |column| (row, column)));
         let (row, column) = places.find(|&(row, column)| !self.get(row, column).is_finite())?;
         Some(not_finite(
-            "A",
+            0,
             self.member,
             row / self.parts,
             column / self.parts,
@@ -142,7 +143,10 @@ impl Matrix {
             |other| if is_row { self.get(index, other) } else { self.get(other, index) } == 0.0,
         );
         let line = if is_row { "row" } else { "column" };
-        is_zero.then(|| Error::singular(format!("{line} {} is all zeros", index / self.parts + 1)))
+        let index = index / self.parts;
+        let error = || Error::singular(format!("{line} {} is all zeros", index + 1));
+        is_zero
+            .then(|| error().at(self.member, is_row.then_some(index), (!is_row).then_some(index)))
     }
 }
 
@@ -150,11 +154,12 @@ fn widen(value: impl Real) -> f64 {
     value.into()
 }
 
-fn not_finite(name: &str, member: Option<usize>, row: usize, column: usize, value: f64) -> Error {
-    let member = member.map_or(String::new(), |index| format!(" of the member with index {index}"));
+fn not_finite(input: usize, member: Option<usize>, row: usize, column: usize, value: f64) -> Error {
+    let name = ["A", "B"][input];
+    let which = member.map_or(String::new(), |index| format!(" of the member with index {index}"));
     let what = if value.is_nan() { "NaN" } else { "infinite" };
-    let message = format!("{name} is {what} at row {}, column {}{member}", row + 1, column + 1);
-    Error { code: "not_finite".into(), ..Error::bad_input(message) }
+    let message = format!("{name} is {what} at row {}, column {}{which}", row + 1, column + 1);
+    Error::invalid(Code::NotFinite, message).in_inputs(&[input]).at(member, Some(row), Some(column))
 }
 
 /// Matrices with their right-hand sides.
@@ -181,7 +186,8 @@ impl Problem {
                 let wanted = dimensions(leading);
                 return Err(Error::bad_input(format!(
                     "A is {a}, so B must be {wanted} or {wanted} x k, but it is {b}"
-                )));
+                ))
+                .in_inputs(&[0, 1]));
             }
         };
         let part =
@@ -247,7 +253,7 @@ fn check_finite<T: Real>(b: &Array, matrices: &Matrices, columns: usize) -> Resu
     let entry = if b.dtype().is_complex() { index / 2 } else { index };
     let (row, equations) = (entry / columns, matrices.equations);
     Err(not_finite(
-        "B",
+        1,
         matrices.is_batch.then_some(row / equations),
         row % equations,
         entry % columns,

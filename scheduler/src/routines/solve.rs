@@ -61,7 +61,7 @@ fn order(a: &[usize], b: &[usize]) -> Result<usize, Error> {
 fn misfit(a: &[usize], b: &[usize]) -> Error {
     Error::bad_input(format!(
         "A has shape {a:?} and B {b:?}, but A must be n x n and B n or n x k, each after any count of systems"
-    ))
+    )).in_inputs(&[0, 1])
 }
 
 #[cfg(test)]

@@ -97,8 +97,9 @@ impl Context {
         let Some(quota) = self.options.result_quota.filter(|&quota| bytes > quota) else {
             return Ok(());
         };
-        let [bytes, quota] = [bytes, quota].map(size_text);
-        Err(Error::failed("quota", format!("a result of {bytes} passes your quota of {quota}")))
+        let message =
+            format!("a result of {} passes your quota of {}", size_text(bytes), size_text(quota));
+        Err(Error::failed("quota", message).over_limit(bytes, quota))
     }
 
     /// Reports something that went wrong and was worked around.

@@ -3,7 +3,7 @@
 use super::Cli;
 use super::output::Console;
 use clap::CommandFactory;
-use rowband_scheduler::report::{Error, Status};
+use rowband_scheduler::report::{Code, Error, Status};
 use serde_json::json;
 use std::path::PathBuf;
 
@@ -26,7 +26,7 @@ pub fn run(action: &Action, console: &Console) -> Result<Status, Error> {
         }
         Action::ManPages { folder } => {
             clap_mangen::generate_to(Cli::command(), folder).map_err(|error| {
-                Error::failed("io", format!("cannot write in {}: {error}", folder.display()))
+                Error::failed(Code::Io, format!("cannot write in {}: {error}", folder.display()))
             })?;
             console.print(&json!({"status": Status::Ok}), "")
         }

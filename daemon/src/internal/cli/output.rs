@@ -3,7 +3,7 @@
 use crate::internal::report::{file_error, report_json, word};
 use indicatif::{ProgressBar, ProgressStyle};
 use rowband_formats::{self as formats, Format, Trajectory};
-use rowband_scheduler::report::{Error, Outcome, Report, Status};
+use rowband_scheduler::report::{Code, Error, Outcome, Report, Status};
 use serde_json::{Value, json};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
@@ -30,7 +30,9 @@ impl Console {
     /// Reports an error, and gives its status.
     pub fn fail(&self, error: &Error) -> Status {
         self.note(&error.message);
-        let _ = self.print(&json!({"status": error.status, "error": {"code": error.code, "message": error.message}}), "");
+        let mut fields = json!(error);
+        let status = fields.as_object_mut().and_then(|fields| fields.shift_remove("status"));
+        let _ = self.print(&json!({"status": status, "error": fields}), "");
         error.status
     }
 
@@ -138,7 +140,7 @@ pub fn write_out(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result
     let mut out = BufWriter::new(io::stdout().lock());
     match write(&mut out).and_then(|()| out.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Error::failed("output", format!("cannot print: {error}")))
+            Err(Error::failed(Code::Output, format!("cannot print: {error}")))
         }
         _ => Ok(()),
     }

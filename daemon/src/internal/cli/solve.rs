@@ -53,17 +53,13 @@ pub fn run(arguments: &Arguments, console: &Console) -> Result<Status, Error> {
     result.map_err(|error| name_files(error, arguments))
 }
 
-/// The engine knows its inputs only as A and B.
+/// The engine knows its inputs only by their places.
 fn name_files(error: Error, arguments: &Arguments) -> Error {
-    let file = match (error.status, error.message.split_once(" is ")) {
-        (Status::BadInput, Some(("B", _))) => arguments.b.as_ref().unwrap_or(&arguments.a).clone(),
-        (Status::BadInput, Some(("A", rest))) => match &arguments.b {
-            Some(b) if rest.contains(" B ") => format!("{} and {b}", arguments.a),
-            _ => arguments.a.clone(),
-        },
-        _ => return error,
-    };
-    Error { message: format!("{file}: {}", error.message), ..error }
+    let files = [&arguments.a, arguments.b.as_ref().unwrap_or(&arguments.a)];
+    let at_fault = error.details.inputs.iter().filter_map(|&input| files.get(input));
+    let mut names: Vec<_> = at_fault.map(|file| file.as_str()).collect();
+    names.dedup();
+    if names.is_empty() { error } else { error.context(names.join(" and ")) }
 }
 
 /// A times ones, in A's precision. Entries that are not finite are left for the solver to find in A.

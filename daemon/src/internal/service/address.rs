@@ -1,6 +1,6 @@
 //! Where daemons listen, and which of them a client may trust with its data.
 
-use rowband_scheduler::report::Error;
+use rowband_scheduler::report::{Code, Error};
 use rustix::process::{getegid, geteuid, getgroups};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
@@ -26,7 +26,7 @@ pub fn system_socket() -> PathBuf {
 pub fn find(named: Option<&Path>) -> Result<Option<UnixStream>, Error> {
     let refused = |path: &Path, error: io::Error| {
         let message = format!("cannot reach the daemon at {}: {error}", path.display());
-        Error::failed("no_daemon", message)
+        Error::failed(Code::NoDaemon, message)
     };
     if let Some(path) = named.map(Path::to_owned).or_else(|| path_in("ROWBAND_SOCKET")) {
         let socket = UnixStream::connect(&path).map_err(|error| refused(&path, error))?;
@@ -60,7 +60,7 @@ pub fn peer_of(socket: &UnixStream) -> io::Result<u32> {
 
 /// Anyone can bind a name in a shared folder, but only a group's members can give it that group.
 fn trusted(socket: UnixStream, path: &Path) -> Result<UnixStream, Error> {
-    let owner = peer_of(&socket).map_err(|error| Error::failed("no_daemon", error))?;
+    let owner = peer_of(&socket).map_err(|error| Error::failed(Code::NoDaemon, error))?;
     let is_shared_with_us = |file: std::fs::Metadata| {
         let mut groups = getgroups().unwrap_or_default().into_iter().chain([getegid()]);
         file.mode() & 0o022 == 0o020 && groups.any(|group| group.as_raw() == file.gid())
@@ -72,5 +72,5 @@ fn trusted(socket: UnixStream, path: &Path) -> Result<UnixStream, Error> {
         "{} belongs to user {owner}, who is not you or root and does not share it through a group of yours",
         path.display()
     );
-    Err(Error::failed("untrusted", message))
+    Err(Error::failed(Code::Untrusted, message))
 }

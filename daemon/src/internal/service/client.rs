@@ -5,7 +5,7 @@ use super::frame::{self, Header, Limits, malformed};
 use super::message::{Answer, Reply, Request};
 use super::{address, shared::Shared};
 use rowband_core::internal::array::Array;
-use rowband_scheduler::report::{Error, Outcome};
+use rowband_scheduler::report::{Code, Error, Outcome};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
@@ -30,7 +30,7 @@ impl Client {
     /// The same, where having none is an error.
     pub fn connect(socket: Option<&Path>) -> Result<Self, Error> {
         Self::find(socket)?.ok_or_else(|| {
-            Error::failed("no_daemon", "no daemon is running; start one with `rowband serve`")
+            Error::failed(Code::NoDaemon, "no daemon is running; start one with `rowband serve`")
         })
     }
 
@@ -91,7 +91,7 @@ impl Client {
 }
 
 fn lost(error: Error) -> Error {
-    Error::failed(&error.code, format!("the connection to the daemon broke: {error}"))
+    Error::failed(error.code, error.message).context("the connection to the daemon broke")
 }
 
 /// The error for a reply of the wrong kind.

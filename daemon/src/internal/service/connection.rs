@@ -16,7 +16,7 @@ use rowband_core::internal::array::{Array, Dtype};
 use rowband_scheduler::engine::Engine;
 use rowband_scheduler::job::Job;
 use rowband_scheduler::linalg::Factored;
-use rowband_scheduler::report::{Error, Outcome};
+use rowband_scheduler::report::{Code, Error, Outcome};
 use rowband_scheduler::runtime::Control;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use std::io;
@@ -109,7 +109,7 @@ impl Connection {
             let (header, inputs) = match self.receive() {
                 Ok(frame) => frame,
                 Err(error) => {
-                    if error.code != "disconnected" {
+                    if error.code != Code::Disconnected {
                         log::info!(
                             "dropped a client of user {}: {:?}",
                             self.peer.user,
@@ -259,11 +259,9 @@ impl Connection {
         let mut kept =
             self.kept.take().ok_or_else(|| Error::bad_input("this connection keeps no factors"))?;
         job.options.priority = kept.priority;
-        let outcome = self.attached(order, &job, |control| {
-            let context = kept.engine.context(kept.factored.options(), control)?;
-            kept.factored.solve(context, &b)
-        });
-        let is_sound = !outcome.as_ref().is_err_and(|error| error.code == "panic");
+        let outcome =
+            self.attached(order, &job, |control| kept.factored.solve(&kept.engine, &b, control));
+        let is_sound = !outcome.as_ref().is_err_and(|error| error.code == Code::Panic);
         // A fall-back may have made them larger.
         self.keep(is_sound.then_some(kept)).and(outcome)
     }

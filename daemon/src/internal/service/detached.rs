@@ -5,7 +5,7 @@ use super::state::Service;
 use super::store::Store;
 use super::ticket::{Kind, Label, Ticket};
 use rowband_scheduler::job::Job;
-use rowband_scheduler::report::Error;
+use rowband_scheduler::report::{Code, Error};
 use std::sync::Arc;
 
 /// Stores and queues a job. Its id is given only once it is safe on disk.
@@ -31,7 +31,7 @@ pub fn resume(service: &Arc<Service>) {
                 let why =
                     format!("job {id} is set aside: the daemon died {starts} times running it");
                 log::error!("{why}");
-                store.end(id, &label, Reply::Error(Error::failed("set_aside", why)).alone());
+                store.end(id, &label, Reply::Error(Error::failed(Code::SetAside, why)).alone());
             }
         }
     }

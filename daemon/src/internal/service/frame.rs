@@ -6,7 +6,7 @@ use super::shared::Shared;
 use rowband_core::internal::array::{Array, Dtype};
 use rowband_core::internal::text::size_text;
 use rowband_scheduler::host::HostBuffer;
-use rowband_scheduler::report::Error;
+use rowband_scheduler::report::{Code, Error};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -69,7 +69,7 @@ pub struct Header<T> {
 
 /// The error for a frame that breaks the protocol.
 pub fn malformed(why: impl std::fmt::Display) -> Error {
-    Error { code: "protocol".into(), ..Error::bad_input(format!("a bad frame: {why}")) }
+    Error::invalid(Code::Protocol, format!("a bad frame: {why}"))
 }
 
 fn within(limit: usize, bytes: usize, what: &str) -> Result<(), Error> {
@@ -77,14 +77,14 @@ fn within(limit: usize, bytes: usize, what: &str) -> Result<(), Error> {
         return Ok(());
     }
     let message = format!("{what} {}, and the limit is {}", size_text(bytes), size_text(limit));
-    Err(Error::failed("too_large", message))
+    Err(Error::failed(Code::TooLarge, message).over_limit(bytes, limit))
 }
 
 fn fill(from: &mut impl Read, bytes: &mut [u8]) -> Result<(), Error> {
     from.read_exact(bytes).map_err(|error| match error.kind() {
-        ErrorKind::WouldBlock => Error::failed("stalled", "a frame stalled halfway"),
-        ErrorKind::UnexpectedEof => Error::failed("disconnected", "the data ended early"),
-        _ => Error::failed("disconnected", error),
+        ErrorKind::WouldBlock => Error::failed(Code::Stalled, "a frame stalled halfway"),
+        ErrorKind::UnexpectedEof => Error::failed(Code::Disconnected, "the data ended early"),
+        _ => Error::failed(Code::Disconnected, error),
     })
 }
 
@@ -102,7 +102,7 @@ impl<T: DeserializeOwned> Header<T> {
         let version = fields.remove("version").unwrap_or_default();
         if version != VERSION {
             let message = format!("a frame has version {version}, and only {VERSION} is known");
-            return Err(Error::failed("version", message));
+            return Err(Error::failed(Code::Version, message));
         }
         let arrays: Option<_> = parse(fields.remove("arrays").unwrap_or_default())?;
         let results = parse(fields.remove("results").unwrap_or_default())?;

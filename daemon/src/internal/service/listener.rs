@@ -1,6 +1,6 @@
 //! The daemon's socket: taken from systemd, or bound here. Its file's mode decides who may connect.
 
-use rowband_scheduler::report::Error;
+use rowband_scheduler::report::{Code, Error};
 use rustix::fs::Mode;
 use std::ffi::CString;
 use std::fs::{self, File, Permissions, TryLockError};
@@ -25,7 +25,7 @@ impl Listener {
         listener
             .and_then(|listener| listener.socket.set_nonblocking(true).map(|()| listener))
             .map_err(|error| {
-                Error::failed("socket", format!("cannot listen on {}: {error}", path.display()))
+                Error::failed(Code::Socket, format!("cannot listen on {}: {error}", path.display()))
             })
     }
 
@@ -38,7 +38,9 @@ impl Listener {
         let mode = Permissions::from_mode(if group.is_some() { 0o660 } else { 0o600 });
         std::os::unix::fs::lchown(&self.path, None, id)
             .and_then(|()| fs::set_permissions(&self.path, mode))
-            .map_err(|error| Error::failed("socket", format!("cannot share the socket: {error}")))
+            .map_err(|error| {
+                Error::failed(Code::Socket, format!("cannot share the socket: {error}"))
+            })
     }
 }
 

@@ -9,7 +9,7 @@ use super::settings::DaemonConfig;
 use super::ticket::{Kind, Label, Ticket};
 use rowband_core::internal::text::size_text;
 use rowband_scheduler::job::Job;
-use rowband_scheduler::report::Error;
+use rowband_scheduler::report::{Code, Error};
 use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -40,7 +40,7 @@ fn size_class(label: &Label) -> u8 {
 }
 
 pub fn stopping() -> Error {
-    Error::failed("stopping", "the daemon is stopping")
+    Error::failed(Code::Stopping, "the daemon is stopping")
 }
 
 impl Queue {
@@ -65,21 +65,25 @@ impl Queue {
             Err(stopping())
         } else if self.account(label.user).jobs >= most.get() {
             let message = format!("you have {most} jobs queued or running, which is the limit");
-            Err(Error::failed("queue_full", message))
+            Err(Error::failed(Code::QueueFull, message))
         } else {
             self.check_quota(label.user, label.bytes)
         }
     }
 
     fn check_quota(&self, user: u32, bytes: usize) -> Result<(), Error> {
-        let (kept, quota) =
-            (self.account(user).kept_bytes, self.limits.memory_per_user_mib.bytes());
+        let kept = self.account(user).kept_bytes;
+        let quota = self.limits.memory_per_user_mib.bytes();
         if kept + bytes <= quota {
             return Ok(());
         }
-        let [bytes, kept, quota] = [bytes, kept, quota].map(size_text);
-        let message = format!("{bytes} and your {kept} of kept factors pass your quota of {quota}");
-        Err(Error::failed("quota", message))
+        let message = format!(
+            "{} and your {} of kept factors pass your quota of {}",
+            size_text(bytes),
+            size_text(kept),
+            size_text(quota)
+        );
+        Err(Error::failed(Code::Quota, message).over_limit(kept + bytes, quota))
     }
 
     /// Changes what some kept factors are charged from `old` to `new`, or to nothing on an error.

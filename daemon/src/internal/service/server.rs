@@ -10,7 +10,7 @@ use super::{address, detached};
 use crate::internal::config::Config;
 use crate::internal::machine::Machine;
 use rowband_core::internal::device::DeviceKind;
-use rowband_scheduler::report::Error;
+use rowband_scheduler::report::{Code, Error};
 use rowband_scheduler::runtime::Timeouts;
 use rustix::event::Timespec;
 use rustix::event::epoll::{self, EventData, EventFlags};
@@ -53,7 +53,7 @@ pub struct Server {
 }
 
 fn system_error(error: impl std::fmt::Display) -> Error {
-    Error::failed("system", format!("the daemon cannot wait for events: {error}"))
+    Error::failed(Code::System, format!("the daemon cannot wait for events: {error}"))
 }
 
 fn notify(states: &[NotifyState]) {
@@ -107,7 +107,9 @@ impl Server {
             StateFolder::Named(folder) => Ok(Store::open(&folder)?),
             StateFolder::Usual(folder) => Store::open(&folder)
                 .inspect_err(|error| log::warn!("{error}; give --state-dir to detach jobs")),
-            StateFolder::None => Err(Error::failed("storage", "this daemon has no --state-dir")),
+            StateFolder::None => {
+                Err(Error::failed(Code::Storage, "this daemon has no --state-dir"))
+            }
         };
         let service = Arc::new(Service::new(set_up(config, None)?, store));
         let events = epoll::create(epoll::CreateFlags::CLOEXEC).map_err(system_error)?;
@@ -195,7 +197,8 @@ impl Server {
         let (peer, most) = (Arc::new(Peer::new(socket, user)), limits.connections_per_user);
         if self.peers.values().filter(|other| other.user == user).count() >= most.get() as usize {
             let message = format!("you have {most} connections to the daemon, which is the limit");
-            let _ = peer.send(&Reply::Error(Error::failed("connections", message)).alone(), None);
+            let _ =
+                peer.send(&Reply::Error(Error::failed(Code::Connections, message)).alone(), None);
             return Ok(());
         }
         // A hang-up is always reported, and it is all that this thread cares about.

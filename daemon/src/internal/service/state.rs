@@ -12,7 +12,7 @@ use rowband_core::internal::device::DeviceInfo;
 use rowband_core::internal::operations;
 use rowband_scheduler::engine::Engine;
 use rowband_scheduler::job::Job;
-use rowband_scheduler::report::{Error, Outcome, Status};
+use rowband_scheduler::report::{Code, Error, Outcome, Status};
 use rowband_scheduler::runtime::Load;
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -178,7 +178,7 @@ impl Service {
 
 fn contained<T>(work: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| {
-        Err(Error::failed("panic", "the job met a bug in Rowband; the daemon's log says where"))
+        Err(Error::failed(Code::Panic, "the job met a bug in Rowband; the daemon's log says where"))
     })
 }
 

@@ -9,7 +9,7 @@ use super::ticket::{Kind, Label};
 use parking_lot::Mutex;
 use rowband_core::internal::array::Array;
 use rowband_core::internal::text::size_text;
-use rowband_scheduler::report::{Error, Status};
+use rowband_scheduler::report::{Code, Error, Status};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
@@ -60,11 +60,11 @@ pub struct Store {
 
 /// Another user's job looks the same as one that never was.
 pub fn no_such_job(id: u64) -> Error {
-    Error { code: "no_such_job".into(), ..Error::bad_input(format!("you have no job {id}")) }
+    Error::invalid(Code::NoSuchJob, format!("you have no job {id}"))
 }
 
 fn failure(action: &str, error: impl std::fmt::Display) -> Error {
-    Error::failed("storage", format!("the daemon cannot {action}: {error}"))
+    Error::failed(Code::Storage, format!("the daemon cannot {action}: {error}"))
 }
 
 impl Store {
@@ -118,7 +118,7 @@ impl Store {
     /// Removes the inputs of a job whose result is stored, and gives the bytes that it still takes.
     /// Those of a job that is set aside stay, for whoever looks into it.
     fn tidy(&self, id: u64, label: &Label, reply: &Reply, result_bytes: usize) -> usize {
-        if matches!(reply, Reply::Error(error) if error.code == "set_aside") {
+        if matches!(reply, Reply::Error(error) if error.code == Code::SetAside) {
             return label.bytes;
         }
         self.discard(id, &["job", "starts"]);
@@ -179,12 +179,13 @@ impl Store {
         let cost = |bytes: usize| bytes.max(4096);
         let mut records = self.records.lock();
         let own = records.values().filter(|record| record.label.user == label.user);
-        if own.map(|record| cost(record.bytes)).sum::<usize>() + cost(label.bytes) > quota {
+        let total = own.map(|record| cost(record.bytes)).sum::<usize>() + cost(label.bytes);
+        if total > quota {
             let message = format!(
                 "your stored jobs would pass your quota of {}; see `rowband result --remove`",
                 size_text(quota)
             );
-            return Err(Error::failed("quota", message));
+            return Err(Error::failed(Code::Quota, message).over_limit(total, quota));
         }
         records.insert(id, Record { label: label.clone(), bytes: label.bytes, ending: None });
         drop(records);
@@ -246,7 +247,7 @@ impl Store {
     fn verdict(&self, user: u32, id: u64) -> Result<Option<Error>, Error> {
         match self.records.lock().get(&id).filter(|record| record.label.user == user) {
             Some(Record { ending: Some(ending), .. }) => Ok(ending.error.clone()),
-            Some(_) => Err(Error::failed("not_ended", format!("job {id} has not ended"))),
+            Some(_) => Err(Error::failed(Code::NotEnded, format!("job {id} has not ended"))),
             None => Err(no_such_job(id)),
         }
     }

@@ -2,6 +2,7 @@
 
 use super::*;
 use rowband::internal::service::message::Stage;
+use serde_json::json;
 
 #[test]
 fn commands_find_the_daemon_and_give_what_a_lone_process_gives() {
@@ -32,6 +33,36 @@ fn commands_find_the_daemon_and_give_what_a_lone_process_gives() {
     assert!(watch.wait().unwrap().success());
     let timed = site.report("bench daemon --size 70 --large 400 --runs 1").1;
     assert!(timed["urgent"]["loaded"]["median_ms"].as_f64() > Some(0.0), "{timed}");
+}
+
+#[test]
+fn an_error_s_data_arrives_as_fields() {
+    let site = Site::serving("job_mib: 1");
+    site.report("gen system --size 400 -o large.npy");
+    for (name, text) in
+        [("a", "1 2\n3 4"), ("nan", "1\nnan"), ("long", "1\n2\n3"), ("zero", "1 0\n3 0")]
+    {
+        std::fs::write(site.path(name), text).unwrap();
+    }
+    for (inputs, start, expected) in [
+        ("a nan", "nan: B", json!({"code": "not_finite", "inputs": [1], "row": 1, "column": 0})),
+        ("long --row-sums", "long: A", json!({"code": "bad_input", "inputs": [0]})),
+        ("a long", "a and long: A", json!({"code": "bad_input", "inputs": [0, 1]})),
+        ("zero --row-sums", "the matrix", json!({"code": "singular", "column": 1})),
+        (
+            "large.npy",
+            "",
+            json!({"code": "too_large", "bytes": 400 * 401 * 8, "limit_bytes": 1 << 20}),
+        ),
+    ] {
+        let mut error = site.report(&format!("solve {inputs}")).1["error"].take();
+        let message = error.as_object_mut().unwrap().remove("message").unwrap();
+        assert!(message.as_str().unwrap().starts_with(start), "{message}");
+        assert_eq!(error, expected);
+    }
+    let batch = [Array::new(&[2, 1, 1], vec![1.0, f64::NAN]), Array::new(&[2, 1], vec![1.0; 2])];
+    let error = site.client().outcome(&Request::Run(Order::default()), &batch, |_| ()).unwrap_err();
+    assert_eq!(error.details.member, Some(1));
 }
 
 #[test]

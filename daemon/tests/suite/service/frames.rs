@@ -7,6 +7,7 @@ use rowband::internal::service::channel::Outbound;
 use rowband::internal::service::frame::{self, Header, Limits};
 use rowband::internal::service::shared::Shared;
 use rowband_core::internal::array::Dtype;
+use rowband_scheduler::report::Code;
 use rustix::fs::{MemfdFlags, ftruncate, memfd_create};
 use std::io::{Read, Write};
 use std::net::Shutdown;
@@ -27,7 +28,7 @@ fn with_array(shape: &str, more: &str) -> Vec<u8> {
 }
 
 /// The code of the error, if any, with which the daemon hangs up.
-fn last_word(mut socket: UnixStream) -> String {
+fn last_word(mut socket: UnixStream) -> Code {
     let reply = Header::read(&mut socket, Limits::TRUSTING).map(|header| header.message);
     assert!(!matches!(socket.read(&mut [0]), Ok(1)));
     if let Ok(Reply::Error(error)) = reply { error.code } else { reply.unwrap_err().code }

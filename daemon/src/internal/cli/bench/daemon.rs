@@ -73,7 +73,7 @@ impl Caller {
                 // The pause lets the large job move on, so that samples meet all its phases.
                 std::thread::sleep(spent.max(Duration::from_micros(100)));
                 if !goes_on() {
-                    return Err(Error::failed("failed", "the large solve failed"));
+                    return Err(Error::cancelled());
                 } else if !self.is_device_busy()? {
                     continue;
                 }

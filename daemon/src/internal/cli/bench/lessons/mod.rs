@@ -17,7 +17,7 @@ use rowband_core::internal::device::DeviceKind;
 use rowband_core::internal::operation::Parameters;
 use rowband_core::internal::operations::find;
 use rowband_core::internal::random::Random;
-use rowband_scheduler::report::{Error, Status};
+use rowband_scheduler::report::{Code, Error, Status};
 use serde_json::json;
 use std::fmt::Write;
 
@@ -115,7 +115,7 @@ fn operation_seconds(
 
 fn check(station: &Station, variant: &str, is_right: bool) -> Result<(), Error> {
     let message = format!("{} gave a wrong answer for {variant:?}", station.info.id);
-    if is_right { Ok(()) } else { Err(Error::failed("wrong_answer", message)) }
+    if is_right { Ok(()) } else { Err(Error::failed(Code::WrongAnswer, message)) }
 }
 
 /// A square of `f32`s, uniform in [1, 2).
