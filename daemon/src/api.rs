@@ -1,12 +1,12 @@
 //! The Rust API that users may rely on. It wraps the internal types, and shows none of them.
 
-use crate::internal::config::DeviceConfig;
-use crate::internal::machine::Machine;
-use crate::internal::report::{report_json, word};
-use crate::internal::service::client;
-use crate::internal::service::message::{Order, Request};
+use rowband_client::client;
+use rowband_client::message::{JobSpec, Request};
+use rowband_client::report::{report_json, word};
 use rowband_core::internal::array::{self, Dtype};
 use rowband_scheduler::{engine, job, report, runtime};
+use rowband_setup::config::DeviceConfig;
+use rowband_setup::machine::Machine;
 use std::fmt::Display;
 use std::path::Path;
 use std::sync::Arc;
@@ -69,7 +69,7 @@ impl Array {
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Job {
-    order: Order,
+    spec: JobSpec,
     inputs: Vec<array::Array>,
 }
 
@@ -81,13 +81,13 @@ impl Job {
 
     /// Any operation that `rowband run --help` lists.
     pub fn new(operation: &str, inputs: impl IntoIterator<Item = Array>) -> Self {
-        let order = Order { operation: operation.into(), ..Order::default() };
-        Self { order, inputs: inputs.into_iter().map(|input| input.0).collect() }
+        let spec = JobSpec { operation: operation.into(), ..JobSpec::default() };
+        Self { spec, inputs: inputs.into_iter().map(|input| input.0).collect() }
     }
 
     /// Sets one of the operation's own flags, without its dashes.
     pub fn parameter(mut self, name: &str, value: impl Display) -> Self {
-        self.order.parameters = self.order.parameters.with(name, value);
+        self.spec.parameters = self.spec.parameters.with(name, value);
         self
     }
 
@@ -112,7 +112,7 @@ impl Job {
     }
 
     fn option(mut self, name: &str, value: impl serde::Serialize) -> Self {
-        self.order.options.set(name, value);
+        self.spec.options.set(name, value);
         self
     }
 }
@@ -173,15 +173,16 @@ impl Engine {
     /// Opens the devices with these ids or, given none, the CPU and every usable GPU.
     pub fn open(devices: &[&str]) -> Result<Self, Error> {
         let devices: Vec<_> = devices.iter().map(|id| DeviceConfig::plain(id)).collect();
-        let (engine, notes) =
-            Machine::default().engine(&devices, engine::Timeouts::default()).map_err(Error::new)?;
+        let (engine, notes) = Machine::default()
+            .engine(&devices, runtime::Timeouts::default())
+            .map_err(Error::new)?;
         notes.iter().for_each(|note| log::warn!("{note}"));
         Ok(Self(engine))
     }
 
     /// Runs a job, and waits for it.
     pub fn run(&self, job: &Job) -> Result<Outcome, Error> {
-        let Job { order: Order { operation, parameters, options, .. }, inputs } = job.clone();
+        let Job { spec: JobSpec { operation, parameters, options, .. }, inputs } = job.clone();
         let options = options.over(&job::Options::default()).map_err(Error::new)?;
         let job = job::Job { operation, parameters, inputs, options };
         Ok(Outcome::new(self.0.run(&job, &Arc::default()).map_err(Error::new)?, "process"))
@@ -200,7 +201,7 @@ impl Client {
 
     /// Runs a job in the daemon, and waits for it.
     pub fn run(&mut self, job: &Job) -> Result<Outcome, Error> {
-        let outcome = self.0.outcome(&Request::Run(job.order.clone()), &job.inputs, |_| ());
+        let outcome = self.0.outcome(&Request::Run(job.spec.clone()), &job.inputs, |_| ());
         Ok(Outcome::new(outcome.map_err(Error::new)?, "daemon"))
     }
 }

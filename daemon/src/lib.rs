@@ -14,7 +14,5 @@
 //! ```
 
 mod api;
-#[doc(hidden)]
-pub mod internal;
 
 pub use api::{Array, Client, Element, Engine, Error, Job, Outcome};

@@ -1,5 +1,8 @@
 //! The `rowband` command.
 
+mod cli;
+mod server;
+
 fn main() -> std::process::ExitCode {
-    rowband::internal::cli::main()
+    cli::main()
 }

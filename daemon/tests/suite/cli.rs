@@ -199,7 +199,8 @@ fn the_public_matrices_are_solved() {
     let Some(data) = std::env::var_os("ROWBAND_TEST_DATA") else {
         return skip("no folder in ROWBAND_TEST_DATA", "ROWBAND_TEST_DATA");
     };
-    let (matrices, folder) = (Path::new(&data).join("matrices"), tempdir().unwrap());
+    let matrices = Path::new(&data).join("matrices");
+    let folder = tempdir().unwrap();
     let index = fs::read_to_string(matrices.join("index.tsv")).unwrap();
     let rows = index
         .lines()

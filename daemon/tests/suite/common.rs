@@ -1,14 +1,14 @@
 //! Devices to test on, a way to run the binary, and a check of answers that shares no code with
 //! the solver's own.
 
-use rowband::internal::config::DeviceConfig;
-use rowband::internal::machine::Machine;
 use rowband_core::internal::array::{Array, Dtype};
 use rowband_core::internal::device::DeviceInfo;
 use rowband_scheduler::engine::Engine;
 use rowband_scheduler::job::{Job, Options, Precision, Strategy};
 use rowband_scheduler::report::{Error, Outcome, Status};
 use rowband_scheduler::runtime::Timeouts;
+use rowband_setup::config::DeviceConfig;
+use rowband_setup::machine::Machine;
 use std::io::Write;
 use std::path::Path;
 use std::process::Command;

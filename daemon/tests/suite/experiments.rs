@@ -1,10 +1,10 @@
 //! Configs, calibration, simulation, `rowband compare` and `--trace`. Times here are all virtual.
 
 use crate::common::*;
-use rowband::internal::compare::{self, Experiment, Row};
-use rowband::internal::config::{self, Config};
 use rowband_core::internal::operations::OPERATIONS;
+use rowband_lab::compare::{self, Experiment, Row};
 use rowband_scheduler::calibration::Calibration;
+use rowband_setup::config::{self, Config};
 use serde_json::Value;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -74,8 +74,8 @@ fn a_bad_file_is_refused_with_its_line_and_what_is_allowed() {
 
 #[test]
 fn a_config_means_the_same_however_it_was_saved() {
-    let (file, text) =
-        (tempfile::NamedTempFile::new().unwrap(), "// caf\u{e9}\n(band_height:\u{a0}64)\n");
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let text = "// caf\u{e9}\n(band_height:\u{a0}64)\n";
     for bytes in [
         format!("\u{feff}{}", text.replace('\n', "\r\n")).into_bytes(),
         text.replace('\n', "\r").into_bytes(),
@@ -142,7 +142,8 @@ fn auto_is_near_the_best_choice_on_any_pair() {
             ));
             for rows in rows.chunks(4) {
                 let times: Vec<_> = rows.iter().map(|row| row.milliseconds().unwrap()).collect();
-                let (auto, best) = (times[0], times[1].min(times[2]).min(times[3]));
+                let auto = times[0];
+                let best = times[1].min(times[2]).min(times[3]);
                 let reason = &rows[0].outcome.as_ref().unwrap().report.reason;
                 assert!(
                     auto <= (1.15 * best).max(best + 1.0),

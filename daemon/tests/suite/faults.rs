@@ -1,17 +1,17 @@
 //! Devices that fail, vanish, hang, run out of memory and flip bits.
 
 use crate::common::*;
-use rowband::internal::config::{DeviceConfig, Handicap};
-use rowband::internal::generate::{Kind, Recipe};
 use rowband_core::internal::array::Array;
 use rowband_core::internal::device::{Device, DeviceKind};
 use rowband_core::internal::operations::{OPERATIONS, find};
 use rowband_core::internal::random::Random;
+use rowband_lab::generate::{Kind, Recipe};
 use rowband_scheduler::devices::{Cpu, Faulty, Mishap};
 use rowband_scheduler::engine::Engine;
 use rowband_scheduler::job::{Bands, Dealing, Job, Options, Precision, Strategy};
 use rowband_scheduler::report::{Outcome, Status};
 use rowband_scheduler::runtime::Timeouts;
+use rowband_setup::config::{DeviceConfig, Handicap};
 use std::collections::BTreeSet;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;

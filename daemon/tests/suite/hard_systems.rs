@@ -3,8 +3,8 @@
 
 use crate::common::*;
 use crate::solver::{rung, system};
-use rowband::internal::generate::{Kind, Recipe};
 use rowband_core::internal::array::{Array, Dtype};
+use rowband_lab::generate::{Kind, Recipe};
 use rowband_scheduler::job::Options;
 use rowband_scheduler::report::{Error, Member, Outcome, Rung, Status};
 

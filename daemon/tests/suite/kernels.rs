@@ -2,6 +2,7 @@
 //! reference code. Whole buffers are compared, so a stray write shows too.
 
 use crate::common::{ENGINE, largest, vulkan};
+use rowband_client::shared::Shared;
 use rowband_core::internal::accuracy::Standard;
 use rowband_core::internal::array::{Array, Dtype};
 use rowband_core::internal::kernels::equilibrate::{Equilibrate, Pass};
@@ -336,12 +337,15 @@ fn solve_batch() {
 
 #[test]
 fn shared_memory_is_read_afresh_once_a_device_has_imported_it() {
-    let (shared, _) = rowband::internal::service::shared::Shared::create(10_000).unwrap();
+    let (mut client, file) = Shared::create(10_000).unwrap();
+    let daemon = Shared::open(&file).unwrap();
+    let _importable = rowband_vulkan::Importable::new(daemon.mapping());
+    let view = bytes::Bytes::from_owner(daemon);
     for round in 0..3 {
+        client.as_mut().iter_mut().enumerate().for_each(|(at, to)| *to = (at * 7 + round) as u8);
         conform("imported memory", 0.0, |rig| {
-            shared.fill(0, &(0..10_000).map(|at| (at * 7 + round) as u8).collect::<Vec<_>>());
             let target = rig.zeros(Dtype::U8, 90, 128).columns(3..103);
-            rig.plan.upload(shared.view(500, 9000).unwrap(), target);
+            rig.plan.upload(view.slice(500..9500), target);
             vec![target]
         });
     }

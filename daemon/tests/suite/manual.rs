@@ -18,7 +18,8 @@ fn pages() -> Vec<(PathBuf, String)> {
 
 /// A shell that runs `line` in `folder`, with the binary on its path.
 fn shell(folder: &Path, line: &str) -> Command {
-    let (binary, mut shell) = (rowband(folder), Command::new("sh"));
+    let binary = rowband(folder);
+    let mut shell = Command::new("sh");
     for (name, value) in binary.get_envs() {
         shell.env(name, value.unwrap_or_default());
     }
@@ -58,8 +59,8 @@ fn every_flag_in_the_manual_exists() {
         let is_flag = |word: &&str| word.starts_with("--") && word.contains(char::is_alphabetic);
         words.filter(is_flag).map(String::from).collect()
     };
-    let (known, others) =
-        (flags(&script), ["cargo", "pip", "python", "sudo", "dask", "SBATCH", "nvidia"]);
+    let known = flags(&script);
+    let others = ["cargo", "pip", "python", "sudo", "dask", "SBATCH", "nvidia"];
     for (page, text) in pages() {
         let ours = text.lines().filter(|line| !others.iter().any(|other| line.contains(other)));
         for flag in ours.flat_map(flags) {

@@ -2,8 +2,8 @@
 
 use crate::common::*;
 use crate::solver::system;
-use rowband::internal::generate::{Kind, Recipe};
 use rowband_core::internal::array::{Array, Dtype};
+use rowband_lab::generate::{Kind, Recipe};
 use rowband_scheduler::job::{Bands, Options, Strategy};
 use rowband_scheduler::report::Status;
 

@@ -1,14 +1,14 @@
 //! Whole solves, at sizes around every block boundary and on every kind of team.
 
 use crate::common::*;
-use rowband::internal::config::DeviceConfig;
-use rowband::internal::generate::{Kind, Recipe};
 use rowband_core::internal::array::{Array, Dtype};
 use rowband_core::internal::random::Random;
+use rowband_lab::generate::{Kind, Recipe};
 use rowband_scheduler::job::{Bands, Dealing, Job, Options, Precision, Strategy};
 use rowband_scheduler::linalg::Factored;
 use rowband_scheduler::report::{Outcome, Rung, Status};
 use rowband_scheduler::runtime::Control;
+use rowband_setup::config::DeviceConfig;
 use std::sync::Arc;
 
 pub fn system(order: usize, sides: usize) -> (Array, Array) {

@@ -29,7 +29,8 @@ fn open_site(settings: &str) -> Option<Site> {
 }
 
 fn as_stranger(site: &Site, group: u32, line: &str) -> Command {
-    let (model, mut command) = (site.command(line), Command::new(site.path("binary")));
+    let model = site.command(line);
+    let mut command = Command::new(site.path("binary"));
     command.env_clear().envs(model.get_envs().filter_map(|(name, value)| Some((name, value?))));
     command.args(model.get_args()).args(["--socket", "rowband.sock"]);
     command.current_dir(site.folder.path()).uid(STRANGER).gid(group);
@@ -48,7 +49,8 @@ fn a_second_user_can_neither_list_read_nor_cancel_the_first_s_jobs() {
     eventually(|| mode() == 0o660);
     assert_eq!(ask(STRANGER, "status")["error"]["code"], "no_daemon");
 
-    let (ended, running) = (site.detach("solve system.txt"), site.detach(ENDLESS));
+    let ended = site.detach("solve system.txt");
+    let running = site.detach(ENDLESS);
     site.report(&format!("wait {ended}"));
     assert_eq!(ask(GROUP, "jobs")["jobs"], serde_json::json!([]));
     for id in [ended, running, 99] {

@@ -1,7 +1,7 @@
 //! Jobs from the command line, from Rust and from a crowd.
 
 use super::*;
-use rowband::internal::service::message::Stage;
+use rowband_client::message::Stage;
 use serde_json::json;
 
 #[test]
@@ -61,7 +61,8 @@ fn an_error_s_data_arrives_as_fields() {
         assert_eq!(error, expected);
     }
     let batch = [Array::new(&[2, 1, 1], vec![1.0, f64::NAN]), Array::new(&[2, 1], vec![1.0; 2])];
-    let error = site.client().outcome(&Request::Run(Order::default()), &batch, |_| ()).unwrap_err();
+    let error =
+        site.client().outcome(&Request::Run(JobSpec::default()), &batch, |_| ()).unwrap_err();
     assert_eq!(error.details.member, Some(1));
 }
 
@@ -103,7 +104,7 @@ fn a_job_is_told_that_it_can_neither_add_nor_change_a_device() {
 #[test]
 fn a_job_may_name_a_vulkan_device_as_a_config_may() {
     let Some(info) = crate::common::vulkan() else { return };
-    let uuid = &rowband::internal::machine::Machine::default().find("vk0").unwrap().uuid.clone();
+    let uuid = &rowband_setup::machine::Machine::default().find("vk0").unwrap().uuid.clone();
     let mut site = Site::new("");
     site.start_as(site.command(&format!("serve --devices cpu,GPU-{uuid} --json")));
     for select in ["vk0", &format!("GPU-{uuid}"), info.name.split(',').next().unwrap()] {
@@ -158,9 +159,9 @@ fn cancelling_or_going_away_stops_a_job_and_a_full_queue_refuses() {
 #[test]
 fn a_small_job_cannot_ask_for_a_result_over_the_quota() {
     let site = Site::serving("memory_per_user_mib: 1");
-    let order = Order { operation: "matmul".into(), ..Order::default() };
+    let spec = JobSpec { operation: "matmul".into(), ..JobSpec::default() };
     let inputs = [[600, 1], [1, 600]].map(|shape| Array::new(&shape, vec![1.0; 600]));
-    let refusal = site.client().outcome(&Request::Run(order), &inputs, |_| ()).unwrap_err();
+    let refusal = site.client().outcome(&Request::Run(spec), &inputs, |_| ()).unwrap_err();
     assert_eq!(refusal.message, "a result of 2.7 MiB passes your quota of 1.0 MiB");
     assert_eq!(site.refusal("run md --steps 100 --every 1 --particles 1000"), "quota");
 }
@@ -168,7 +169,8 @@ fn a_small_job_cannot_ask_for_a_result_over_the_quota() {
 #[test]
 fn progress_reaches_whoever_waits() {
     let site = Site::serving("");
-    let (id, mut fractions) = (site.detach(ENDLESS), Vec::new());
+    let id = site.detach(ENDLESS);
+    let mut fractions = Vec::new();
     let ending = site.client().outcome(&Request::Wait { id }, &[], |fraction| {
         fractions.push(fraction);
         site.client().ask(&Request::Cancel { id }).unwrap();
@@ -185,19 +187,22 @@ fn mixed_job(client: &mut Client, seed: u64) {
         1 => solve_well(client, &system(4, Some(20), seed)),
         2 if seed.is_multiple_of(16) => solve_well(client, &system(190, None, seed)),
         3 => {
-            let order = Order { operation: "matmul".into(), ..Order::default() };
+            let spec = JobSpec { operation: "matmul".into(), ..JobSpec::default() };
             let inputs = [seed as f64, 3.0].map(|value| Array::new(&[1, 1], vec![value]));
-            let product = ask(Request::Run(order), &inputs).unwrap().arrays;
+            let product = ask(Request::Run(spec), &inputs).unwrap().arrays;
             assert_eq!(product[0].values::<f64>(), [3.0 * seed as f64]);
         }
         4 => {
             let inputs = [Array::new(&[1, 1], vec![0.0]), Array::new(&[1], vec![1.0])];
-            assert_eq!(ask(Request::Run(Order::default()), &inputs).unwrap_err().code, "singular");
+            assert_eq!(
+                ask(Request::Run(JobSpec::default()), &inputs).unwrap_err().code,
+                "singular"
+            );
         }
         5 => {
             let [a, b] = system(9, None, seed);
-            ask(Request::Factor(Order::default()), std::slice::from_ref(&a)).unwrap();
-            let x = ask(Request::SolveFactored(Order::default()), std::slice::from_ref(&b));
+            ask(Request::Factor(JobSpec::default()), std::slice::from_ref(&a)).unwrap();
+            let x = ask(Request::SolveFactored(JobSpec::default()), std::slice::from_ref(&b));
             assert!(error_over_bound(&a, &b, &x.unwrap().arrays[0]) <= 1.0);
         }
         kind => solve_well(client, &system(kind as usize, None, seed)),
@@ -209,7 +214,8 @@ fn a_crowd_gets_its_own_answers_and_leaves_nothing_behind() {
     let site = Site::serving("");
     let process = PathBuf::from(format!("/proc/{}", site.pid().as_raw_nonzero()));
     let files = || std::fs::read_dir(process.join("fd")).unwrap().count();
-    let (files_at_rest, mut resident_kib) = (files(), Vec::new());
+    let files_at_rest = files();
+    let mut resident_kib = Vec::new();
     for round in 0..5 {
         std::thread::scope(|scope| {
             for first in (0..64).map(|client| (round * 64 + client) * 32) {

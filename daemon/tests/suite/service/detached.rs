@@ -36,7 +36,8 @@ fn a_result_waits_until_it_is_removed_or_expires_and_its_id_is_never_reused() {
 
 #[test]
 fn fifty_kills_lose_no_acknowledged_job() {
-    let (mut site, mut random) = (Site::new("attempts: 51"), Random::new(4));
+    let mut site = Site::new("attempts: 51");
+    let mut random = Random::new(4);
     let inputs_of = |seed: u64| system([3, 80, 200][seed as usize % 3], None, seed);
     let mut acknowledged = Vec::new();
     for round in 0..50 {
@@ -44,7 +45,7 @@ fn fifty_kills_lose_no_acknowledged_job() {
         let mut client = site.client();
         let submitter = std::thread::spawn(move || {
             let submit = |seed| match client.exchange(
-                &Request::Detach(Order::default()),
+                &Request::Detach(JobSpec::default()),
                 &inputs_of(seed),
                 |_| (),
             ) {
@@ -103,9 +104,9 @@ fn a_full_disk_refuses_a_job_and_postpones_a_result() {
     assert_eq!(stored_files(&site), [""; 0]);
     assert_eq!(site.report("solve large.npy").0, 0);
 
-    let order = Order { operation: "matmul".into(), ..Order::default() };
+    let spec = JobSpec { operation: "matmul".into(), ..JobSpec::default() };
     let inputs = [[100, 1], [1, 100]].map(|shape| Array::new(&shape, vec![2.0; 100]));
-    let stored = site.client().exchange(&Request::Detach(order), &inputs, |_| ());
+    let stored = site.client().exchange(&Request::Detach(spec), &inputs, |_| ());
     let Ok((Reply::Stored { id }, _)) = stored else { panic!("{stored:?}") };
     assert_eq!(site.refusal(&format!("result {id}")), "storage");
     site.stop(Signal::TERM);

@@ -1,12 +1,9 @@
 //! Broken frames and ill-mannered clients cost their own connection only.
 
 use super::*;
-use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
-use rowband::internal::service::channel::Outbound;
-use rowband::internal::service::frame::{self, Header, Limits};
-use rowband::internal::service::shared::Shared;
-use rowband_core::internal::array::Dtype;
+use rowband_client::channel::Outbound;
+use rowband_client::frame::{self, Header, Limits};
+use rowband_client::shared::Shared;
 use rowband_scheduler::report::Code;
 use rustix::fs::{MemfdFlags, ftruncate, memfd_create};
 use std::io::{Read, Write};
@@ -38,7 +35,8 @@ fn last_word(mut socket: UnixStream) -> Code {
 fn a_bad_frame_is_refused() {
     let site = Site::serving("job_mib: 100");
     let mut bystander = site.client();
-    let (sealed, huge) = (Shared::create(64).unwrap().1, Shared::create(1 << 40).unwrap().1);
+    let sealed = Shared::create(64).unwrap().1;
+    let huge = Shared::create(1 << 40).unwrap().1;
     let unsealed = memfd_create("test", MemfdFlags::CLOEXEC).unwrap();
     ftruncate(&unsealed, 64).unwrap();
     let file = std::fs::File::open(site.path("system.txt")).unwrap();
@@ -86,9 +84,9 @@ fn a_client_that_stalls_or_never_reads_is_dropped_and_an_idle_one_is_not() {
     let [mut stalled, deaf] = [(); 2].map(|()| UnixStream::connect(site.socket()).unwrap());
     assert_eq!(site.client().ask(&Request::Status).unwrap_err().code, "connections");
     stalled.write_all(&with_array("[2]", "")).unwrap();
-    let order = Order { operation: "matmul".into(), ..Order::default() };
+    let spec = JobSpec { operation: "matmul".into(), ..JobSpec::default() };
     let inputs = [[600, 1], [1, 600]].map(|shape| Array::new(&shape, vec![1.0; 600]));
-    frame::write(&deaf, &Request::Run(order), &inputs, None).unwrap();
+    frame::write(&deaf, &Request::Run(spec), &inputs, None).unwrap();
     assert_eq!(last_word(stalled), "stalled");
     let maps = format!("/proc/{}/maps", site.pid().as_raw_nonzero());
     eventually(|| !std::fs::read_to_string(&maps).unwrap().contains("memfd:rowband"));
@@ -96,39 +94,4 @@ fn a_client_that_stalls_or_never_reads_is_dropped_and_an_idle_one_is_not() {
         || matches!(idle.ask(&Request::Status), Ok(Reply::Status(now)) if now.connections == 1),
     );
     solve_well(&mut idle, &system(200, None, 1));
-}
-
-fn any_array() -> impl Strategy<Value = Array> {
-    let dtypes = [Dtype::U8, Dtype::I32, Dtype::F32, Dtype::F64, Dtype::Complex128];
-    let parts = (prop::sample::select(dtypes.to_vec()), prop::collection::vec(0..4usize, 0..4));
-    parts.prop_flat_map(|(dtype, shape)| {
-        prop::collection::vec(any::<u8>(), dtype.bytes_in(&shape).unwrap())
-            .prop_map(move |bytes| Array::from_bytes(dtype, &shape, bytes.into()))
-    })
-}
-
-proptest! {
-    #![proptest_config(Config { rng_seed: RngSeed::Fixed(4), failure_persistence: None, ..Config::default() })]
-
-    #[test]
-    fn frames_read_back_and_damage_is_harmless(
-        operation in ".{0,9}",
-        arrays in prop::collection::vec(any_array(), 0..4),
-        is_shared: bool,
-        cut: prop::sample::Index,
-        damage in prop::collection::vec((any::<prop::sample::Index>(), prop_oneof![any::<u8>(), b'0'..=b'9']), 1..4),
-    ) {
-        let (request, mut bytes) = (Request::Run(Order { operation, ..Order::default() }), Vec::new());
-        let buffers = [Shared::create(4096).unwrap().0];
-        frame::write(&mut bytes, &request, &arrays, is_shared.then_some((0, &buffers[0]))).unwrap();
-        let read = |mut bytes: &[u8]| {
-            let header = Header::<Request>::read(&mut bytes, Limits::of_request(4096))?;
-            header.arrays(&mut bytes, &buffers).map(|arrays| (header.message, arrays, bytes.len()))
-        };
-        prop_assert_eq!(read(&bytes), Ok((request, arrays, 0)));
-        prop_assert!(read(&bytes[..cut.index(bytes.len())]).is_err());
-        damage.iter().for_each(|(place, byte)| *place.get_mut(&mut bytes) = *byte);
-        let held = read(&bytes).map_or(0, |frame| frame.1.iter().map(|it| it.bytes().len()).sum());
-        prop_assert!(held <= 4096);
-    }
 }

@@ -27,7 +27,7 @@ fn a_reload_applies_a_good_config_and_survives_a_bad_one() {
     site.report("gen system --size 400 -o a.npy");
     let mut old = site.client();
     let [a, b] = system(70, None, 0);
-    old.outcome(&Request::Factor(Order::default()), &[a], |_| ()).unwrap();
+    old.outcome(&Request::Factor(JobSpec::default()), &[a], |_| ()).unwrap();
     let config = r#"(devices: [(select: "cpu"), (select: "cpu")], daemon: (job_mib: 1))"#;
     std::fs::write(site.path("config.ron"), config).unwrap();
     site.signal(Signal::HUP);
@@ -38,14 +38,15 @@ fn a_reload_applies_a_good_config_and_survives_a_bad_one() {
         eventually(|| site.log().matches("the old config stays").count() > count);
     }
     assert_eq!(site.refusal("solve a.npy"), "too_large");
-    old.outcome(&Request::SolveFactored(Order::default()), &[b], |_| ()).unwrap();
+    old.outcome(&Request::SolveFactored(JobSpec::default()), &[b], |_| ()).unwrap();
 }
 
 #[test]
 fn stopping_finishes_attached_jobs_and_keeps_detached_ones() {
     let mut site = Site::serving("running_jobs: 1");
     std::fs::write(site.path("square.txt"), "1 2\n3 4\n").unwrap();
-    let (mut blocker, _idle) = (site.spawn(ENDLESS), site.client());
+    let mut blocker = site.spawn(ENDLESS);
+    let _idle = site.client();
     eventually(|| site.overview().running == 1);
     let mut queued = site.spawn("run matmul square.txt square.txt");
     let stored = site.detach("run matmul square.txt square.txt");
@@ -63,7 +64,7 @@ fn stopping_finishes_attached_jobs_and_keeps_detached_ones() {
 
 #[test]
 fn what_a_package_installs_is_sound() {
-    use rowband::internal::config::{Config, read};
+    use rowband_setup::config::{Config, read};
     let shipped = include_str!("../../../../configs/daemon.ron");
     let site = Site::new("");
     std::fs::write(site.path("config.ron"), shipped).unwrap();
@@ -86,7 +87,8 @@ fn systemd_can_pass_the_socket_and_is_told_of_each_state() {
         assert!(message.starts_with(state.as_bytes()), "{}", message.escape_ascii());
     };
     let mut early = site.client();
-    let (model, mut shell) = (site.command("serve --devices cpu --json"), Command::new("sh"));
+    let model = site.command("serve --devices cpu --json");
+    let mut shell = Command::new("sh");
     shell.args(["-c", r#"LISTEN_PID=$$ LISTEN_FDS=1 exec "$0" "$@" 3<&0"#]);
     shell.arg(model.get_program()).args(model.get_args()).stdin(listener);
     shell.env("NOTIFY_SOCKET", site.path("notify")).env("STATE_DIRECTORY", site.path("state"));

@@ -8,10 +8,10 @@ mod manners;
 mod stored;
 
 use crate::common::{error_over_bound, report_of, rowband};
-use rowband::internal::generate::{Kind, Recipe};
-use rowband::internal::service::client::Client;
-use rowband::internal::service::message::{Order, Overview, Reply, Request};
+use rowband_client::client::Client;
+use rowband_client::message::{JobSpec, Overview, Reply, Request};
 use rowband_core::internal::array::Array;
+use rowband_lab::generate::{Kind, Recipe};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use std::io::{BufRead, BufReader};
@@ -153,6 +153,6 @@ fn system(order: usize, count: Option<usize>, seed: u64) -> [Array; 2] {
 }
 
 fn solve_well(client: &mut Client, inputs: &[Array; 2]) {
-    let outcome = client.outcome(&Request::Run(Order::default()), inputs, |_| ()).unwrap();
+    let outcome = client.outcome(&Request::Run(JobSpec::default()), inputs, |_| ()).unwrap();
     assert!(error_over_bound(&inputs[0], &inputs[1], &outcome.arrays[0]) <= 1.0);
 }

@@ -70,7 +70,8 @@ fn a_result_of_the_first_format_opens_whole() {
 
     let (exit, found) = site.report("result 1 -o x.txt --trace t.json");
     report.as_object_mut().unwrap().remove("fields");
-    (report["found"], report["ran_in"]) = ("abc".into(), "daemon".into());
+    report["found"] = "abc".into();
+    report["ran_in"] = "daemon".into();
     for (name, value) in report.as_object().unwrap() {
         assert_eq!(&found[name], value, "{name}");
     }

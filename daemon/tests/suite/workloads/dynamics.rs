@@ -2,12 +2,12 @@
 
 use super::{assert_refused, cpu, each_kind, job, run};
 use crate::common::{largest, matrix, open, report_of, rowband, teams, vulkan};
-use rowband::internal::config::DeviceConfig;
 use rowband_core::internal::array::Array;
 use rowband_core::internal::device::DeviceKind;
 use rowband_scheduler::devices::Mishap;
 use rowband_scheduler::job::{Options, Strategy};
 use rowband_scheduler::report::Outcome;
+use rowband_setup::config::DeviceConfig;
 use std::sync::Arc;
 
 fn column(outcome: &Outcome, index: usize) -> Vec<f64> {

@@ -1,0 +1,15 @@
+//! What `rowband compare`, `bench`, `precision` and `gen` do. It may change in any release.
+//!
+//! Nothing here prints or writes a file. That is left to the command line.
+
+pub mod bench;
+pub mod compare;
+pub mod generate;
+pub mod lessons;
+pub mod precision;
+
+mod kernel;
+mod resident;
+mod testbed;
+
+pub use testbed::{Measurement, Note};

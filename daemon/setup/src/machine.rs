@@ -1,0 +1,255 @@
+//! The devices of this machine: which there are, which `auto` takes, and opening them.
+
+use crate::cache;
+use crate::config::{DeviceConfig, Handicap};
+use rowband_core::internal::device::{Device, DeviceInfo, DeviceKind, Rates};
+use rowband_scheduler::calibration::{Calibration, calibrate};
+use rowband_scheduler::devices::{Cpu, Faulty};
+use rowband_scheduler::engine::Engine;
+use rowband_scheduler::report::{Code, Error};
+use rowband_scheduler::runtime::Timeouts;
+use rowband_vulkan::{Adapter, LoadError, adapters};
+use std::cell::LazyCell;
+
+/// The PCI id of NVIDIA.
+pub const NVIDIA: u32 = 0x10de;
+const AMD: u32 = 0x1002;
+
+/// This machine. Vulkan is loaded only when something asks for it, since that takes a while.
+pub struct Machine {
+    vulkan: LazyCell<Result<Vec<Adapter>, LoadError>>,
+}
+
+impl Default for Machine {
+    fn default() -> Self {
+        Self { vulkan: LazyCell::new(adapters) }
+    }
+}
+
+impl Machine {
+    /// The Vulkan devices, usable or not.
+    pub fn adapters(&self) -> &[Adapter] {
+        self.vulkan.as_deref().unwrap_or_default()
+    }
+
+    /// Why there is no Vulkan, if there is none.
+    pub fn load_error(&self) -> Option<&LoadError> {
+        self.vulkan.as_ref().err()
+    }
+
+    /// Why `auto` leaves a device out, if it does.
+    pub fn passed_over(&self, adapter: &Adapter) -> Option<String> {
+        if adapter.info.kind == DeviceKind::Software && adapter.problem.is_none() {
+            return Some("it is a software driver".into());
+        }
+        let variables: &[&str] = match adapter.vendor {
+            NVIDIA => &["CUDA_VISIBLE_DEVICES"],
+            AMD => &["ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"],
+            _ => &[],
+        };
+        let index = self
+            .adapters()
+            .iter()
+            .filter(|other| other.vendor == adapter.vendor && other.bus < adapter.bus)
+            .count();
+        let setting = variables.iter().find_map(|name| Some((name, std::env::var(name).ok()?)));
+        let is_set = |name| std::env::var_os(name).is_some();
+        adapter.problem.clone().or_else(|| match setting {
+            Some((name, list)) => {
+                (!is_listed(&list, index, &adapter.uuid)).then(|| format!("{name} withholds it"))
+            }
+            None => {
+                (is_set("SLURM_JOB_ID") && !is_set("SLURM_JOB_GPUS") && !is_set("SLURM_STEP_GPUS"))
+                    .then(|| "Slurm gave this job no GPU".into())
+            }
+        })
+    }
+
+    /// What `auto` stands for: every GPU that is not passed over, and the CPU.
+    pub fn automatic(&self) -> Vec<DeviceConfig> {
+        let gpus = self.adapters().iter().filter(|adapter| self.passed_over(adapter).is_none());
+        gpus.map(|adapter| &*adapter.info.id).chain(["cpu"]).map(DeviceConfig::plain).collect()
+    }
+
+    /// Opens `devices`, or the automatic ones if there are none. Also says what a user should know.
+    pub fn engine(
+        &self,
+        devices: &[DeviceConfig],
+        timeouts: Timeouts,
+    ) -> Result<(Engine, Vec<String>), Error> {
+        let is_automatic = devices.is_empty();
+        let devices = if is_automatic { self.automatic() } else { devices.to_vec() };
+        let infos =
+            devices.iter().map(|config| self.info(config)).collect::<Result<Vec<_>, _>>()?;
+        // Rates matter once there is a GPU, and are worth measuring once it has a rival.
+        let has_gpu = infos.iter().any(|info| info.kind == DeviceKind::Gpu);
+        let has_rival = infos.iter().any(|info| info.id != infos[0].id);
+        let mut opened = Vec::new();
+        let mut notes = Vec::new();
+        for config in &devices {
+            let rates = has_gpu.then(|| self.rates(config, has_rival, &mut notes)).flatten();
+            match self.open_at(config, rates) {
+                Ok(device) => opened.push(device),
+                Err(error) if is_automatic => notes.push(error.message),
+                Err(error) => return Err(error),
+            }
+        }
+        if is_automatic && opened.len() == 1 {
+            let why = self.load_error().map_or("no usable GPU".into(), LoadError::to_string);
+            notes.push(format!("{why}, so work runs on the CPU; see `rowband devices`"));
+        }
+        Ok((Engine::new(opened, timeouts), notes))
+    }
+
+    /// A device's calibrated rates. None are measured that could not be kept, or every job would pay.
+    fn rates(
+        &self,
+        config: &DeviceConfig,
+        may_measure: bool,
+        notes: &mut Vec<String>,
+    ) -> Option<Rates> {
+        let measure = || {
+            let measured = self.calibrate(config);
+            let calibration = measured.map_err(|error| notes.push(error.message)).ok()?;
+            notes.push(format!("calibrated {}, which is done once", calibration.info.id));
+            Some(calibration)
+        };
+        let kept = self.cache_entry(config).ok()?.load();
+        Some(kept.or_else(|| (may_measure && cache::is_writable()).then(measure)?)?.info.rates)
+    }
+
+    /// A device's calibration: the one that was kept, or else a new one.
+    pub fn calibration(&self, config: &DeviceConfig) -> Result<Calibration, Error> {
+        self.cache_entry(config)?.load().map_or_else(|| self.calibrate(config), Ok)
+    }
+
+    /// Measures a device afresh, with no injected fault or delay, and keeps the result if it can.
+    pub fn calibrate(&self, config: &DeviceConfig) -> Result<Calibration, Error> {
+        let entry = self.cache_entry(config)?;
+        let sound = DeviceConfig { experimental: Handicap::default(), ..config.clone() };
+        let calibration = calibrate(self.open(&sound)?)
+            .map_err(|error| error.context(format!("cannot calibrate {}", entry.id)))?;
+        entry.store(&calibration);
+        Ok(calibration)
+    }
+
+    fn cache_entry(&self, config: &DeviceConfig) -> Result<cache::Entry, Error> {
+        let info = self.info(config)?;
+        let adapter = (info.id != "cpu").then(|| self.find(&config.select)).transpose()?;
+        Ok(cache::Entry::new(info, adapter, config.memory_mib))
+    }
+
+    /// What a device would offer under `config`, with guessed rates.
+    pub fn info(&self, config: &DeviceConfig) -> Result<DeviceInfo, Error> {
+        let is_cpu = config.select.eq_ignore_ascii_case("cpu");
+        let mut info = if is_cpu { cpu().info } else { self.find(&config.select)?.info.clone() };
+        info.memory = config
+            .memory_mib
+            .map_or(info.memory, |cap| info.memory.min(cap.saturating_mul(1 << 20)));
+        info.has_f64 &= config.f64 || is_cpu;
+        info.tensor_tile = info.tensor_tile.filter(|_| config.tensor);
+        Ok(info)
+    }
+
+    /// Opens one device, with guessed rates.
+    pub fn open(&self, config: &DeviceConfig) -> Result<Box<dyn Device>, Error> {
+        self.open_at(config, None)
+    }
+
+    /// Opens one device, and tells planners that it has these `rates`.
+    pub fn open_at(
+        &self,
+        config: &DeviceConfig,
+        rates: Option<Rates>,
+    ) -> Result<Box<dyn Device>, Error> {
+        let mut info = self.info(config)?;
+        info.rates = rates.unwrap_or(info.rates);
+        let device: Box<dyn Device> = if info.kind == DeviceKind::Cpu {
+            let mut cpu = Cpu::default();
+            cpu.info = info;
+            Box::new(cpu)
+        } else {
+            let mut adapter = self.find(&config.select)?.clone();
+            adapter.info = info;
+            let cannot = |error| {
+                Error::failed(
+                    Code::NoDevice,
+                    format!("cannot open {}: it {error}", adapter.info.id),
+                )
+            };
+            adapter.open(cache::folder().as_deref()).map_err(cannot)?
+        };
+        let Handicap { slowdown, faults } = config.experimental.clone();
+        let is_sound = config.experimental == Handicap::default();
+        Ok(if is_sound { device } else { Box::new(Faulty::new(device, faults, slowdown)) })
+    }
+
+    /// The Vulkan device that `select` names.
+    pub fn find(&self, select: &str) -> Result<&Adapter, Error> {
+        let found = selected(select, self.adapters(), |it| (&it.info, &it.uuid));
+        found.ok_or_else(|| {
+            let ids: String =
+                self.adapters().iter().map(|adapter| format!("{}, ", adapter.info.id)).collect();
+            let why = self.load_error().map_or(String::new(), |error| format!(", and {error}"));
+            Error::bad_input(format!(
+                "there is no device {select:?}: this machine has {ids}cpu{why}"
+            ))
+        })
+    }
+}
+
+/// The device with the id or UUID `select`, or else the first with that in its name.
+pub fn selected<'a, T>(
+    select: &str,
+    devices: &'a [T],
+    describe: fn(&T) -> (&DeviceInfo, &str),
+) -> Option<&'a T> {
+    let wanted = select.to_lowercase();
+    let is_exact = |device: &&T| {
+        let (info, uuid) = describe(device);
+        info.id == wanted || uuid == wanted.trim_start_matches("gpu-")
+    };
+    let is_named = |device: &&T| describe(device).0.name.to_lowercase().contains(&wanted);
+    let found = devices.iter().find(is_exact).or_else(|| devices.iter().find(is_named));
+    found.filter(|_| !wanted.is_empty())
+}
+
+/// Whether a list such as `0,2` or `GPU-1f3a` names a GPU, by its place on the bus or its UUID.
+fn is_listed(list: &str, index: usize, uuid: &str) -> bool {
+    let entries = list.split(',').map(|entry| entry.trim().to_lowercase());
+    // As in CUDA, a list ends at its first entry that names nothing, such as -1.
+    let verdicts = entries.map_while(|entry| match entry.strip_prefix("gpu-") {
+        Some(start) => Some(uuid.starts_with(start)),
+        None => entry.parse::<usize>().ok().map(|place| place == index),
+    });
+    verdicts.into_iter().any(|is_match| is_match)
+}
+
+/// The CPU device, with this machine's name for it.
+pub fn cpu() -> Cpu {
+    let mut cpu = Cpu::default();
+    let text = std::fs::read_to_string("/proc/cpuinfo");
+    let mut fields = text.iter().flat_map(|text| text.lines().filter_map(|it| it.split_once(':')));
+    if let Some((_, name)) = fields.find(|field| field.0.starts_with("model name")) {
+        cpu.info.name = name.trim().into();
+    }
+    cpu
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_visibility_list_names_gpus_by_place_or_uuid() {
+        for (list, is_listed) in [
+            ("1", true),
+            ("0, 1", true),
+            ("GPU-1F3a", true),
+            ("0", false),
+            ("", false),
+            ("-1,1", false),
+            ("GPU-2", false),
+        ] {
+            assert_eq!(super::is_listed(list, 1, "1f3a0000-0000"), is_listed, "{list:?}");
+        }
+    }
+}

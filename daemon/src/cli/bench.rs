@@ -1,0 +1,49 @@
+//! `rowband bench`.
+
+use super::flags::Input;
+use super::output::Console;
+use super::submit::Daemon;
+use super::table::Chosen;
+use rowband_lab::bench::{daemon, operation, solve};
+use rowband_lab::lessons;
+use rowband_scheduler::report::{Error, Status};
+
+#[derive(clap::Subcommand)]
+pub enum Subject {
+    /// Time checked solves of seeded matrices
+    Solve(solve::Arguments),
+    /// Time round trips to a running daemon, alone and beside a large solve
+    Daemon {
+        #[command(flatten)]
+        arguments: daemon::Arguments,
+        #[command(flatten)]
+        daemon: Daemon,
+    },
+    #[command(flatten)]
+    Operation(Chosen<Flags>),
+    #[command(flatten)]
+    Lesson(lessons::Lesson),
+}
+
+#[derive(clap::Args)]
+pub struct Flags {
+    #[command(flatten)]
+    arguments: operation::Arguments,
+    #[command(flatten)]
+    input: Input,
+}
+
+pub fn run(subject: &Subject, console: &Console) -> Result<Status, Error> {
+    let note = &|text: &str| console.note(text);
+    console.show(match subject {
+        Subject::Solve(arguments) => solve::run(arguments, note)?,
+        Subject::Daemon { arguments, daemon } => daemon::run(arguments, daemon.socket.as_deref())?,
+        Subject::Operation(Chosen { operation, parameters, inputs, flags }) => {
+            let inputs = inputs.iter().map(|source| flags.input.read(source, console));
+            let inputs = inputs.collect::<Result<_, _>>()?;
+            let work = operation::Work { operation, parameters, inputs, dtype: flags.input.dtype };
+            operation::run(&work, &flags.arguments, note)?
+        }
+        Subject::Lesson(lesson) => lessons::run(lesson, note)?,
+    })
+}

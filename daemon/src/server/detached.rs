@@ -1,0 +1,71 @@
+//! Runs the jobs in the store. Each has a thread, and holds no memory until its turn comes.
+
+use super::state::Service;
+use super::store::Store;
+use super::ticket::{Kind, Label, Ticket};
+use rowband_client::message::{JobSpec, Reply};
+use rowband_scheduler::job::Job;
+use rowband_scheduler::report::{Code, Error};
+use std::sync::Arc;
+
+/// Stores and queues a job. Its id is given only once it is safe on disk.
+pub fn submit(service: &Arc<Service>, user: u32, spec: &JobSpec, job: &Job) -> Result<u64, Error> {
+    let store = service.store()?;
+    let label = service.label(user, job)?;
+    service.queue.lock().check(&label)?;
+    let id = service.next_id();
+    store.add((id, &label), spec, &job.inputs, service.limits().disk_per_user_mib.bytes())?;
+    start(service, id, label, Kind::Detached);
+    Ok(id)
+}
+
+/// Queues the jobs that an earlier daemon left, but for those that keep killing daemons.
+pub fn resume(service: &Arc<Service>) {
+    let Ok(store) = &service.store else { return };
+    for (id, label) in store.pending() {
+        match store.starts(id) {
+            0 => start(service, id, label, Kind::Detached),
+            starts if starts < service.limits().attempts.get().into() => {
+                start(service, id, label, Kind::Suspect)
+            }
+            starts => {
+                let why =
+                    format!("job {id} is set aside: the daemon died {starts} times running it");
+                log::error!("{why}");
+                store.end(id, &label, Reply::Error(Error::failed(Code::SetAside, why)).alone());
+            }
+        }
+    }
+}
+
+fn start(service: &Arc<Service>, id: u64, label: Label, kind: Kind) {
+    let ticket = Ticket::new(id, label, kind, |_| ());
+    service.queue.lock().enter(ticket.clone());
+    let shared = (service.clone(), ticket.clone());
+    let thread = std::thread::Builder::new().name(format!("job {id}")).spawn(move || {
+        let (service, ticket) = shared;
+        run(&service, service.store().expect("the job came from the store"), &ticket);
+        service.queue.lock().leave(&ticket);
+    });
+    if let Err(error) = thread {
+        log::error!("job {id} is left for the next daemon, since it got no thread: {error}");
+        service.queue.lock().leave(&ticket);
+    }
+}
+
+fn run(service: &Service, store: &Store, ticket: &Ticket) {
+    let id = ticket.id;
+    let mut with_trace = false;
+    let starts = store.starts(id);
+    let result = service.perform(ticket, || {
+        store.set_starts(id, starts + 1);
+        let (spec, inputs) = store.job(id)?;
+        with_trace = spec.trace;
+        service.configured().engine.run(&service.job(&spec, inputs)?, &ticket.control)
+    });
+    match result {
+        Ok(outcome) => store.end(id, &ticket.label, Reply::done(outcome, with_trace)),
+        Err(_) if ticket.is_interrupted() => store.set_starts(id, starts),
+        Err(error) => store.end(id, &ticket.label, Reply::Error(error).alone()),
+    }
+}

@@ -1,0 +1,281 @@
+//! The daemon's main thread. It sleeps until a client comes or goes, a signal arrives or a result
+//! expires, and never waits for a client or a job until it is told to stop.
+
+use super::connection::Connection;
+use super::detached;
+use super::listener::Listener;
+use super::peer::Peer;
+use super::state::{Configured, Service};
+use super::store::Store;
+use rowband_client::address;
+use rowband_client::message::Reply;
+use rowband_core::internal::device::DeviceKind;
+use rowband_scheduler::report::{Code, Error};
+use rowband_scheduler::runtime::Timeouts;
+use rowband_setup::config::Config;
+use rowband_setup::machine::Machine;
+use rustix::event::Timespec;
+use rustix::event::epoll::{self, EventData, EventFlags};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use sd_notify::NotifyState;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
+use std::collections::HashMap;
+use std::io::{self, ErrorKind, Read};
+use std::net::Shutdown;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+/// How long interrupted jobs get to stop before the daemon leaves without them.
+const LAST_GRACE: Duration = Duration::from_secs(5);
+
+/// Where detached jobs are kept.
+pub enum StateFolder {
+    /// The daemon does not start without it.
+    Named(PathBuf),
+    /// If it cannot be used, the daemon runs and refuses to detach jobs.
+    Usual(PathBuf),
+    /// Jobs cannot be detached.
+    None,
+}
+
+/// A daemon that is ready for clients.
+pub struct Server {
+    service: Arc<Service>,
+    /// None once it is stopping.
+    listener: Option<Listener>,
+    /// Everything in it is known by its descriptor.
+    events: OwnedFd,
+    peers: HashMap<i32, Arc<Peer>>,
+    stop_signals: UnixStream,
+    reload_signals: UnixStream,
+}
+
+fn system_error(error: impl std::fmt::Display) -> Error {
+    Error::failed(Code::System, format!("the daemon cannot wait for events: {error}"))
+}
+
+fn notify(states: &[NotifyState]) {
+    if let Err(error) = sd_notify::notify(states) {
+        log::warn!("cannot notify systemd: {error}");
+    }
+}
+
+/// A socket that gets a byte for each of `signals`.
+fn signal_pipe(signals: &[i32]) -> io::Result<UnixStream> {
+    let (reader, writer) = UnixStream::pair()?;
+    for &signal in signals {
+        signal_hook::low_level::pipe::register(signal, writer.try_clone()?)?;
+    }
+    Ok(reader)
+}
+
+/// Opens the devices of `config`, unless `old` has the same ones in good health.
+fn configure(config: Config, old: Option<&Configured>) -> Result<Configured, Error> {
+    let idle = config.daemon.idle_seconds;
+    if let Some(Configured { config: before, engine, uuids }) = old
+        && (&before.devices, before.daemon.idle_seconds) == (&config.devices, idle)
+        && engine.loads().iter().all(|load| load.loss.is_none())
+    {
+        return Ok(Configured { config, engine: engine.clone(), uuids: uuids.clone() });
+    }
+    let timeouts = Timeouts { idle: idle.duration(), ..Timeouts::default() };
+    let machine = Machine::default();
+    let (engine, notes) = machine.engine(&config.devices, timeouts)?;
+    notes.iter().for_each(|note| log::warn!("{note}"));
+    engine.devices().iter().for_each(|device| log::info!("opened {}: {}", device.id, device.name));
+    let vulkan = engine.devices().iter().filter(|device| device.kind != DeviceKind::Cpu);
+    let adapters = vulkan.filter_map(|device| machine.find(&device.id).ok());
+    let uuids = adapters.map(|adapter| (adapter.info.clone(), adapter.uuid.clone())).collect();
+    Ok(Configured { config, engine: Arc::new(engine), uuids })
+}
+
+impl Server {
+    /// Takes the socket, opens the devices and resumes the stored jobs.
+    pub fn start(socket: &Path, state: StateFolder, config: Config) -> Result<Self, Error> {
+        let stop_signals = signal_pipe(&[SIGTERM, SIGINT]).map_err(system_error)?;
+        let reload_signals = signal_pipe(&[SIGHUP]).map_err(system_error)?;
+        // Past a limit on file sizes, a write should fail as on a full disk, and not kill.
+        signal_hook::flag::register(SIGXFSZ, Arc::default()).map_err(system_error)?;
+        let maximum = getrlimit(Resource::Nofile).maximum;
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+
+        let listener = Listener::open(socket)?;
+        listener.share_with(config.daemon.group.as_deref())?;
+        let store = match state {
+            StateFolder::Named(folder) => Ok(Store::open(&folder)?),
+            StateFolder::Usual(folder) => Store::open(&folder)
+                .inspect_err(|error| log::warn!("{error}; give --state-dir to detach jobs")),
+            StateFolder::None => {
+                Err(Error::failed(Code::Storage, "this daemon has no --state-dir"))
+            }
+        };
+        let service = Arc::new(Service::new(configure(config, None)?, store));
+        let events = epoll::create(epoll::CreateFlags::CLOEXEC).map_err(system_error)?;
+        for source in [listener.socket.as_fd(), stop_signals.as_fd(), reload_signals.as_fd()] {
+            watch(&events, source, EventFlags::IN).map_err(system_error)?;
+        }
+        detached::resume(&service);
+        log::info!("listening on {}", listener.path.display());
+        notify(&[NotifyState::Ready]);
+        let listener = Some(listener);
+        let peers = HashMap::new();
+        Ok(Self { service, listener, events, peers, stop_signals, reload_signals })
+    }
+
+    /// Where it listens.
+    pub fn socket(&self) -> Option<&Path> {
+        self.listener.as_ref().map(|listener| &*listener.path)
+    }
+
+    /// Serves until it is told to stop, and then drains. `read_config` is called at each SIGHUP.
+    pub fn run(mut self, read_config: impl Fn() -> Result<Config, Error>) -> Result<(), Error> {
+        let mut next_expiry = Instant::now();
+        loop {
+            if Instant::now() >= next_expiry {
+                let retention = self.service.limits().retention_seconds.duration();
+                let left = self.service.store.as_ref().map(|store| store.expire(retention));
+                next_expiry = Instant::now() + left.unwrap_or(retention);
+            }
+            match self.wait(next_expiry)? {
+                Some(SIGHUP) => {
+                    self.reload(&read_config);
+                    next_expiry = Instant::now();
+                }
+                Some(_) => return self.drain(),
+                None => {}
+            }
+        }
+    }
+
+    /// Handles one event or reaches the deadline. A signal is left to the caller.
+    fn wait(&mut self, deadline: Instant) -> Result<Option<i32>, Error> {
+        // epoll counts milliseconds in 32 bits.
+        let left =
+            deadline.saturating_duration_since(Instant::now()).min(Duration::from_secs(1 << 20));
+        let mut events = Vec::with_capacity(1);
+        let space = rustix::buffer::spare_capacity(&mut events);
+        match epoll::wait(&self.events, space, Timespec::try_from(left).ok().as_ref()) {
+            Ok(_) | Err(rustix::io::Errno::INTR) => {}
+            Err(error) => return Err(system_error(error)),
+        }
+        let Some(source) = events.first().map(|event| event.data.u64() as i32) else {
+            return Ok(None);
+        };
+        for (mut pipe, signal) in [(&self.stop_signals, SIGTERM), (&self.reload_signals, SIGHUP)] {
+            if source == pipe.as_raw_fd() {
+                return pipe.read(&mut [0]).map(|_| Some(signal)).map_err(system_error);
+            }
+        }
+        match self.peers.remove(&source) {
+            Some(peer) => {
+                let _ = epoll::delete(&self.events, &peer.socket);
+                peer.hang_up();
+            }
+            None => self.accept(),
+        }
+        self.service.connections.store(self.peers.len(), Relaxed);
+        Ok(None)
+    }
+
+    fn accept(&mut self) {
+        let Some(listener) = &self.listener else { return };
+        match listener.socket.accept().and_then(|(socket, _)| self.welcome(socket)) {
+            Err(error) if error.kind() != ErrorKind::WouldBlock => {
+                log::warn!("cannot take a client: {error}");
+                // With no descriptor left, the same client would be offered again at once.
+                std::thread::sleep(Duration::from_millis(50));
+            }
+            _ => {}
+        }
+    }
+
+    fn welcome(&mut self, socket: UnixStream) -> io::Result<()> {
+        let limits = self.service.limits();
+        let user = address::peer_of(&socket)?;
+        socket.set_read_timeout(Some(limits.stall_seconds.duration()))?;
+        socket.set_write_timeout(Some(limits.stall_seconds.duration()))?;
+        let peer = Arc::new(Peer::new(socket, user));
+        let most = limits.connections_per_user;
+        if self.peers.values().filter(|other| other.user == user).count() >= most.get() as usize {
+            let message = format!("you have {most} connections to the daemon, which is the limit");
+            let _ =
+                peer.send(&Reply::Error(Error::failed(Code::Connections, message)).alone(), None);
+            return Ok(());
+        }
+        // A hang-up is always reported, and it is all that this thread cares about.
+        watch(&self.events, &peer.socket, EventFlags::empty())?;
+        self.peers.insert(peer.socket.as_raw_fd(), peer.clone());
+        self.service.connections.store(self.peers.len(), Relaxed);
+        let connection = Connection::new(self.service.clone(), peer);
+        std::thread::Builder::new().name("client".into()).spawn(|| connection.serve()).map(drop)
+    }
+
+    fn reload(&self, read_config: impl Fn() -> Result<Config, Error>) {
+        let now = NotifyState::monotonic_usec_now();
+        notify(&[NotifyState::Reloading].into_iter().chain(now).collect::<Vec<_>>());
+        let reload = || {
+            let configured = configure(read_config()?, Some(&self.service.configured()))?;
+            let limits = configured.config.daemon.clone();
+            self.listener
+                .iter()
+                .try_for_each(|socket| socket.share_with(limits.group.as_deref()))?;
+            let _old =
+                std::mem::replace(&mut *self.service.configured.write(), Arc::new(configured));
+            self.service.queue.lock().set_limits(limits);
+            Ok::<_, Error>(())
+        };
+        match reload() {
+            Ok(()) => log::info!("reloaded the config"),
+            Err(error) => log::error!("the old config stays in force: {error}"),
+        }
+        notify(&[NotifyState::Ready]);
+    }
+
+    /// Lets the work in hand end. Time running out, or a second signal, interrupts it.
+    fn drain(mut self) -> Result<(), Error> {
+        log::info!("stopping");
+        notify(&[NotifyState::Stopping]);
+        self.service.queue.lock().drain();
+        if let Some(listener) = self.listener.take() {
+            let _ = epoll::delete(&self.events, &listener.socket);
+        }
+        for peer in self.peers.values() {
+            let _ = peer.socket.shutdown(Shutdown::Read);
+        }
+        if !self.await_calm(self.service.limits().drain_seconds.duration())? {
+            log::info!("interrupting the jobs that are left");
+            self.service.queue.lock().tickets().for_each(|ticket| ticket.interrupt());
+            self.await_calm(LAST_GRACE)?;
+        }
+        Ok(())
+    }
+
+    /// Waits until no job and no client is left, and says whether that came about.
+    fn await_calm(&mut self, patience: Duration) -> Result<bool, Error> {
+        // The end of the jobs arrives as one more hang-up.
+        let (ours, theirs) = UnixStream::pair().map_err(system_error)?;
+        watch(&self.events, &ours, EventFlags::empty()).map_err(system_error)?;
+        self.peers.insert(ours.as_raw_fd(), Arc::new(Peer::new(ours, 0)));
+        let jobs: Vec<_> = self.service.queue.lock().tickets().map(|job| job.subscribe()).collect();
+        std::thread::spawn(move || {
+            jobs.into_iter().flatten().for_each(drop);
+            drop(theirs);
+        });
+        let deadline = Instant::now() + patience;
+        while !self.peers.is_empty() {
+            if Instant::now() >= deadline || self.wait(deadline)? == Some(SIGTERM) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+}
+
+fn watch(events: &OwnedFd, source: impl AsFd, flags: EventFlags) -> io::Result<()> {
+    let key = EventData::new_u64(source.as_fd().as_raw_fd() as u64);
+    Ok(epoll::add(events, source, key, flags)?)
+}

@@ -1,0 +1,231 @@
+//! Decides which jobs may run, and keeps each user's account. The engine interleaves those jobs
+//! and admits them to the devices' memory.
+//!
+//! A job competes for a place only with jobs of its own size class and at least its priority, so it
+//! never waits here for a larger or a less urgent one. Users take turns.
+
+use super::ticket::{Kind, Label, Ticket};
+use rowband_client::message::Stage;
+use rowband_core::internal::text::size_text;
+use rowband_scheduler::job::Job;
+use rowband_scheduler::report::{Code, Error};
+use rowband_setup::limits::DaemonConfig;
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+pub struct Queue {
+    limits: DaemonConfig,
+    waiting: Vec<Arc<Ticket>>,
+    running: Vec<Arc<Ticket>>,
+    accounts: HashMap<u32, Account>,
+    turns: u64,
+    is_draining: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Account {
+    jobs: u32,
+    kept_bytes: usize,
+    last_turn: u64,
+}
+
+/// Only a solve's time follows from its size: a search may have no input and run for hours.
+fn size_class(label: &Label) -> u8 {
+    match label.bytes >> 20 {
+        0 if label.operation == Job::SOLVE => 0,
+        0..64 => 1,
+        _ => 2,
+    }
+}
+
+pub fn stopping() -> Error {
+    Error::failed(Code::Stopping, "the daemon is stopping")
+}
+
+impl Queue {
+    pub fn new(limits: DaemonConfig) -> Self {
+        Self {
+            limits,
+            waiting: Vec::new(),
+            running: Vec::new(),
+            accounts: HashMap::new(),
+            turns: 0,
+            is_draining: false,
+        }
+    }
+
+    pub fn set_limits(&mut self, limits: DaemonConfig) {
+        self.limits = limits;
+        self.promote();
+    }
+
+    fn account(&self, user: u32) -> Account {
+        self.accounts.get(&user).copied().unwrap_or_default()
+    }
+
+    /// Refuses a job that there is no room for.
+    pub fn check(&self, label: &Label) -> Result<(), Error> {
+        let most = self.limits.jobs_per_user;
+        if self.is_draining {
+            Err(stopping())
+        } else if self.account(label.user).jobs >= most.get() {
+            let message = format!("you have {most} jobs queued or running, which is the limit");
+            Err(Error::failed(Code::QueueFull, message))
+        } else {
+            self.check_quota(label.user, label.bytes)
+        }
+    }
+
+    fn check_quota(&self, user: u32, bytes: usize) -> Result<(), Error> {
+        let kept = self.account(user).kept_bytes;
+        let quota = self.limits.memory_per_user_mib.bytes();
+        if kept + bytes <= quota {
+            return Ok(());
+        }
+        let message = format!(
+            "{} and your {} of kept factors pass your quota of {}",
+            size_text(bytes),
+            size_text(kept),
+            size_text(quota)
+        );
+        Err(Error::failed(Code::Quota, message).over_limit(kept + bytes, quota))
+    }
+
+    /// Changes what some kept factors are charged from `old` to `new`, or to nothing on an error.
+    pub fn charge(&mut self, user: u32, old: usize, new: usize) -> Result<(), Error> {
+        self.accounts.entry(user).or_default().kept_bytes -= old;
+        let verdict = if new > old { self.check_quota(user, new) } else { Ok(()) };
+        self.accounts.entry(user).or_default().kept_bytes += if verdict.is_ok() { new } else { 0 };
+        self.promote();
+        verdict
+    }
+
+    pub fn enter(&mut self, ticket: Arc<Ticket>) {
+        self.accounts.entry(ticket.label.user).or_default().jobs += 1;
+        if self.is_draining {
+            ticket.interrupt();
+        }
+        self.waiting.push(ticket);
+        self.promote();
+    }
+
+    pub fn leave(&mut self, ticket: &Ticket) {
+        self.waiting.retain(|other| other.id != ticket.id);
+        self.running.retain(|other| other.id != ticket.id);
+        self.accounts.entry(ticket.label.user).or_default().jobs -= 1;
+        ticket.advance(Stage::Ended);
+        self.promote();
+    }
+
+    /// Takes no more jobs, and leaves the waiting detached ones to the next daemon.
+    pub fn drain(&mut self) {
+        self.is_draining = true;
+        let stored = self.waiting.iter().filter(|ticket| ticket.kind != Kind::Attached);
+        stored.for_each(|ticket| ticket.interrupt());
+    }
+
+    pub fn tickets(&self) -> impl Iterator<Item = &Arc<Ticket>> {
+        self.running.iter().chain(&self.waiting)
+    }
+
+    /// The jobs that wait, the jobs that run, and the bytes of kept factors.
+    pub fn totals(&self) -> (usize, usize, usize) {
+        let kept = self.accounts.values().map(|account| account.kept_bytes).sum();
+        (self.waiting.len(), self.running.len(), kept)
+    }
+
+    fn promote(&mut self) {
+        let order = |queue: &Self, ticket: &Ticket| {
+            let user = ticket.label.user;
+            let running = queue.running.iter().filter(|other| other.label.user == user).count();
+            (Reverse(ticket.label.priority), running, queue.account(user).last_turn, ticket.id)
+        };
+        while let Some(next) = (0..self.waiting.len())
+            .filter(|&index| self.may_start(&self.waiting[index]))
+            .min_by_key(|&index| order(self, &self.waiting[index]))
+        {
+            let ticket = self.waiting.swap_remove(next);
+            self.turns += 1;
+            self.accounts.entry(ticket.label.user).or_default().last_turn = self.turns;
+            ticket.advance(Stage::Running);
+            self.running.push(ticket);
+        }
+    }
+
+    fn may_start(&self, ticket: &Ticket) -> bool {
+        let label = &ticket.label;
+        let running = || self.running.iter().map(|other| &other.label);
+        let rivals = || {
+            running().filter(|other| {
+                other.priority >= label.priority && size_class(other) == size_class(label)
+            })
+        };
+        // Another user's long jobs never shut someone out.
+        let has_place = rivals().count() < self.limits.running_jobs.get() as usize
+            || rivals().all(|other| other.user != label.user);
+        let fits = || {
+            let held: usize =
+                running().filter(|other| other.user == label.user).map(|other| other.bytes).sum();
+            let all = held + label.bytes + self.account(label.user).kept_bytes;
+            held == 0 || all <= self.limits.memory_per_user_mib.bytes()
+        };
+        // Suspects run one at a time, so that the next crash is blamed on one of them alone.
+        let is_suspect = |ticket: &Ticket| ticket.kind == Kind::Suspect;
+        has_place && fits() && !(is_suspect(ticket) && self.running.iter().any(|o| is_suspect(o)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Enters jobs given as (user, priority, MiB), whose ids are their places.
+    fn queue_of(limits: &str, kind: Kind, jobs: &[(u32, i32, usize)]) -> Queue {
+        let mut queue = Queue::new(ron::from_str(limits).unwrap());
+        for (id, &(user, priority, size)) in jobs.iter().enumerate() {
+            let label = Label { user, operation: "solve".into(), priority, bytes: size << 20 };
+            queue.enter(Ticket::new(id as u64, label, kind, |_| ()));
+        }
+        queue
+    }
+
+    fn running(queue: &Queue) -> Vec<u64> {
+        queue.running.iter().map(|ticket| ticket.id).collect()
+    }
+
+    #[test]
+    fn users_take_turns() {
+        let jobs = [1, 1, 1, 1, 1, 2, 2, 2].map(|user| (user, 0, 0));
+        let mut queue = queue_of("(running_jobs: 2)", Kind::Attached, &jobs);
+        let mut order = Vec::new();
+        while let Some(oldest) = queue.running.first().cloned() {
+            order.push(oldest.id);
+            queue.leave(&oldest);
+        }
+        assert_eq!(order, [0, 1, 5, 2, 6, 3, 7, 4]);
+    }
+
+    #[test]
+    fn a_job_waits_for_no_larger_or_less_urgent_one() {
+        let jobs = [(1, 0, 500), (1, 0, 500), (1, 0, 8), (1, 0, 0), (1, 1, 500), (1, -1, 500)];
+        assert_eq!(running(&queue_of("(running_jobs: 1)", Kind::Attached, &jobs)), [0, 2, 3, 4]);
+    }
+
+    #[test]
+    fn the_quota_counts_running_jobs_and_kept_factors() {
+        let jobs = [(1, 0, 6), (1, 0, 6), (2, 0, 6)];
+        let mut queue = queue_of("(memory_per_user_mib: 10)", Kind::Attached, &jobs);
+        assert_eq!(running(&queue), [0, 2]);
+        let label = queue.running[0].label.clone();
+        queue.charge(1, 0, 5 << 20).unwrap();
+        assert_eq!(queue.check(&label).unwrap_err().code, "quota");
+        queue.charge(1, 5 << 20, 0).unwrap();
+        queue.check(&label).unwrap();
+    }
+
+    #[test]
+    fn suspects_run_one_at_a_time() {
+        assert_eq!(running(&queue_of("()", Kind::Suspect, &[(1, 0, 0), (2, 5, 100)])), [0]);
+    }
+}
