@@ -5,7 +5,7 @@
 use rowband_core::internal::array::Array;
 use rowband_core::internal::device::DeviceKind;
 use rowband_core::internal::operation::Parameters;
-use rowband_scheduler::job::Options;
+use rowband_scheduler::job::{Job, Options};
 use rowband_scheduler::report::{Error, Outcome, Report, Status, Trace};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -44,7 +44,7 @@ pub struct JobSpec {
 impl Default for JobSpec {
     fn default() -> Self {
         Self {
-            operation: "solve".into(),
+            operation: Job::SOLVE.into(),
             parameters: Parameters::default(),
             options: Overrides::default(),
             progress: false,

@@ -2,10 +2,12 @@
 
 use rayon::prelude::*;
 use rowband_core::internal::array::{Array, Dtype};
-use rowband_core::internal::operation::{Operation, Parameters};
+use rowband_core::internal::operation::Parameters;
 use rowband_core::internal::{random::Random, text::size_text};
 use rowband_scheduler::host::{HostBuffer, usable_memory};
+use rowband_scheduler::job::Job;
 use rowband_scheduler::report::{Code, Error};
+use rowband_scheduler::routines::Routine;
 use std::f64::consts::FRAC_PI_4;
 
 /// A kind of test input.
@@ -111,31 +113,31 @@ impl Recipe {
     }
 }
 
-/// An operation's seeded example with `overrides` laid over its parameters, unless the host could
+/// A routine's seeded example with `overrides` laid over its parameters, unless the host could
 /// not hold it with its copies and results.
 pub fn example(
-    operation: &Operation,
+    routine: &Routine,
     size: usize,
     seed: u64,
-    overrides: Parameters,
-) -> Result<(Parameters, Vec<Array>), Error> {
+    overrides: &Parameters,
+) -> Result<Job, Error> {
     // Inputs grow as a power of the size, which two small examples show.
     let [half, whole] = [128, 256].map(|size| {
-        let inputs = (operation.example)(size, seed).1;
+        let inputs = (routine.example)(size, seed).1;
         inputs.iter().map(|input| input.bytes().len() as f64).sum::<f64>().max(1.0)
     });
     let bytes = (whole * (size as f64 / 256.0).powf((whole / half).log2())) as usize;
     if bytes > usable_memory() / 4 {
-        let name = operation.name;
+        let name = routine.name;
         let bytes = size_text(bytes);
         let why = format!(
             "the example of {name} at size {size} takes about {bytes}, over a quarter of the memory"
         );
         return Err(Error::failed(Code::NoMemory, why));
     }
-    let (mut parameters, inputs) = (operation.example)(size, seed);
-    parameters.0.extend(overrides.0);
-    Ok((parameters, inputs))
+    let mut job = routine.example_job(size, seed);
+    job.parameters.0.extend(overrides.0.clone());
+    Ok(job)
 }
 
 /// Makes a matrix dense and keeps its singular values: each row, and then each column, goes through

@@ -38,10 +38,10 @@ pub fn run(subject: &Subject, console: &Console) -> Result<Status, Error> {
     console.show(match subject {
         Subject::Solve(arguments) => solve::run(arguments, note)?,
         Subject::Daemon { arguments, daemon } => daemon::run(arguments, daemon.socket.as_deref())?,
-        Subject::Operation(Chosen { operation, parameters, inputs, flags }) => {
+        Subject::Operation(Chosen { routine, parameters, inputs, flags }) => {
             let inputs = inputs.iter().map(|source| flags.input.read(source, console));
             let inputs = inputs.collect::<Result<_, _>>()?;
-            let work = operation::Work { operation, parameters, inputs, dtype: flags.input.dtype };
+            let work = operation::Work { routine, parameters, inputs, dtype: flags.input.dtype };
             operation::run(&work, &flags.arguments, note)?
         }
         Subject::Lesson(lesson) => lessons::run(lesson, note)?,

@@ -40,7 +40,7 @@ struct Cli {
 enum Command {
     /// Solve A X = B, and check the answer
     Solve(solve::Arguments),
-    /// Run any other operation
+    /// Run any operation
     Run(run::Arguments),
     /// Convert between file formats
     Convert(convert::Arguments),

@@ -23,14 +23,14 @@ struct Flags {
 }
 
 pub fn run(arguments: &Arguments, console: &Console) -> Result<Status, Error> {
-    let Chosen { operation, parameters, inputs, flags } = &arguments.chosen;
+    let Chosen { routine, parameters, inputs, flags } = &arguments.chosen;
     let Flags { submission, input } = flags;
     submission.destination.check(console)?;
     let mut parameters = parameters.clone();
     let read = |source: &String| input.read_for(source, &mut parameters, console);
     let inputs = inputs.iter().map(read).collect::<Result<_, _>>()?;
     // A file may hold settings that are for another operation.
-    parameters.0.retain(|name, _| operation.parameters.iter().any(|known| known.name == name));
-    let operation = operation.name.into();
+    parameters.0.retain(|name, _| routine.parameters.iter().any(|known| known.name == name));
+    let operation = routine.name.into();
     submission.submit(Job { operation, parameters, inputs, options: Options::default() }, console)
 }

@@ -5,6 +5,7 @@ use rowband_client::client::{Client, unexpected};
 use rowband_client::message::{JobSpec, Overrides, PRIORITIES, Reply, Request};
 use rowband_scheduler::job::{Job, Precision, Strategy};
 use rowband_scheduler::report::{Error, Outcome, Status};
+use rowband_scheduler::routines;
 use rowband_scheduler::runtime::Control;
 use rowband_scheduler::runtime::Timeouts;
 use rowband_setup::config::{Config, DeviceConfig};
@@ -15,7 +16,7 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-/// Solves with fewer bytes of input end on the CPU before a Vulkan driver could load.
+/// Dense linear algebra with fewer bytes of input ends on the CPU before a Vulkan driver could load.
 const NOT_WORTH_A_DRIVER: usize = 2 << 20;
 
 /// As clap wants them.
@@ -62,7 +63,8 @@ impl Submission {
     /// Runs `job` with the options that the flags give, and delivers its result.
     pub fn submit(&self, job: Job, console: &Console) -> Result<Status, Error> {
         let config = self.setup.config()?;
-        if self.setup.precision.is_some() && job.operation != Job::SOLVE {
+        let routine = routines::find(&job.operation)?;
+        if self.setup.precision.is_some() && !routine.has_precision {
             console.note("--precision is for solves only; --dtype converts the input");
         }
         if self.detach {
@@ -109,7 +111,7 @@ fn run_here(mut job: Job, mut config: Config, console: &Console) -> Result<Outco
     let is_left_to_us = config.devices.is_empty()
         && config.strategy == Strategy::Auto
         && config.precision != Precision::Mixed;
-    if is_left_to_us && job.operation == Job::SOLVE && bytes < NOT_WORTH_A_DRIVER {
+    if is_left_to_us && routines::find(&job.operation)?.is_dense() && bytes < NOT_WORTH_A_DRIVER {
         config.devices.push(DeviceConfig::plain("cpu"));
     }
     let (engine, notes) = Machine::default().engine(&config.devices, Timeouts::default())?;

@@ -1,30 +1,30 @@
-//! A subcommand for each entry in the table of operations, with a flag for each of its parameters.
+//! A subcommand for each entry in the table of routines, with a flag for each of its parameters.
 
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches, Subcommand};
-use rowband_core::internal::operation::{Operation, Parameter, Parameters};
-use rowband_core::internal::operations::{OPERATIONS, find};
+use rowband_core::internal::operation::{Parameter, Parameters};
+use rowband_scheduler::routines::{ROUTINES, Routine, find};
 
 const INPUTS: &str = "inputs";
 
-/// The operation that a command line names, and what it gives to it.
+/// The routine that a command line names, and what it gives to it.
 pub struct Chosen<Flags> {
-    pub operation: &'static Operation,
+    pub routine: &'static Routine,
     pub parameters: Parameters,
     pub inputs: Vec<String>,
-    /// The flags that the command has for every operation.
+    /// The flags that the command has for every routine.
     pub flags: Flags,
 }
 
-/// The parameters of `operation`, except any whose name the command has a use for itself.
-fn parameters<Flags: Args>(operation: &Operation) -> impl Iterator<Item = &Parameter> {
-    let command = Flags::augment_args(Command::new(operation.name));
-    operation.parameters.iter().filter(move |parameter| {
+/// The parameters of `routine`, except any whose name the command has a use for itself.
+fn parameters<Flags: Args>(routine: &Routine) -> impl Iterator<Item = &Parameter> {
+    let command = Flags::augment_args(Command::new(routine.name));
+    routine.parameters.iter().filter(move |parameter| {
         command.get_arguments().all(|flag| flag.get_long() != Some(parameter.name))
     })
 }
 
-fn subcommand<Flags: Args>(operation: &Operation) -> Command {
-    let flags = parameters::<Flags>(operation).map(|&Parameter { name, help, is_switch }| {
+fn subcommand<Flags: Args>(routine: &Routine) -> Command {
+    let flags = parameters::<Flags>(routine).map(|&Parameter { name, help, is_switch }| {
         let flag = Arg::new(name).long(name).help(help).action(ArgAction::Set);
         if is_switch {
             flag.num_args(0).default_missing_value("true")
@@ -33,14 +33,17 @@ fn subcommand<Flags: Args>(operation: &Operation) -> Command {
         }
     });
     let inputs =
-        Arg::new(INPUTS).value_name("INPUT").action(ArgAction::Append).help(operation.inputs);
-    let command = Command::new(operation.name).arg(inputs).args(flags);
-    Flags::augment_args(command).about(operation.summary).long_about(None)
+        Arg::new(INPUTS).value_name("INPUT").action(ArgAction::Append).help(routine.inputs);
+    let command = Command::new(routine.name).arg(inputs).args(flags);
+    Flags::augment_args(command).about(routine.summary).long_about(None)
 }
 
 impl<Flags: Args> Subcommand for Chosen<Flags> {
     fn augment_subcommands(command: Command) -> Command {
-        command.subcommands(OPERATIONS.iter().map(|operation| subcommand::<Flags>(operation)))
+        // A subcommand that is there already knows more about its routine than the table does.
+        let is_new = |routine: &&Routine| command.find_subcommand(routine.name).is_none();
+        let new: Vec<_> = ROUTINES.iter().filter(is_new).map(subcommand::<Flags>).collect();
+        command.subcommands(new)
     }
 
     fn augment_subcommands_for_update(command: Command) -> Command {
@@ -48,19 +51,19 @@ impl<Flags: Args> Subcommand for Chosen<Flags> {
     }
 
     fn has_subcommand(name: &str) -> bool {
-        find(name).is_some()
+        find(name).is_ok()
     }
 }
 
 impl<Flags: Args> FromArgMatches for Chosen<Flags> {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let (name, matches) = matches.subcommand().expect("a subcommand is required");
-        let operation = find(name).expect("the subcommands come from the table");
-        let given = parameters::<Flags>(operation).filter_map(|known| {
+        let routine = find(name).expect("the subcommands come from the table");
+        let given = parameters::<Flags>(routine).filter_map(|known| {
             Some((known.name.into(), matches.get_one::<String>(known.name)?.clone()))
         });
         Ok(Self {
-            operation,
+            routine,
             parameters: Parameters(given.collect()),
             inputs: matches.get_many(INPUTS).into_iter().flatten().cloned().collect(),
             flags: Flags::from_arg_matches(matches)?,

@@ -221,7 +221,9 @@ impl Drop for Connection {
 
 fn only_input(job: &Job) -> Result<&Array, Error> {
     match &job.inputs[..] {
-        [only] if job.operation == Job::SOLVE && job.parameters.0.is_empty() => Ok(only),
+        [only] if job.operation == JobSpec::default().operation && job.parameters.0.is_empty() => {
+            Ok(only)
+        }
         _ => Err(Error::bad_input("kept factors take one array, and no operation or parameter")),
     }
 }

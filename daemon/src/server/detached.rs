@@ -1,18 +1,20 @@
 //! Runs the jobs in the store. Each has a thread, and holds no memory until its turn comes.
 
-use super::state::Service;
+use super::state::{Service, contained};
 use super::store::Store;
 use super::ticket::{Kind, Label, Ticket};
 use rowband_client::message::{JobSpec, Reply};
 use rowband_scheduler::job::Job;
 use rowband_scheduler::report::{Code, Error};
+use rowband_scheduler::routines;
 use std::sync::Arc;
 
-/// Stores and queues a job. Its id is given only once it is safe on disk.
+/// Checks, stores and queues a job. Its id is given only once it is safe on disk.
 pub fn submit(service: &Arc<Service>, user: u32, spec: &JobSpec, job: &Job) -> Result<u64, Error> {
     let store = service.store()?;
     let label = service.label(user, job)?;
     service.queue.lock().check(&label)?;
+    contained(|| routines::find(&job.operation)?.check(job))?;
     let id = service.next_id();
     store.add((id, &label), spec, &job.inputs, service.limits().disk_per_user_mib.bytes())?;
     start(service, id, label, Kind::Detached);

@@ -7,8 +7,8 @@
 use super::ticket::{Kind, Label, Ticket};
 use rowband_client::message::Stage;
 use rowband_core::internal::text::size_text;
-use rowband_scheduler::job::Job;
 use rowband_scheduler::report::{Code, Error};
+use rowband_scheduler::routines;
 use rowband_setup::limits::DaemonConfig;
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -30,10 +30,10 @@ struct Account {
     last_turn: u64,
 }
 
-/// Only a solve's time follows from its size: a search may have no input and run for hours.
+/// A small input promises a short job only in dense linear algebra.
 fn size_class(label: &Label) -> u8 {
     match label.bytes >> 20 {
-        0 if label.operation == Job::SOLVE => 0,
+        0 if routines::find(&label.operation).is_ok_and(|routine| routine.is_dense()) => 0,
         0..64 => 1,
         _ => 2,
     }

@@ -7,10 +7,10 @@ use parking_lot::{Mutex, RwLock};
 use rowband_client::message::{DeviceState, JobSpec, JobSummary, Overview, PRIORITIES};
 use rowband_core::internal::array::Array;
 use rowband_core::internal::device::DeviceInfo;
-use rowband_core::internal::operations;
 use rowband_scheduler::engine::Engine;
 use rowband_scheduler::job::Job;
 use rowband_scheduler::report::{Code, Error, Outcome, Status};
+use rowband_scheduler::routines;
 use rowband_scheduler::runtime::Load;
 use rowband_setup::limits::DaemonConfig;
 use rowband_setup::{config::Config, machine};
@@ -80,9 +80,7 @@ impl Service {
     /// The job that `spec` stands for under the config in force.
     pub fn job(&self, spec: &JobSpec, inputs: Vec<Array>) -> Result<Job, Error> {
         let JobSpec { operation, parameters, options, .. } = spec;
-        if operation != Job::SOLVE && operations::find(operation).is_none() {
-            return Err(Error::bad_input(format!("there is no operation {operation:?}")));
-        }
+        routines::find(operation)?;
         let configured = self.configured();
         let mut options = options.over(&configured.config.options())?;
         options.result_quota = Some(configured.config.daemon.memory_per_user_mib.bytes());
@@ -177,7 +175,8 @@ impl Service {
     }
 }
 
-fn contained<T>(work: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
+/// Turns a panic into an error.
+pub fn contained<T>(work: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| {
         Err(Error::failed(Code::Panic, "the job met a bug in Rowband; the daemon's log says where"))
     })

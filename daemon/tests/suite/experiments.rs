@@ -1,9 +1,9 @@
 //! Configs, calibration, simulation, `rowband compare` and `--trace`. Times here are all virtual.
 
 use crate::common::*;
-use rowband_core::internal::operations::OPERATIONS;
 use rowband_lab::compare::{self, Experiment, Row};
 use rowband_scheduler::calibration::Calibration;
+use rowband_scheduler::routines::ROUTINES;
 use rowband_setup::config::{self, Config};
 use serde_json::Value;
 use std::fs;
@@ -185,7 +185,7 @@ fn a_system_larger_than_the_host_can_be_simulated() {
 
 #[test]
 fn every_operation_can_be_compared() {
-    for name in OPERATIONS.iter().map(|operation| operation.name).chain(["solve"]) {
+    for name in ROUTINES.iter().map(|routine| routine.name) {
         let times = times(&format!(
             r#"(operation: "{name}", sizes: [8], runs: 1, sets: [(devices: [(select: "cpu")]), (simulated: [(count: 2)])])"#
         ));

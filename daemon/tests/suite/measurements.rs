@@ -1,7 +1,7 @@
 //! `rowband bench` and `rowband precision` run, check their own answers and report what they should.
 
 use crate::common::{report_of, rowband, vulkan};
-use rowband_core::internal::operations::OPERATIONS;
+use rowband_scheduler::routines::ROUTINES;
 use serde_json::Value;
 
 /// The report of a command on every kind of device, and how many kinds there are.
@@ -20,8 +20,8 @@ fn is_positive(value: &Value) -> bool {
 
 #[test]
 fn every_operation_is_timed_beside_the_cpu() {
-    for operation in OPERATIONS {
-        let (report, devices) = measure(&format!("bench {} --size 9", operation.name));
+    for routine in ROUTINES.iter().filter(|routine| routine.name != "solve") {
+        let (report, devices) = measure(&format!("bench {} --size 9", routine.name));
         let results = report["results"].as_array().unwrap();
         assert_eq!((results.len(), &results[devices - 1]["device"]), (devices, &"cpu".into()));
         let is_timed =

@@ -20,6 +20,8 @@ pub struct Routine {
     pub parameters: &'static [Parameter],
     /// Whether it heeds [`Options::precision`].
     pub has_precision: bool,
+    /// For dense linear algebra, the dimensions of each input: 2 for a matrix and 1 for a vector.
+    pub ranks: &'static [usize],
     /// Seeded arguments of about a given size, for benchmarks and tests.
     pub example: fn(size: usize, seed: u64) -> (Parameters, Vec<Array>),
     /// How far devices may differ on the example, relative to the largest value in an output.
@@ -41,12 +43,19 @@ impl Routine {
             inputs: operation.inputs,
             parameters: operation.parameters,
             has_precision: false,
+            ranks: &[],
             example: operation.example,
             tolerance: operation.tolerance,
             prepare: Some(operation.prepare),
             cost: Self::task_cost,
             planner: Self::run_task,
         }
+    }
+
+    /// Whether it is dense linear algebra. That takes stacks of inputs, and their shapes decide its
+    /// time, whereas a search may have no input and run for hours.
+    pub fn is_dense(&self) -> bool {
+        !self.ranks.is_empty()
     }
 
     /// Checks a job's arguments without running it, and gives its cost.

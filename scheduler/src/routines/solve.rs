@@ -16,6 +16,7 @@ pub const ROUTINE: Routine = Routine {
     inputs: "A B",
     parameters: &[],
     has_precision: true,
+    ranks: &[2, 1],
     example,
     // The example's condition number is near 10 n, and each answer is refined to 1e-16 times that.
     tolerance: 1e-9,

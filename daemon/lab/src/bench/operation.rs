@@ -1,4 +1,4 @@
-//! `rowband bench OP`: any operation in the table, on each device beside the CPU.
+//! `rowband bench OP`: any routine in the table, on each device beside the CPU.
 
 use crate::generate;
 use crate::resident;
@@ -6,10 +6,11 @@ use crate::testbed::{Measurement, Note, Testbed, typical};
 use clap::builder::RangedU64ValueParser;
 use rowband_core::internal::array::{Array, Dtype};
 use rowband_core::internal::device::DeviceKind;
-use rowband_core::internal::operation::{Operation, Parameters};
+use rowband_core::internal::operation::Parameters;
 use rowband_core::internal::text::size_text;
-use rowband_scheduler::job::Job;
+use rowband_scheduler::job::{Job, Options};
 use rowband_scheduler::report::{Error, Status};
+use rowband_scheduler::routines::Routine;
 use rowband_setup::flags::Setup;
 use serde::Serialize;
 use serde_json::json;
@@ -43,10 +44,10 @@ pub struct Arguments {
 /// What to time.
 pub struct Work<'a> {
     /// An entry in the table.
-    pub operation: &'a Operation,
+    pub routine: &'a Routine,
     /// Those that the user gave.
     pub parameters: &'a Parameters,
-    /// With none, the operation's example stands in.
+    /// With none, the routine's example stands in.
     pub inputs: Vec<Array>,
     /// The precision to give that example.
     pub dtype: Option<Dtype>,
@@ -90,57 +91,57 @@ pub fn run(work: &Work, flags: &Arguments, note: Note) -> Result<Measurement, Er
         let mut sizes = if flags.size.is_empty() { sweep } else { flags.size.clone() };
         sizes.sort_unstable();
         for size in sizes {
-            let example = example(work, size, flags.seed)?;
-            timings.extend(measure(&testbed, work.operation, example, Some(size), flags.profile)?);
+            let mut job = generate::example(work.routine, size, flags.seed, work.parameters)?;
+            if let Some(part) = work.dtype {
+                job.inputs.iter_mut().for_each(|input| *input = input.with_precision(part));
+            }
+            timings.extend(measure(&testbed, work.routine, job, Some(size), flags.profile)?);
             let is_enough = |t: &Timing| t.host_ms >= ENOUGH_MS || t.input_bytes >= ENOUGH_BYTES;
             if flags.size.is_empty() && timings.iter().any(is_enough) {
                 break;
             }
         }
     } else {
-        let given = (work.parameters.clone(), work.inputs.clone());
-        timings = measure(&testbed, work.operation, given, None, flags.profile)?;
+        let job = Job {
+            operation: work.routine.name.into(),
+            parameters: work.parameters.clone(),
+            inputs: work.inputs.clone(),
+            options: Options::default(),
+        };
+        timings = measure(&testbed, work.routine, job, None, flags.profile)?;
     }
     let break_even = break_even(&timings);
     let report = json!({
         "status": Status::Ok,
-        "operation": work.operation.name,
+        "operation": work.routine.name,
         "results": timings,
         "break_even": break_even,
     });
     Ok(Measurement::ok(report, describe(&timings, &break_even)))
 }
 
-/// The operation's example, with the flags laid over it.
-fn example(work: &Work, size: usize, seed: u64) -> Result<(Parameters, Vec<Array>), Error> {
-    let (parameters, mut inputs) =
-        generate::example(work.operation, size, seed, work.parameters.clone())?;
-    if let Some(part) = work.dtype {
-        inputs.iter_mut().for_each(|input| *input = input.with_precision(part));
-    }
-    Ok((parameters, inputs))
-}
-
 fn measure(
     testbed: &Testbed,
-    operation: &Operation,
-    (parameters, inputs): (Parameters, Vec<Array>),
+    routine: &Routine,
+    mut job: Job,
     size: Option<usize>,
     is_profiled: bool,
 ) -> Result<Vec<Timing>, Error> {
-    let task = (operation.prepare)(&parameters, &inputs)?;
-    let shape = task.shape();
-    let input_bytes = inputs.iter().map(|input| input.bytes().len()).sum();
-    let operation = operation.name.into();
-    let mut job = Job { operation, parameters, inputs, options: testbed.options.clone() };
+    let cost = routine.check(&job)?;
+    let task = routine.prepare.map(|prepare| prepare(&job.parameters, &job.inputs)).transpose()?;
+    let input_bytes = job.inputs.iter().map(|input| input.bytes().len()).sum();
     let mut timings = Vec::new();
-    for mut bench in testbed.benches().filter(|bench| task.suits(&bench.info)) {
+    for mut bench in
+        testbed.benches().filter(|bench| task.iter().all(|task| task.suits(&bench.info)))
+    {
         let info = bench.info.clone();
         job.options = testbed.only(&info);
-        let host = typical(info.kind, || {
-            Ok(testbed.engine.run(&job, &Arc::default())?.report.time_ms.total / 1e3)
-        })?;
-        let resident = resident::seconds(&mut bench, &*task)?;
+        let times = || Ok::<_, Error>(testbed.engine.run(&job, &Arc::default())?.report.time_ms);
+        let host = typical(info.kind, || Ok(times()?.total / 1e3))?;
+        let resident = match &task {
+            Some(task) => resident::seconds(&mut bench, &**task)?,
+            None => typical(info.kind, || Ok(times()?.resident / 1e3))?,
+        };
         let mut kernels_ms = BTreeMap::new();
         if is_profiled {
             job.options.experimental.profile = true;
@@ -154,8 +155,8 @@ fn measure(
             name: info.name,
             resident_ms: resident * 1e3,
             host_ms: host * 1e3,
-            bytes_per_second: shape.unit_cost.bytes * shape.units as f64 / resident,
-            operations_per_second: shape.unit_cost.operations * shape.units as f64 / resident,
+            bytes_per_second: cost.bytes / resident,
+            operations_per_second: cost.operations / resident,
             kernels_ms,
             is_cpu: info.kind == DeviceKind::Cpu,
         });

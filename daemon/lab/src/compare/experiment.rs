@@ -1,11 +1,11 @@
 //! The RON file that says what to compare. Every field has a default.
 
+use rowband_client::message::JobSpec;
 use rowband_core::internal::device::{DeviceInfo, DeviceKind, Rates};
-use rowband_core::internal::operations::OPERATIONS;
 use rowband_scheduler::calibration::Calibration;
 use rowband_scheduler::calibration::Simulated;
-use rowband_scheduler::job::Job;
 use rowband_scheduler::report::Error;
+use rowband_scheduler::routines::{self, ROUTINES};
 use rowband_setup::config::{self, Config, DeviceConfig, slowdown, within};
 use rowband_setup::machine::Machine;
 use serde::de::Error as _;
@@ -19,7 +19,7 @@ use std::path::Path;
 pub struct Experiment {
     /// The page's heading.
     pub title: String,
-    /// `solve`, or a name from the table of operations.
+    /// A name from the table of routines.
     #[serde(deserialize_with = "operation")]
     pub operation: String,
     /// Laid over those of the operation's example.
@@ -47,7 +47,7 @@ impl Default for Experiment {
     fn default() -> Self {
         Self {
             title: String::new(),
-            operation: Job::SOLVE.into(),
+            operation: JobSpec::default().operation,
             parameters: BTreeMap::new(),
             sizes: vec![1024],
             count: None,
@@ -64,12 +64,11 @@ impl Experiment {
     pub fn read(path: &Path) -> Result<Self, Error> {
         let experiment: Self = config::read(path)?;
         let refuse = |why: String| Err(Error::bad_input(format!("{}: {why}", path.display())));
-        let operation = OPERATIONS.iter().find(|known| known.name == experiment.operation);
-        if experiment.count.is_some() && operation.is_some() {
-            return refuse("`count` is for solve only".into());
+        let routine = routines::find(&experiment.operation)?;
+        if experiment.count.is_some() && !routine.is_dense() {
+            return refuse(format!("{} takes no batch, and so no `count`", routine.name));
         }
-        let known: Vec<_> =
-            operation.iter().flat_map(|known| known.parameters).map(|known| known.name).collect();
+        let known: Vec<_> = routine.parameters.iter().map(|known| known.name).collect();
         match experiment.parameters.keys().find(|name| !known.contains(&name.as_str())) {
             Some(name) => refuse(format!(
                 "{} has no parameter {name:?}, only {known:?}",
@@ -191,8 +190,7 @@ fn read_calibration(path: &Path) -> Result<Calibration, Error> {
 
 fn operation<'de, D: Deserializer<'de>>(from: D) -> Result<String, D::Error> {
     let name = String::deserialize(from)?;
-    let names: Vec<_> =
-        [Job::SOLVE].into_iter().chain(OPERATIONS.iter().map(|known| known.name)).collect();
+    let names: Vec<_> = ROUTINES.iter().map(|known| known.name).collect();
     match names.contains(&name.as_str()) {
         true => Ok(name),
         false => Err(D::Error::custom(format!(

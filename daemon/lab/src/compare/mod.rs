@@ -13,12 +13,12 @@ use crate::testbed::Note;
 use rowband_client::report::word;
 use rowband_core::internal::array::{Array, Dtype};
 use rowband_core::internal::operation::Parameters;
-use rowband_core::internal::operations;
 use rowband_scheduler::calibration::Simulated;
 use rowband_scheduler::engine::Engine;
 use rowband_scheduler::host::phantom;
 use rowband_scheduler::job::{Job, Options, Precision, Strategy};
 use rowband_scheduler::report::{Error, Outcome};
+use rowband_scheduler::routines;
 use rowband_scheduler::runtime::Timeouts;
 use rowband_setup::config::{Config, DeviceConfig};
 use rowband_setup::machine::Machine;
@@ -170,32 +170,28 @@ fn run_once(engine: &Engine, job: &Job) -> Result<Outcome, Error> {
     engine.run(job, &Arc::default()).map(|outcome| Outcome { arrays: Vec::new(), ..outcome })
 }
 
-/// The job at one size. A system that is only simulated takes no memory.
+/// The job at one size. Dense inputs that are only simulated take no memory.
 fn example(experiment: &Experiment, size: usize, is_real: bool) -> Result<Job, Error> {
-    if let Some(operation) = operations::find(&experiment.operation) {
-        let overrides = Parameters(experiment.parameters.clone());
-        let (parameters, inputs) = generate::example(operation, size, 0, overrides)?;
-        return Ok(Job {
-            operation: operation.name.into(),
-            parameters,
-            inputs,
-            options: Options::default(),
-        });
+    let routine = routines::find(&experiment.operation)?;
+    let parameters = Parameters(experiment.parameters.clone());
+    if !routine.is_dense() {
+        return generate::example(routine, size, 0, &parameters);
     }
     let recipe = Recipe { count: experiment.count, ..Recipe::new(size, 0) };
-    let make = |kind, tail: &[usize]| {
+    let make = |&rank: &usize| {
         if is_real {
-            return recipe.make(kind);
+            return recipe.make(if rank == 1 { Kind::Vector } else { Kind::Uniform });
         }
-        let shape = [experiment.count.as_slice(), tail].concat();
+        let shape = [experiment.count.as_slice(), &vec![size; rank]].concat();
         let bytes = Dtype::F64.bytes_in(&shape).unwrap_or(usize::MAX);
         Ok(Array::from_bytes(Dtype::F64, &shape, phantom(bytes)?))
     };
-    Ok(Job::solve(
-        make(Kind::Uniform, &[size, size])?,
-        make(Kind::Vector, &[size])?,
-        Options::default(),
-    ))
+    Ok(Job {
+        operation: routine.name.into(),
+        parameters,
+        inputs: routine.ranks.iter().map(make).collect::<Result<_, _>>()?,
+        options: Options::default(),
+    })
 }
 
 /// A strategy in a few words, such as `sfr adaptive`.

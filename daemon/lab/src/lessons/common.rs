@@ -6,9 +6,9 @@ use clap::builder::RangedU64ValueParser;
 use rowband_core::internal::array::Array;
 use rowband_core::internal::device::DeviceKind;
 use rowband_core::internal::operation::Parameters;
-use rowband_core::internal::operations::find;
 use rowband_core::internal::random::Random;
 use rowband_scheduler::report::{Code, Error};
+use rowband_scheduler::routines;
 use rowband_setup::flags::Setup;
 
 #[derive(clap::Args)]
@@ -46,8 +46,8 @@ pub fn operation_seconds(
     parameters: Parameters,
     inputs: &[Array],
 ) -> Result<f64, Error> {
-    let operation = find(name).expect("it is in the table");
-    resident::seconds(bench, &*(operation.prepare)(&parameters, inputs)?)
+    let prepare = routines::find(name)?.prepare.expect("the lessons use tasks");
+    resident::seconds(bench, &*prepare(&parameters, inputs)?)
 }
 
 pub fn check(bench: &DeviceBench, variant: &str, is_right: bool) -> Result<(), Error> {

@@ -35,6 +35,17 @@ fn a_result_waits_until_it_is_removed_or_expires_and_its_id_is_never_reused() {
 }
 
 #[test]
+fn a_job_with_bad_arguments_is_refused_and_never_stored() {
+    let site = Site::serving("");
+    for line in
+        ["solve system.txt --row-sums", "run matmul system.txt system.txt", "run md5 --digest 0"]
+    {
+        assert_eq!(site.refusal(&format!("{line} --detach")), "bad_input", "{line}");
+    }
+    assert_eq!(stored_files(&site), [""; 0]);
+}
+
+#[test]
 fn fifty_kills_lose_no_acknowledged_job() {
     let mut site = Site::new("attempts: 51");
     let mut random = Random::new(4);
