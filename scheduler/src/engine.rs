@@ -55,7 +55,8 @@ impl Engine {
         for id in &options.devices {
             let is_free = |&device: &usize| ids[device] == id && !chosen.contains(&device);
             let Some(device) = (0..ids.len()).find(is_free) else {
-                let (wanted, open) = (options.devices.join(","), ids.join(","));
+                let wanted = options.devices.join(",");
+                let open = ids.join(",");
                 return Err(Error::bad_input(format!(
                     "the job asks for {wanted:?}, but the open devices are {open}"
                 )));

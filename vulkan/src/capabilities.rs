@@ -42,8 +42,9 @@ pub fn gpu(physical: &PhysicalDevice) -> Gpu {
 }
 
 pub fn lack(physical: &PhysicalDevice) -> Option<&'static str> {
-    let (properties, features, gpu) =
-        (physical.properties(), physical.supported_features(), gpu(physical));
+    let properties = physical.properties();
+    let features = physical.supported_features();
+    let gpu = gpu(physical);
     let operations = properties.subgroup_supported_operations.unwrap_or(SubgroupFeatures::empty());
     let needs = [
         (physical.api_version() >= Version::V1_2, "Vulkan 1.2"),
@@ -87,7 +88,8 @@ pub fn tensor_tile(physical: &PhysicalDevice) -> Option<usize> {
     if unsafe { query(physical.handle(), &mut count, shapes.as_mut_ptr()) }.as_raw() < 0 {
         return None;
     }
-    let (half, single) = (vk::ComponentTypeKHR::FLOAT16, vk::ComponentTypeKHR::FLOAT32);
+    let half = vk::ComponentTypeKHR::FLOAT16;
+    let single = vk::ComponentTypeKHR::FLOAT32;
     let is_offered = |&tile: &usize| {
         shapes[..count as usize].iter().any(|shape| {
             [shape.m_size, shape.n_size, shape.k_size] == [tile as u32; 3]

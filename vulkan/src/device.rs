@@ -79,7 +79,8 @@ impl VulkanDevice {
     }
 
     fn new_slot(&self) -> Result<Slot, DeviceError> {
-        let (device, queue_family_index) = (self.queue.device(), self.queue.queue_family_index());
+        let device = self.queue.device();
+        let queue_family_index = self.queue.queue_family_index();
         let flags = CommandPoolCreateFlags::RESET_COMMAND_BUFFER;
         let create_info = CommandPoolCreateInfo { flags, queue_family_index, ..Default::default() };
         let command_pool = CommandPool::new(device.clone(), create_info).map_err(fault)?;
@@ -130,8 +131,8 @@ impl VulkanDevice {
                     .staging
                     .insert(Staging::new(self.queue.device(), needed.next_power_of_two())?),
             };
-        let (handle, queries) =
-            (staging.buffer.handle(), slot.queries.as_ref().map(|pool| pool.handle()));
+        let handle = staging.buffer.handle();
+        let queries = slot.queries.as_ref().map(|pool| pool.handle());
         // SAFETY: the slot is idle. It keeps its own handles until its fence is signalled, and
         // the pool and the pipelines destroy nothing while a list is in flight.
         let (mut encoder, staged) = unsafe {
@@ -177,7 +178,8 @@ impl VulkanDevice {
             }
             at += staged_bytes(command);
         }
-        (slot.stretches, slot.is_profiled) = (encoder.end()?, list.is_profiled);
+        slot.stretches = encoder.end()?;
+        slot.is_profiled = list.is_profiled;
         Ok(())
     }
 

@@ -103,7 +103,8 @@ impl<'a> Encoder<'a> {
     ) -> Result<(), DeviceError> {
         let buffer = pool.get(region.buffer)?.buffer.handle();
         let copy = |(index, run): (usize, std::ops::Range<usize>)| {
-            let (on_host, on_device) = ((offset + index * run.len()) as u64, run.start as u64);
+            let on_host = (offset + index * run.len()) as u64;
+            let on_device = run.start as u64;
             let (src_offset, dst_offset) =
                 if is_upload { (on_host, on_device) } else { (on_device, on_host) };
             vk::BufferCopy { src_offset, dst_offset, size: run.len() as u64 }
@@ -190,8 +191,8 @@ impl<'a> Encoder<'a> {
 
     fn timestamp(&self) {
         if let Some(queries) = self.queries {
-            let (stage, index) =
-                (vk::PipelineStageFlags::BOTTOM_OF_PIPE, self.stretches.len() as u32);
+            let stage = vk::PipelineStageFlags::BOTTOM_OF_PIPE;
+            let index = self.stretches.len() as u32;
             // SAFETY: see the invariant. Each query was reset by `begin`, and is written once.
             unsafe { self.ash.cmd_write_timestamp(self.commands, stage, queries, index) };
         }

@@ -115,7 +115,9 @@ impl Pool {
 
     /// What the driver would still grant, plus what this pool holds already.
     pub fn gauge(&self) -> Gauge {
-        let (device, held, limit) = (self.queue.device().clone(), self.held.clone(), self.limit);
+        let device = self.queue.device().clone();
+        let held = self.held.clone();
+        let limit = self.limit;
         Box::new(move || {
             if !device.enabled_extensions().ext_memory_budget {
                 return limit;

@@ -118,8 +118,8 @@ fn compile(glsl: String) -> Result<Vec<u32>, Box<dyn std::error::Error>> {
     let compiler = Compiler::acquire().ok_or("glslang did not start")?;
     let target =
         Target::Vulkan { version: VulkanVersion::Vulkan1_2, spirv_version: SpirvVersion::SPIRV1_5 };
-    let (source, options) =
-        (ShaderSource::from(glsl), CompilerOptions { target, ..Default::default() });
+    let source = ShaderSource::from(glsl);
+    let options = CompilerOptions { target, ..Default::default() };
     let input = ShaderInput::new(
         &source,
         ShaderStage::Compute,

@@ -114,7 +114,10 @@ impl Rates {
             DeviceKind::Cpu => (2e11, 5e10, 2e10, 2e10, 1e10, 2e-6),
             DeviceKind::Software => (5e9, 1e9, 1e9, 2e9, 5e9, 5e-5),
         };
-        let (double, download, record, submit) = (single / 2.0, link / 2.0, 1e-6, 10.0 * dispatch);
+        let double = single / 2.0;
+        let download = link / 2.0;
+        let record = 1e-6;
+        let submit = 10.0 * dispatch;
         let column = Self::ORDERS.map(|order| dispatch / 2.0 + 150.0 * order as f64 / memory);
         Self {
             single,

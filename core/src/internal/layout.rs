@@ -96,7 +96,8 @@ impl Region {
     pub fn runs(self) -> impl Iterator<Item = Range<usize>> {
         assert!(!self.is_transposed, "a transposed region has no rows in memory");
         let count = if self.is_dense() { 1 } else { self.height };
-        let (start, length) = (self.extent().start, self.bytes() / count);
+        let start = self.extent().start;
+        let length = self.bytes() / count;
         (0..count)
             .map(move |run| start + run * self.pitch * self.dtype.size())
             .map(move |at| at..at + length)
@@ -221,7 +222,8 @@ mod tests {
         let matrix = Region::dense(BufferId { device: 0, serial: 0 }, Dtype::F32, 6, 7);
         let mut random = Random::new(1);
         let mut rectangle = || {
-            let (top, left) = (random.below(6), random.below(7));
+            let top = random.below(6);
+            let left = random.below(7);
             let region = matrix.rows(top..top + random.below(7 - top));
             let region = region.columns(left..left + random.below(8 - left));
             if random.below(2) == 0 { region } else { region.transposed() }
@@ -232,7 +234,8 @@ mod tests {
             places.fold(0u64, |mask, (row, column)| mask | 1 << region.index(row, column))
         };
         for _ in 0..10_000 {
-            let (a, b) = (rectangle(), rectangle());
+            let a = rectangle();
+            let b = rectangle();
             assert_eq!(a.overlaps(b), mask(a) & mask(b) != 0, "{a:?} {b:?}");
         }
     }

@@ -104,7 +104,8 @@ mod tests {
     #[test]
     fn barriers_fall_between_clashing_commands_only() {
         let matrix = Region::dense(BufferId { device: 0, serial: 0 }, Dtype::F32, 4, 4);
-        let (left, right) = (matrix.columns(..2), matrix.columns(2..));
+        let left = matrix.columns(..2);
+        let right = matrix.columns(2..);
         let mut hazards = Hazards::default();
         for (region, writes, barrier, why) in [
             (left, false, false, "first"),

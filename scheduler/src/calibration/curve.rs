@@ -41,7 +41,8 @@ impl Curve {
         match self.0.partition_point(|point| f64::from(point.0) < work) {
             0 => point(0).1,
             next if next < self.0.len() => {
-                let (below, above) = (point(next - 1), point(next));
+                let below = point(next - 1);
+                let above = point(next);
                 below.1 + slope(below, above) * (work - below.0)
             }
             // Neighbouring points are too close for their slope to carry far, and twice the work

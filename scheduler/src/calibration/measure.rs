@@ -28,7 +28,8 @@ const HEATING: Duration = Duration::from_millis(200);
 
 /// Measures `device`, and closes it. A rate that it cannot show keeps its guess.
 pub fn calibrate(device: Box<dyn Device>) -> Result<Calibration, Error> {
-    let (info, readings) = (device.info(), Arc::default());
+    let info = device.info();
+    let readings = Arc::default();
     let probe =
         Probe { inner: device, in_flight: Default::default(), readings: Arc::clone(&readings) };
     let engine = Engine::new(vec![Box::new(probe)], Timeouts::default());
@@ -104,7 +105,8 @@ impl Bench {
 
     fn solves(&mut self) -> Result<(), Error> {
         let readings = self.grow(&Rates::ORDERS, |order| system(&[], order))?;
-        let (is_gpu, rates) = (self.info.kind == DeviceKind::Gpu, &mut self.info.rates);
+        let is_gpu = self.info.kind == DeviceKind::Gpu;
+        let rates = &mut self.info.rates;
         rates.split = rates.single / 4.0;
         update(&mut rates.split, &readings, |cost| {
             if cost.arithmetic == Arithmetic::Split { cost.operations } else { 0.0 }
@@ -140,7 +142,8 @@ impl Bench {
         sizes: &[usize],
         make: impl Fn(usize) -> Result<Job, Error>,
     ) -> Result<Vec<Readings>, Error> {
-        let (mut jobs, mut all) = (Vec::new(), Vec::<Readings>::new());
+        let mut jobs = Vec::new();
+        let mut all = Vec::<Readings>::new();
         for &size in sizes {
             if all.len() >= 2 && all[all.len() - 1].computing > QUICK {
                 break;
@@ -203,8 +206,8 @@ fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
 
 /// One random system, or a batch of them if `count` has an entry.
 fn system(count: &[usize], order: usize) -> Result<Job, Error> {
-    let (a, b) =
-        (random(&[count, &[order, order]].concat())?, random(&[count, &[order]].concat())?);
+    let a = random(&[count, &[order, order]].concat())?;
+    let b = random(&[count, &[order]].concat())?;
     Ok(Job::solve(a, b, Options::default()))
 }
 

@@ -111,7 +111,8 @@ impl Stretch {
 
 /// Cuts a list where a profile of it is cut: at barriers. The CPU runs nothing but kernels abreast.
 pub fn stretches(list: &List, kind: DeviceKind) -> Vec<Stretch> {
-    let (mut stretches, mut hazards) = (Vec::<Stretch>::new(), Hazards::default());
+    let mut stretches = Vec::<Stretch>::new();
+    let mut hazards = Hazards::default();
     let mut is_closed = true;
     for command in &list.commands {
         let is_alone = kind == DeviceKind::Cpu && !matches!(command, Command::Dispatch(_));

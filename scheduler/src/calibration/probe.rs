@@ -29,15 +29,18 @@ impl Readings {
     /// far as that goes, and the rest in proportion.
     pub fn deflate(&mut self, plain: Self) {
         let excess = (self.busy - plain.busy).clamp(0.0, 0.75 * self.computing);
-        let (stamp, mut removed) = (excess / self.stretches as f64, 0.0);
+        let stamp = excess / self.stretches as f64;
+        let mut removed = 0.0;
         for (_, _, seconds) in &mut self.samples {
             let own = stamp.min(*seconds / 2.0);
-            (*seconds, removed) = (*seconds - own, removed + own);
+            *seconds = *seconds - own;
+            removed = removed + own;
         }
         let owed = stamp * self.samples.len() as f64 - removed;
         let left: f64 = self.samples.iter().map(|sample| sample.2).sum();
         self.samples.iter_mut().for_each(|sample| sample.2 *= (1.0 - owed / left).max(0.5));
-        (self.computing, self.recording) = (self.computing - excess, plain.recording);
+        self.computing = self.computing - excess;
+        self.recording = plain.recording;
     }
 }
 
@@ -53,7 +56,8 @@ impl Device for Probe {
     }
 
     fn submit(&mut self, list: List) -> Result<(), DeviceError> {
-        let (stretches, commands) = (stretches(&list, self.info().kind), list.commands.len());
+        let stretches = stretches(&list, self.info().kind);
+        let commands = list.commands.len();
         let started = Instant::now();
         self.inner.submit(list)?;
         if commands >= 16 {

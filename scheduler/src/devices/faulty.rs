@@ -69,7 +69,8 @@ impl Faulty {
         let targets: Vec<_> =
             targets.filter_map(|(at, command)| Some((at, factors_written(command)?))).collect();
         let (at, region) = targets[random.below(targets.len())];
-        let (row, column) = (random.below(region.height), random.below(region.width));
+        let row = random.below(region.height);
+        let column = random.below(region.width);
         let entry = region.rows(row..=row).columns(column..=column);
         let entry = Region { is_transposed: false, ..entry };
         let readback =

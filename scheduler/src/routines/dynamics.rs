@@ -35,7 +35,9 @@ fn run(routine: &Routine, context: &mut Context, job: &Job) -> Result<Vec<Array>
     }
     let mut simulation = Simulation::new(&job.parameters, &job.inputs)?;
     context.check_result(simulation.result_bytes())?;
-    let (mut frames, mut stop, mut resident_since) = (Vec::new(), 0, None);
+    let mut frames = Vec::new();
+    let mut stop = 0;
+    let mut resident_since = None;
     loop {
         let slabs = decompose(context, &simulation)?;
         match leg(context.plan(), &simulation, &slabs, stop) {
@@ -64,7 +66,8 @@ fn report(context: &mut Context, output: Output) -> Vec<Array> {
 
 /// Chooses the devices, and gives each a share by its speed, unless equal bands were asked for.
 fn decompose(context: &mut Context, simulation: &Simulation) -> Result<Vec<Slab>, Error> {
-    let (devices, shape) = (context.devices().to_vec(), simulation.shape());
+    let devices = context.devices().to_vec();
+    let shape = simulation.shape();
     let mut candidates = context.usable.clone();
     candidates.retain(|&device| simulation.suits(&devices[device]));
     if candidates.is_empty() {

@@ -168,7 +168,8 @@ impl Executor {
 
     /// Spins until the master changes, `is_over` or [`VIGIL`] has passed. Says whether it changed.
     fn stay_awake(&self, master: &mut MutexGuard<Master>, is_over: impl Fn() -> bool) -> bool {
-        let (seen, started) = (self.changes.load(Relaxed), Instant::now());
+        let seen = self.changes.load(Relaxed);
+        let started = Instant::now();
         let has_changed = || self.changes.load(Relaxed) != seen;
         MutexGuard::unlocked(master, || {
             while !has_changed() && !is_over() && started.elapsed() < VIGIL {

@@ -190,7 +190,8 @@ impl Plan {
 
     /// Frees the whole buffer that `region` lies in.
     pub fn free(&mut self, region: Region) {
-        let (device, stream) = (region.buffer.device, &mut self.streams[region.buffer.device]);
+        let device = region.buffer.device;
+        let stream = &mut self.streams[region.buffer.device];
         stream.draft.commands.push(Command::Free(region.buffer));
         self.freeing.push((region.buffer, Fence { device, count: stream.submitted + 1 }));
     }
@@ -223,7 +224,8 @@ impl Plan {
 
     /// Starts to bring the rows of `region` to the host.
     pub fn download(&mut self, region: Region) -> Result<Pending, Error> {
-        let (device, readback) = (region.buffer.device, Arc::new(Readback::new(region.bytes())?));
+        let device = region.buffer.device;
+        let readback = Arc::new(Readback::new(region.bytes())?);
         self.download_into(region, &readback, 0);
         let stream = &self.streams[device];
         let count = stream.submitted + usize::from(!stream.draft.commands.is_empty());
@@ -395,7 +397,8 @@ fn pieces(region: Region) -> Vec<(usize, Region)> {
     if region.is_empty() {
         return Vec::new();
     }
-    let (size, Region { height, width, .. }) = (region.dtype.size(), region);
+    let size = region.dtype.size();
+    let Region { height, width, .. } = region;
     let across = width.min(LIST_BYTES / size);
     let down = if across < width { 1 } else { LIST_BYTES / size / width };
     let corners = (0..height)

@@ -77,7 +77,8 @@ impl Simulator {
     }
 
     fn start(&mut self, device: usize, master: &mut Master) {
-        let (now, station) = (self.now, &mut self.stations[device]);
+        let now = self.now;
+        let station = &mut self.stations[device];
         while let Some(list) = master.start(device, duration(now)) {
             let rates = &station.model.info().rates;
             station.recorded =

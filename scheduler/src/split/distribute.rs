@@ -131,7 +131,8 @@ fn seat(context: &mut Context, task: &dyn Task, shape: &TaskShape) -> Result<Vec
 
 /// The usable devices that suit the task, and have room for its least pieces.
 fn candidates(context: &Context, task: &dyn Task, shape: &TaskShape) -> Result<Vec<usize>, Error> {
-    let (devices, least) = (context.devices(), footprint(shape, AHEAD * shape.granule));
+    let devices = context.devices();
+    let least = footprint(shape, AHEAD * shape.granule);
     let suited = context.usable.iter().copied().filter(|&device| task.suits(&devices[device]));
     let (roomy, cramped): (Vec<_>, Vec<_>) =
         suited.partition(|&device| least <= devices[device].memory);
@@ -229,7 +230,8 @@ impl Table<'_> {
             }
             match self.plan.wait_any(&fences)? {
                 (index, Ok(())) => {
-                    let (player, now) = (&mut self.players[seats[index]], self.plan.now());
+                    let player = &mut self.players[seats[index]];
+                    let now = self.plan.now();
                     let piece = player.playing.pop_front().expect("it was waited for").0;
                     if is_settled(self.task, self.shape, self.readbacks, &piece) {
                         self.pile.clear();
@@ -277,7 +279,8 @@ impl Table<'_> {
         if let Some(units) = take(&mut player.hand, player.appetite) {
             return Some(units);
         }
-        let (player, left) = (&self.players[seat], self.pile.iter().map(Range::len).sum::<usize>());
+        let player = &self.players[seat];
+        let left = self.pile.iter().map(Range::len).sum::<usize>();
         let total_rate: f64 = self.players.iter().map(|player| player.rate).sum();
         // A small part of its fair share of what is left, so that a wrong rate is soon mended.
         let fair = (left as f64 * player.rate / total_rate) as usize;
@@ -340,7 +343,8 @@ fn is_settled(
     readbacks: &[Arc<Readback>],
     units: &Range<usize>,
 ) -> bool {
-    let (mut is_settled, size) = (false, shape.unit_results[0]);
+    let mut is_settled = false;
+    let size = shape.unit_results[0];
     readbacks[0].read(&mut |all| {
         is_settled = task.is_settled_by(&all[size * units.start..size * units.end])
     });

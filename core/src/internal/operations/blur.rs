@@ -62,7 +62,8 @@ impl Kernel for BlurBand {
     }
 
     fn launch(&self, _: &Gpu) -> Launch<'_> {
-        let (band, tile_rows) = (self.band, 8);
+        let band = self.band;
+        let tile_rows = 8;
         let tiles = band.target.width.div_ceil(TILE_BYTES) * band.height().div_ceil(tile_rows);
         Launch::new(&[include_str!("band.glsl"), include_str!("blur.comp")], band.frames * tiles)
             .define("CHANNELS", band.channels)
@@ -75,7 +76,8 @@ impl Kernel for BlurBand {
     }
 
     fn reference(&self, memory: &dyn Memory, rows: Range<usize>) {
-        let (band, side) = (self.band, 2 * self.radius + 1);
+        let band = self.band;
+        let side = 2 * self.radius + 1;
         let area = (side * side) as u32;
         for row in rows {
             let mut columns = vec![0; band.target.width];

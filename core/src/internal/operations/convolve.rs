@@ -122,7 +122,8 @@ impl Kernel for ConvolveBand {
     }
 
     fn reference(&self, memory: &dyn Memory, rows: Range<usize>) {
-        let (band, Region { height, width, .. }) = (self.band, self.weights);
+        let band = self.band;
+        let Region { height, width, .. } = self.weights;
         let round = |&sum: &i64| {
             let just_under_half = (1 << (self.point - 1)) - 1;
             ((sum + just_under_half + (sum >> self.point & 1)) >> self.point).clamp(0, 255) as u8

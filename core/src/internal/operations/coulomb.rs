@@ -63,7 +63,8 @@ fn prepare(parameters: &Parameters, inputs: &[Array]) -> Result<Box<dyn Task>, B
     let origin: [f64; 3] = parameters.triple("origin")?.unwrap_or_default();
     let dtype = precision(inputs);
 
-    let (mut atoms, mut on_points) = (atoms.to_f64(), Vec::new());
+    let mut atoms = atoms.to_f64();
+    let mut on_points = Vec::new();
     for (row, atom) in atoms.chunks_mut(4).enumerate() {
         atom[3] /= spacing;
         let is_on_plane = [0, 1, 2].map(|axis| {
@@ -93,7 +94,8 @@ fn prepare(parameters: &Parameters, inputs: &[Array]) -> Result<Box<dyn Task>, B
 
 /// `size` atoms in a cube of about `size`^2 / 8 points.
 fn example(size: usize, seed: u64) -> (Parameters, Vec<Array>) {
-    let (mut random, side) = (Random::new(seed), libm::cbrt((size * size / 8) as f64).max(1.0));
+    let mut random = Random::new(seed);
+    let side = libm::cbrt((size * size / 8) as f64).max(1.0);
     let atom = |_| {
         let [x, y, z] = [(); 3].map(|()| (random.centred() + 0.5) * side / 2.0);
         [x, y, z, random.centred()].map(|value| value as f32)
@@ -105,7 +107,8 @@ fn example(size: usize, seed: u64) -> (Parameters, Vec<Array>) {
 impl Task for Coulomb {
     fn shape(&self) -> TaskShape {
         let [width, height, depth] = self.grid;
-        let (dtype, pairs) = (self.atoms.dtype(), width * self.atoms.shape()[0]);
+        let dtype = self.atoms.dtype();
+        let pairs = width * self.atoms.shape()[0];
         TaskShape {
             units: height * depth,
             granule: (128 * POINTS_EACH).div_ceil(width),

@@ -25,7 +25,8 @@ pub struct Frames {
 impl Frames {
     pub fn new(images: &[Array]) -> Result<Self, BadInput> {
         let first = ImageShape::of(images.first().ok_or(BadInput("no image is given".into()))?)?;
-        let (mut inputs, mut rows) = (Vec::new(), 0);
+        let mut inputs = Vec::new();
+        let mut rows = 0;
         for (number, image) in (1..).zip(images) {
             let shape = ImageShape::of(image)?;
             if shape.frame() != first.frame() {
@@ -58,7 +59,8 @@ impl Frames {
         let first = self.inputs.partition_point(|(_, own)| own.end <= rows.start);
         for (pixels, own) in self.inputs[first..].iter().take_while(|(_, own)| own.start < rows.end)
         {
-            let (start, end) = (own.start.max(rows.start), own.end.min(rows.end));
+            let start = own.start.max(rows.start);
+            let end = own.end.min(rows.end);
             let from = pixels.slice((start - own.start) * row_bytes..(end - own.start) * row_bytes);
             recorder.upload(from, region.rows(start - rows.start..end - rows.start));
         }
@@ -68,7 +70,8 @@ impl Frames {
 
 /// Colour noise that is `width` wide, at 16 to 9.
 pub fn noise(width: usize, seed: u64) -> Array {
-    let (shape, mut random) = ([(width * 9).div_ceil(16), width, 3], Random::new(seed));
+    let shape = [(width * 9).div_ceil(16), width, 3];
+    let mut random = Random::new(seed);
     let length: usize = shape.iter().product();
     let words = (0..length.div_ceil(8)).map(|_| random.bits().to_le()).collect();
     Array::from_bytes(Dtype::U8, &shape, bytes_of::<u64>(words).slice(..length))
@@ -140,14 +143,16 @@ impl Band {
 
     /// The source's row that lies `down` from a row of the target. The edge repeats.
     pub fn row(self, memory: &dyn Memory, row: usize, down: isize) -> impl Iterator<Item = u8> {
-        let (frame, height) = (row / self.height(), self.source.height / self.frames);
+        let frame = row / self.height();
+        let height = self.source.height / self.frames;
         let within = (row % self.height() + self.top).saturating_add_signed(down).min(height - 1);
         memory.view::<u8>(self.source).row(frame * height + within)
     }
 
     /// A row with the pixel at each end repeated `reach` times.
     pub fn widened<T: Copy>(self, row: &[T], reach: usize) -> Vec<T> {
-        let (first, last) = (&row[..self.channels], &row[row.len() - self.channels..]);
+        let first = &row[..self.channels];
+        let last = &row[row.len() - self.channels..];
         [&first.repeat(reach), row, &last.repeat(reach)].concat()
     }
 }
@@ -168,15 +173,16 @@ impl<F: Filter> Filtering<F> {
     }
 
     fn cost(&self, rows: usize) -> Cost {
-        let (input, result) =
-            (rows * self.frames.shape.row_bytes(), rows * self.result.row_bytes());
+        let input = rows * self.frames.shape.row_bytes();
+        let result = rows * self.result.row_bytes();
         Cost::new(Arithmetic::Single, input * self.filter.operations(), input + result)
     }
 }
 
 impl<F: Filter> Task for Filtering<F> {
     fn shape(&self) -> TaskShape {
-        let (rows, row_bytes) = (self.unit_rows(), self.frames.shape.row_bytes());
+        let rows = self.unit_rows();
+        let row_bytes = self.frames.shape.row_bytes();
         TaskShape {
             units: self.frames.count() * self.result.height / rows,
             granule: 1,
@@ -202,7 +208,8 @@ impl<F: Filter> Task for Filtering<F> {
         shared: &[Region],
         units: Range<usize>,
     ) -> Vec<Region> {
-        let (height, halo) = (self.result.height, self.filter.halo());
+        let height = self.result.height;
+        let halo = self.filter.halo();
         let rows = units.start * self.unit_rows()..units.end * self.unit_rows();
         let top = halo.min(rows.start % height);
         let bottom = halo.min(rows.end.next_multiple_of(height) - rows.end);

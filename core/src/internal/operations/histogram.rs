@@ -81,7 +81,8 @@ impl Task for Histogram {
     }
 
     fn finish(&self, mut results: Vec<Bytes>) -> Output {
-        let (image, bytes) = (self.frames.shape, results.remove(0));
+        let image = self.frames.shape;
+        let bytes = results.remove(0);
         let channels = (image.channels > 1).then_some(image.channels);
         let shape: Vec<_> = image.frames.into_iter().chain(channels).chain([BINS]).collect();
         let mut totals = vec![0; self.frames.count() * self.unit_counts()];

@@ -52,7 +52,8 @@ struct Matmul {
 
 fn prepare(parameters: &Parameters, inputs: &[Array]) -> Result<Box<dyn Task>, BadInput> {
     let [left, right] = exactly("matmul", inputs)?;
-    let (a, b) = (left.shape(), right.shape());
+    let a = left.shape();
+    let b = right.shape();
     let refuse = |why| Err(BadInput(format!("shapes {a:?} and {b:?} cannot be multiplied: {why}")));
     let (left_stack, height, depth) = match *a {
         [] => return refuse("a scalar is no matrix"),
@@ -82,7 +83,8 @@ fn prepare(parameters: &Parameters, inputs: &[Array]) -> Result<Box<dyn Task>, B
     if is_split && precision(inputs) != Dtype::F32 {
         return Err(BadInput("--split-f16 takes f32 matrices; add --dtype f32".into()));
     }
-    let (height, width) = (height.unwrap_or(1), width.unwrap_or(1));
+    let height = height.unwrap_or(1);
+    let width = width.unwrap_or(1);
     let (result_dtype, [left, right]) =
         with_real!(precision(inputs), T => real_factors::<T>(left, right, width));
     let parts = if result_dtype.is_complex() { 2 } else { 1 };
@@ -186,10 +188,12 @@ impl Matmul {
 
 /// Which member of `stack` goes into a member of the result.
 fn broadcast(mut member: usize, result_shape: &[usize], stack: &[usize]) -> usize {
-    let (mut source, mut stride) = (0, 1);
+    let mut source = 0;
+    let mut stride = 1;
     for (&extent, &own) in result_shape.iter().zip(stack).rev() {
         source += member % extent % own * stride;
-        (member, stride) = (member / extent, stride * own);
+        member = member / extent;
+        stride = stride * own;
     }
     source
 }
@@ -203,7 +207,8 @@ fn gather(
     width: usize,
 ) -> Region {
     let all = recorder.allocate(stack.dtype(), members.len() * height, width);
-    let (bytes, mut top) = (height * width * stack.dtype().size(), 0);
+    let bytes = height * width * stack.dtype().size();
+    let mut top = 0;
     for run in members.chunk_by(|a, b| a + 1 == *b) {
         let from = stack.bytes().slice(run[0] * bytes..(run[0] + run.len()) * bytes);
         recorder.upload(from, all.rows(top..top + run.len() * height));
@@ -214,12 +219,14 @@ fn gather(
 
 impl Task for Matmul {
     fn shape(&self) -> TaskShape {
-        let (dtype, &Self { height, depth, width, .. }) = (self.left.dtype(), self);
+        let dtype = self.left.dtype();
+        let &Self { height, depth, width, .. } = self;
         let (rows, input, granule, shared_input) = match self.stacks {
             Some(_) => (height, (height + width) * depth, 1, 0),
             None => (1, depth, GRANULE, self.right.bytes().len()),
         };
-        let (input, result) = (input * dtype.size(), rows * width * dtype.size());
+        let input = input * dtype.size();
+        let result = rows * width * dtype.size();
         let total = self.result_dtype.size() * self.result_shape.iter().product::<usize>();
         TaskShape {
             units: total.checked_div(result).unwrap_or(0),

@@ -131,7 +131,8 @@ fn prepare(parameters: &Parameters, inputs: &[Array]) -> Result<Box<dyn Task>, B
 fn example(size: usize, seed: u64) -> (Parameters, Vec<Array>) {
     let count = (libm::cbrt(size as f64) as usize).clamp(1, 94);
     let alphabet: String = ('!'..='~').take(count).collect();
-    let (mut random, mut sought) = (Random::new(seed), [alphabet.as_bytes()[count - 1]; 6]);
+    let mut random = Random::new(seed);
+    let mut sought = [alphabet.as_bytes()[count - 1]; 6];
     sought[..4].fill_with(|| alphabet.as_bytes()[random.below(count)]);
     let digest = format!("{:032x}", u128::from_be_bytes(Md5::digest(sought).into()));
     let parameters = Parameters::default().with("digest", digest).with("alphabet", alphabet);
@@ -191,7 +192,8 @@ impl Task for Search {
             if device.kind == DeviceKind::Cpu { (0.005, 16) } else { (0.2, 256) };
         let at_once = (seconds * device.rates.plain) as usize / HASH_OPERATIONS;
         for length in 0..=self.keyspace.max_length {
-            let (count, heads) = (self.keyspace.tails(length), self.keyspace.heads(length));
+            let count = self.keyspace.tails(length);
+            let heads = self.keyspace.heads(length);
             let step = (at_once / heads).clamp(least, 1 << 30);
             for first in (start..end.min(count)).step_by(step) {
                 recorder.run(TryTails {
@@ -203,7 +205,8 @@ impl Task for Search {
                     tails: first..end.min(count).min(first + step as u64),
                 });
             }
-            (start, end) = (start.saturating_sub(count), end.saturating_sub(count));
+            start = start.saturating_sub(count);
+            end = end.saturating_sub(count);
         }
         vec![finds]
     }
@@ -269,7 +272,8 @@ impl Kernel for TryTails {
     }
 
     fn reference(&self, memory: &dyn Memory, parts: Range<usize>) {
-        let (mut text, split) = (vec![0; self.length], self.head_length());
+        let mut text = vec![0; self.length];
+        let split = self.head_length();
         let heads: Vec<u32> = memory.view(self.heads).row(0).collect();
         for tail in parts.map(|part| self.tails.start + part as u64) {
             self.keyspace.spell(tail, &mut text[split..]);

@@ -139,7 +139,8 @@ impl Kernel for AddSamples {
         let samples = read_rows(memory, self.samples);
         let places = read_rows(memory, self.voxels.rows(voxels.clone()));
         for (voxel, [x, y, z]) in voxels.zip(places) {
-            let (mut real, mut imaginary) = (0.0, 0.0);
+            let mut real = 0.0;
+            let mut imaginary = 0.0;
             for &[kx, ky, kz, weight] in &samples {
                 let (sine, cosine) = libm::sincos(TAU * (kx * x + ky * y + kz * z));
                 real += weight * cosine;

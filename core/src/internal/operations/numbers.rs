@@ -32,7 +32,8 @@ pub fn alike(name: &str, inputs: &[Array]) -> Result<Vec<Array>, BadInput> {
         return Err(BadInput(format!("{name} takes real numbers, not complex ones")));
     }
     if let Some(odd) = inputs.iter().find(|input| extents(input) != extents(&inputs[0])) {
-        let (first, odd) = (inputs[0].shape(), odd.shape());
+        let first = inputs[0].shape();
+        let odd = odd.shape();
         return Err(BadInput(format!(
             "{name} takes inputs of one shape, not {first:?} and {odd:?}"
         )));

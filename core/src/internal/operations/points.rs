@@ -15,7 +15,8 @@ pub fn count_rows(array: &Array, name: &str, columns: &[&str]) -> Result<usize, 
         [rows, width] if width == columns.len() => rows,
         [width] if width == columns.len() => 1,
         ref shape => {
-            let (count, names) = (columns.len(), columns.join(", "));
+            let count = columns.len();
+            let names = columns.join(", ");
             let why = format!("{name} must have {count} columns ({names}), not shape {shape:?}");
             return Err(BadInput(why));
         }

@@ -166,7 +166,8 @@ impl Task for Reduction {
     }
 
     fn finish(&self, mut results: Vec<Bytes>) -> Output {
-        let (dtype, bytes) = (self.inputs[0].dtype(), results.remove(0));
+        let dtype = self.inputs[0].dtype();
+        let bytes = results.remove(0);
         let mut partial = Array::from_bytes(dtype, &[bytes.len() / dtype.size()], bytes).to_f64();
         let values = match self.rows.chunks() {
             0 => vec![0.0],
@@ -189,7 +190,8 @@ struct Reduce {
 impl Reduce {
     fn fold_chunks<T: Real>(&self, memory: &dyn Memory, chunks: Range<usize>) {
         let start = |chunk| self.rows.start(self.first + chunk) - self.rows.start(self.first);
-        let (mut lanes, mut values) = (vec![T::of(0.0); self.rows.lanes()], Vec::new());
+        let mut lanes = vec![T::of(0.0); self.rows.lanes()];
+        let mut values = Vec::new();
         for chunk in chunks {
             let read = |input: Region| {
                 let row = input.reshaped(1, input.height).columns(start(chunk)..start(chunk + 1));
@@ -225,7 +227,8 @@ impl Kernel for Reduce {
     }
 
     fn cost(&self) -> Cost {
-        let (dtype, values) = (self.result.dtype, self.inputs.len() * self.inputs[0].height);
+        let dtype = self.result.dtype;
+        let values = self.inputs.len() * self.inputs[0].height;
         Cost::new(dtype, values, values * dtype.size() + self.result.bytes())
     }
 

@@ -39,7 +39,8 @@ struct Search {
 
 impl Search {
     fn cost(self, blocks: usize) -> Cost {
-        let (pixels, moves) = (blocks * self.block.pow(2), (2 * self.range + 1).pow(2));
+        let pixels = blocks * self.block.pow(2);
+        let moves = (2 * self.range + 1).pow(2);
         Cost::new(Dtype::F32, 4 * pixels * moves, 2 * pixels)
     }
 }
@@ -77,7 +78,8 @@ fn prepare(parameters: &Parameters, inputs: &[Array]) -> Result<Box<dyn Task>, B
     let [current, reference] = exactly("sad", inputs)?;
     let block = parameters.bounded("block", 1..=32, Some(16))?;
     let search = Search { block, range: parameters.bounded("range", 0..=127, Some(16))? };
-    let (current, reference) = (levels_of(current, "CURRENT")?, levels_of(reference, "REFERENCE")?);
+    let current = levels_of(current, "CURRENT")?;
+    let reference = levels_of(reference, "REFERENCE")?;
     let [(height, width), other] = [&current, &reference].map(|is| (is.shape()[0], is.shape()[1]));
     if (height, width) != other {
         return Err(BadInput(format!(
@@ -93,7 +95,9 @@ fn prepare(parameters: &Parameters, inputs: &[Array]) -> Result<Box<dyn Task>, B
 
 /// Noise `size` wide at 16:9, and a copy that has moved and gained a little noise of its own.
 fn example(size: usize, seed: u64) -> (Parameters, Vec<Array>) {
-    let (mut random, width, height) = (Random::new(seed), size.max(16), (size * 9 / 16).max(16));
+    let mut random = Random::new(seed);
+    let width = size.max(16);
+    let height = (size * 9 / 16).max(16);
     let reference: Vec<_> = (0..height * width).map(|_| random.below(248) as u8).collect();
     let moved = reference.iter().cycle().skip(3 * width - 5).take(height * width);
     let current = moved.map(|level| level + random.below(8) as u8).collect();
@@ -121,7 +125,8 @@ impl Task for Sad {
 
     fn band(&self, recorder: &mut dyn Recorder, _: &[Region], rows: Range<usize>) -> Vec<Region> {
         let Search { block, range } = self.search;
-        let (top, bottom) = (rows.start * block, rows.end * block);
+        let top = rows.start * block;
+        let bottom = rows.end * block;
         let reach = top.saturating_sub(range)..self.height.min(bottom + range);
         let matches = recorder.allocate(Dtype::I32, rows.len(), self.width / block * 3);
         let kernel = MatchBlocks {
@@ -174,13 +179,15 @@ impl Kernel for MatchBlocks {
     }
 
     fn reference(&self, memory: &dyn Memory, blocks: Range<usize>) {
-        let (Search { block, range }, across) = (self.search, self.matches.width / 3);
+        let Search { block, range } = self.search;
+        let across = self.matches.width / 3;
         let read = |frame: Region, rows: Range<usize>, columns: Range<usize>| -> Vec<u8> {
             let view = memory.view(frame.columns(columns));
             rows.flat_map(|row| view.row(row)).collect()
         };
         for (row, column) in blocks.map(|index| (index / across, index % across)) {
-            let (top, left) = (row * block, column * block);
+            let top = row * block;
+            let left = column * block;
             let own = read(self.current, top..top + block, left..left + block);
             let reach =
                 |at: usize, end: usize| at.saturating_sub(range)..end.min(at + block + range);

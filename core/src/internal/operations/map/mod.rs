@@ -120,12 +120,14 @@ impl Program {
 /// A statement for each step, in terms of the macros of `map.comp` and the functions of
 /// `maths.glsl`. A number goes in as its bits, in both precisions.
 fn glsl(steps: &[Step]) -> String {
-    let (mut text, mut stack) = (String::new(), Vec::new());
+    let mut text = String::new();
+    let mut stack = Vec::new();
     for (index, step) in steps.iter().enumerate() {
         let value = match *step {
             Step::Input(input) => format!("INPUT({input})"),
             Step::Number(number) => {
-                let (single, double) = ((number as f32).to_bits(), number.to_bits());
+                let single = (number as f32).to_bits();
+                let double = number.to_bits();
                 format!("NUMBER({single:#x}u, {:#x}u, {:#x}u)", double as u32, double >> 32)
             }
             Step::Apply(function) => {

@@ -180,7 +180,8 @@ impl Kernel for Dispatch {
     }
 
     fn cost(&self) -> Cost {
-        let (each, count) = (self.domain.step_cost, self.invocations());
+        let each = self.domain.step_cost;
+        let count = self.invocations();
         match self.stage {
             Stage::Force => Cost::new(
                 each.arithmetic,

@@ -148,7 +148,8 @@ impl Simulation {
                 ),
             }));
         }
-        (self.particles, self.step) = (in_order(particles, &self.settings), step);
+        self.particles = in_order(particles, &self.settings);
+        self.step = step;
         Ok(())
     }
 
@@ -165,8 +166,10 @@ impl Simulation {
     /// From the step and state of each frame: frames x particles x 9 places, velocities and forces,
     /// then frames x [`ENERGIES`], then the sides of the box.
     pub fn output(&self, frames: Vec<(usize, Bytes)>) -> Output {
-        let (count, sides) = (self.count(), self.settings.sides);
-        let (mut trajectory, mut energies) = (Vec::with_capacity(frames.len() * count), Vec::new());
+        let count = self.count();
+        let sides = self.settings.sides;
+        let mut trajectory = Vec::with_capacity(frames.len() * count);
+        let mut energies = Vec::new();
         for (step, state) in frames {
             let mut particles: Vec<Particle> = bytemuck::cast_slice(&state).to_vec();
             particles.sort_by_cached_key(|particle| particle.id);
@@ -202,7 +205,8 @@ impl Simulation {
         let kinetic = mean(|particle| {
             particle.velocity.iter().map(|&v| f64::from(v) * f64::from(v) / 2.0).sum()
         });
-        let (potential, virial) = (mean(|is| is.potential.into()), mean(|is| is.virial.into()));
+        let potential = mean(|is| is.potential.into());
+        let virial = mean(|is| is.virial.into());
         let pressure = self.settings.density() * (2.0 * kinetic + virial) / 3.0;
         let time = step * self.settings.time_step;
         [step, time, kinetic, potential, kinetic + potential, kinetic / 1.5, pressure]
@@ -223,7 +227,8 @@ fn in_order(particles: &[Particle], settings: &Settings) -> Vec<Particle> {
 
 impl Task for Simulation {
     fn shape(&self) -> TaskShape {
-        let (each, state) = (self.settings.step_cost(), size_of_val(&self.particles[..]));
+        let each = self.settings.step_cost();
+        let state = size_of_val(&self.particles[..]);
         let moves = ((self.steps() + 1) * self.count()) as f64;
         TaskShape {
             units: 1,

@@ -56,9 +56,10 @@ pub fn run(domain: &Domain, stage: Stage, memory: &dyn Memory, parts: Range<usiz
         domain.stale_at,
     ]
     .map(|region| memory.view::<u32>(region));
-    let (of, all) = (domain.constants, 0..domain.places.height);
-    let (views, is_stale) =
-        (Views { places, anchors, heads, lists, of }, stale_at.get(0, 0) == of.step);
+    let of = domain.constants;
+    let all = 0..domain.places.height;
+    let views = Views { places, anchors, heads, lists, of };
+    let is_stale = stale_at.get(0, 0) == of.step;
     let update = |change: &mut dyn FnMut(usize, &mut Particle)| {
         for own in parts.clone() {
             let mut words: [u32; 16] = row(&particles, own);
@@ -133,10 +134,12 @@ impl Views<'_> {
 
     /// Finds all that were within reach when the cells were filled.
     fn walk_cells(&self, index: u32, found: &mut Vec<u32>) {
-        let (cells, reach) = (self.of.cells, self.of.cutoff + self.of.skin);
+        let cells = self.of.cells;
+        let reach = self.of.cutoff + self.of.skin;
         let anchor = row(&self.anchors, index as usize);
         // Along an axis with under three cells, the one before is also the one after.
-        let (home, spans) = (cell_of(anchor, cells), cells.map(|count| count.min(3)));
+        let home = cell_of(anchor, cells);
+        let spans = cells.map(|count| count.min(3));
         for near in 0..spans.iter().product() {
             let steps = [near % spans[0], near / spans[0] % spans[1], near / spans[0] / spans[1]];
             let cell = from_fn(|axis| (home[axis] + steps[axis] + cells[axis] - 1) % cells[axis]);
@@ -153,8 +156,10 @@ impl Views<'_> {
 
     fn sum_forces(&self, index: usize, particle: &mut Particle, neighbours: &[u32]) {
         let Constants { cutoff, overlap, time_step, step, .. } = self.of;
-        let (place, shift) = (row(&self.places, index), lennard_jones(1.0 / (cutoff * cutoff)).0);
-        let (mut sums, mut partner) = ([0i64; 5], u32::MAX);
+        let place = row(&self.places, index);
+        let shift = lennard_jones(1.0 / (cutoff * cutoff)).0;
+        let mut sums = [0i64; 5];
+        let mut partner = u32::MAX;
         for &other in neighbours {
             let [x, y, z, id] = row(&self.places, other as usize);
             let (gap, square) = self.gap(place, [x, y, z]);
@@ -169,12 +174,15 @@ impl Views<'_> {
             }
         }
         let [x, y, z, energy, virial] = sums.map(|sum| sum as f32 / FIXED);
-        (particle.place, particle.force) = (place, [x, y, z]);
-        (particle.potential, particle.virial) = (energy / 2.0, virial / 2.0);
+        particle.place = place;
+        particle.force = [x, y, z];
+        particle.potential = energy / 2.0;
+        particle.virial = virial / 2.0;
         particle.velocity =
             from_fn(|axis| particle.velocity[axis] + 0.5 * time_step * particle.force[axis]);
         if partner != u32::MAX && particle.partner == 0 {
-            (particle.partner, particle.overlap_step) = (partner + 1, step);
+            particle.partner = partner + 1;
+            particle.overlap_step = step;
         }
     }
 }

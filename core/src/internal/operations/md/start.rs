@@ -89,7 +89,8 @@ fn lattice(settings: &Settings) -> Vec<Vector> {
 
 /// Maxwell's distribution, with no momentum and exactly the temperature.
 fn thermal_velocities(settings: &Settings) -> Vec<Vector> {
-    let (mut random, count) = (Random::new(settings.seed), settings.count as f64);
+    let mut random = Random::new(settings.seed);
+    let count = settings.count as f64;
     let mut normal = |_| {
         libm::sqrt(-2.0 * libm::log(0.5 - random.centred())) * libm::cos(TAU * random.centred())
     };

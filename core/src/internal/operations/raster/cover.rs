@@ -89,7 +89,8 @@ pub struct Cover {
 impl Cover {
     /// The dispatches that test the whole mesh.
     pub fn all(strip: Strip) -> impl Iterator<Item = Self> {
-        let (count, step) = (strip.mesh.triangles.height, CLUSTERS * CLUSTER);
+        let count = strip.mesh.triangles.height;
+        let step = CLUSTERS * CLUSTER;
         (0..count)
             .step_by(step)
             .map(move |first| Self { strip, triangles: first..count.min(first + step) })
@@ -106,7 +107,8 @@ impl Kernel for Cover {
     }
 
     fn cost(&self) -> Cost {
-        let (samples, width) = (self.strip.samples(), self.strip.width());
+        let samples = self.strip.samples();
+        let width = self.strip.width();
         Cost::new(
             Dtype::U32,
             samples * operations(self.triangles.len(), width * width),
@@ -125,10 +127,12 @@ impl Kernel for Cover {
     }
 
     fn reference(&self, memory: &dyn Memory, rows: Range<usize>) {
-        let (strip, positions) = (&self.strip, self.strip.read_positions(memory));
-        let (seen, sums) = (strip.view_seen(memory), memory.view::<i32>(strip.sums));
-        let (triangles, boxes) =
-            (memory.view(strip.mesh.triangles), memory.view::<i32>(strip.mesh.boxes));
+        let strip = &self.strip;
+        let positions = self.strip.read_positions(memory);
+        let seen = strip.view_seen(memory);
+        let sums = memory.view::<i32>(strip.sums);
+        let triangles = memory.view(strip.mesh.triangles);
+        let boxes = memory.view::<i32>(strip.mesh.boxes);
         if self.triangles.start == 0 {
             rows.clone().for_each(|row| seen.set_row(row, core::iter::repeat(0)));
         }
@@ -153,8 +157,8 @@ impl Kernel for Cover {
                     if weights.iter().any(|&weight| weight < 0) || weights == [0; 3] {
                         continue;
                     }
-                    let (at, nearness) =
-                        (2 * (plane * strip.width() + column), blend(weights, triangle.nearness));
+                    let at = 2 * (plane * strip.width() + column);
+                    let nearness = blend(weights, triangle.nearness);
                     if nearness >= seen.get(row, at) {
                         seen.set(row, at, nearness);
                         seen.set(row, at + 1, index as i32 + 1);

@@ -50,7 +50,8 @@ impl Kernel for Develop {
     }
 
     fn reference(&self, memory: &dyn Memory, rows: Range<usize>) {
-        let (sums, picture) = (memory.view::<u32>(self.sums), memory.view(self.picture));
+        let sums = memory.view::<u32>(self.sums);
+        let picture = memory.view(self.picture);
         for row in rows {
             let pixel = |at| mean([sums.get(row, at), sums.get(row, at + 1)], self.samples);
             picture.set_row(row, (0..self.sums.width).step_by(2).flat_map(pixel));

@@ -12,13 +12,16 @@ const SPIRES: usize = 12;
 /// A picture `size` wide at 16:9, of a mesh that has about 100,000 triangles when that is 1920.
 pub fn example(size: usize, seed: u64) -> (Parameters, Vec<Array>) {
     let size = size.min(super::LONGEST_SIDE);
-    let (mut random, steps) = (Random::new(seed), (size * 224).div_ceil(1920).max(2));
+    let mut random = Random::new(seed);
+    let steps = (size * 224).div_ceil(1920).max(2);
     let shift = TAU * random.centred();
     let ground = |ring: usize, spoke: usize| {
-        let (radius, angle) =
-            (ring as f64 / steps as f64, TAU * (spoke % steps) as f64 / steps as f64);
-        let (x, z) = (radius * cos(angle), radius * sin(angle));
-        let (along, across) = (9.0 * x + shift, 7.0 * z);
+        let radius = ring as f64 / steps as f64;
+        let angle = TAU * (spoke % steps) as f64 / steps as f64;
+        let x = radius * cos(angle);
+        let z = radius * sin(angle);
+        let along = 9.0 * x + shift;
+        let across = 7.0 * z;
         let slope = [0.45 * cos(along) * cos(across), -0.35 * sin(along) * sin(across)];
         [x, 0.05 * sin(along) * cos(across), z, -slope[0], 1.0, -slope[1]]
     };

@@ -150,8 +150,8 @@ impl Raster {
         rows: Range<usize>,
         sums: Region,
     ) {
-        let (height, mesh) =
-            (self.scene.height, Projection { triangles: shared[1], boxes: shared[2] });
+        let height = self.scene.height;
+        let mesh = Projection { triangles: shared[1], boxes: shared[2] };
         for (group, in_group) in runs(rows.clone(), self.frames * height) {
             let canvas = self.canvas(recorder, group, in_group.len().min(height));
             for (frame, in_frame) in runs(in_group, height) {
@@ -180,7 +180,8 @@ fn runs(range: Range<usize>, length: usize) -> impl Iterator<Item = (usize, Rang
 
 impl Task for Raster {
     fn shape(&self) -> TaskShape {
-        let (groups, pixels) = (self.groups.unwrap_or(1), self.unit_rows() * self.scene.width);
+        let groups = self.groups.unwrap_or(1);
+        let pixels = self.unit_rows() * self.scene.width;
         let samples = pixels * self.sampling.count.div_ceil(groups);
         let triangles = self.scene.triangles() * self.unit_rows() / self.scene.height;
         let operations = samples

@@ -132,7 +132,8 @@ impl Kernel for Project {
     }
 
     fn reference(&self, memory: &dyn Memory, clusters: Range<usize>) {
-        let (mesh, triangles) = (memory.view::<i32>(self.mesh), memory.view(self.to.triangles));
+        let mesh = memory.view::<i32>(self.mesh);
+        let triangles = memory.view(self.to.triangles);
         for cluster in clusters {
             let mut bounds = NO_BOUNDS;
             for index in cluster * CLUSTER..self.mesh.height.min((cluster + 1) * CLUSTER) {

@@ -81,9 +81,11 @@ impl Sampling {
 /// can from those before it, so that the first few are well spread too.
 fn pattern(count: usize) -> Vec<[i32; 2]> {
     let down = 1 << (count.ilog2() / 2);
-    let (across, half_step) = (count as i32 / down, SUBPIXELS / 2 / count as i32);
+    let across = count as i32 / down;
+    let half_step = SUBPIXELS / 2 / count as i32;
     let place = |index: i32| {
-        let (column, row) = (index / down, index % down);
+        let column = index / down;
+        let row = index % down;
         [index, row * across + across - 1 - column].map(|step| (2 * step + 1) * half_step)
     };
     let mut places: Vec<_> = (0..count as i32).map(|index| (place(index), i32::MAX)).collect();

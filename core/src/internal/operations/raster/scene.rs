@@ -64,8 +64,8 @@ impl Scene {
             from_fn(|corner| {
                 let given = triangle[corner * columns..][3..columns].try_into().ok();
                 let normal = given.and_then(unit).or(flat).unwrap_or_default();
-                let ([x, y, z], [u, v, w]) =
-                    (places[corner].map(|at| at as i32), normal.map(fixed));
+                let [x, y, z] = places[corner].map(|at| at as i32);
+                let [u, v, w] = normal.map(fixed);
                 [x, y, z, u, v, w]
             })
         };

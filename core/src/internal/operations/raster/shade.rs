@@ -124,11 +124,14 @@ impl Kernel for Shade {
     }
 
     fn reference(&self, memory: &dyn Memory, rows: Range<usize>) {
-        let (strip, positions, width) =
-            (&self.strip, self.strip.read_positions(memory), self.strip.width());
-        let (all_seen, sums) = (strip.view_seen(memory), memory.view::<i32>(strip.sums));
+        let strip = &self.strip;
+        let positions = self.strip.read_positions(memory);
+        let width = self.strip.width();
+        let all_seen = strip.view_seen(memory);
+        let sums = memory.view::<i32>(strip.sums);
         let triangles = memory.view(strip.mesh.triangles);
-        let (mut seen, mut colours) = (vec![0; positions.len()], Vec::new());
+        let mut seen = vec![0; positions.len()];
+        let mut colours = Vec::new();
         for (row, column) in rows.flat_map(|row| (0..width).map(move |column| (row, column))) {
             if strip.is_selective && sums.get(row, 2 * column + 1) & MARK == 0 {
                 continue;
