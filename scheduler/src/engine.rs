@@ -4,15 +4,13 @@ use crate::devices::Cpu;
 use crate::job::{Job, Options};
 use crate::report::{Error, Outcome};
 use crate::routines;
-use crate::runtime::{Context, Control, Executor, Load, Model, Plan, Timeouts};
+use crate::runtime::{Context, Control, Executor, Load, Model, Plan, Slaves, Timeouts};
 use rowband_core::internal::device::{Device, DeviceInfo, DeviceKind};
 use std::sync::Arc;
-use std::thread::JoinHandle;
 
 /// Open devices, and the threads that serve them.
 pub struct Engine {
-    executor: Arc<Executor>,
-    slaves: Vec<JoinHandle<()>>,
+    slaves: Slaves,
     /// How many devices jobs may choose from. A CPU beyond those only does what they cannot.
     offered: usize,
 }
@@ -24,8 +22,7 @@ impl Engine {
         if devices.iter().all(|device| device.info().kind != DeviceKind::Cpu) {
             devices.push(Box::new(Cpu::default()));
         }
-        let (executor, slaves) = Executor::start(devices, timeouts);
-        Self { executor, slaves, offered }
+        Self { slaves: Slaves::start(devices, timeouts), offered }
     }
 
     /// An engine in virtual time, for one job at a time. Its outcomes have times and no answers.
@@ -37,12 +34,12 @@ impl Engine {
             let host = DeviceInfo { memory: usize::MAX / 4, ..Cpu::default().info };
             devices.push(host.into());
         }
-        Self { executor: Executor::simulate(devices, shared_link), slaves: Vec::new(), offered }
+        Self { slaves: Slaves::none(Executor::simulate(devices, shared_link)), offered }
     }
 
     /// The devices that jobs may choose from.
     pub fn devices(&self) -> &[DeviceInfo] {
-        &self.executor.devices[..self.offered]
+        &self.slaves.executor.devices[..self.offered]
     }
 
     /// Those that a job's options leave it. An id that is named twice takes two devices.
@@ -68,8 +65,7 @@ impl Engine {
 
     /// How busy each device is.
     pub fn loads(&self) -> Vec<Load> {
-        self.executor
-            .wait(|master| Some((0..self.offered).map(|device| master.load(device)).collect()))
+        (0..self.offered).map(|device| self.slaves.executor.load(device)).collect()
     }
 
     /// Runs a job on the calling thread, which plans it and waits for the devices.
@@ -81,7 +77,7 @@ impl Engine {
 
     /// A plan of its own, for code that runs kernels directly, such as a benchmark or a test.
     pub fn plan(&self, options: &Options) -> Plan {
-        Context::new(&self.executor, &Arc::default(), options, Vec::new()).plan()
+        Context::new(&self.slaves.executor, &Arc::default(), options, Vec::new()).plan()
     }
 
     /// The start of a job on the devices that `options` name and that are not lost.
@@ -89,24 +85,6 @@ impl Engine {
         let mut usable = self.narrow(options)?;
         let loads = self.loads();
         usable.retain(|&device| loads[device].loss.is_none());
-        Ok(Context::new(&self.executor, control, options, usable))
-    }
-}
-
-impl Drop for Engine {
-    fn drop(&mut self) {
-        self.executor.update(|master| master.is_stopping = true);
-        for (device, slave) in self.slaves.drain(..).enumerate() {
-            // A hung device's slave may never return.
-            if self
-                .executor
-                .wait(|master| {
-                    master.busy_since(device).is_none().then(|| master.load(device).loss)
-                })
-                .is_none()
-            {
-                let _ = slave.join();
-            }
-        }
+        Ok(Context::new(&self.slaves.executor, control, options, usable))
     }
 }

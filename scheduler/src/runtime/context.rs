@@ -39,7 +39,7 @@ impl Context {
             session: Session {
                 executor: executor.clone(),
                 control: control.clone(),
-                record: Arc::default(),
+                profile: Arc::default(),
             },
             started: executor.now(),
             options: options.clone(),
@@ -133,14 +133,14 @@ impl Context {
 
     /// Completes the report from what the master saw. Every plan is dropped or parked by now.
     pub fn finish(mut self, arrays: Vec<Array>) -> Outcome {
-        let record = std::mem::take(&mut *self.session.record.lock());
+        let profile = std::mem::take(&mut *self.session.profile.lock());
         let devices = &self.session.executor.devices;
         let rebase = |span: &Span| Span {
             start: span.start.saturating_sub(self.started),
             end: span.end.saturating_sub(self.started),
             ..*span
         };
-        let spans: Vec<_> = record.spans.iter().map(rebase).collect();
+        let spans: Vec<_> = profile.spans.iter().map(rebase).collect();
         let on = |device| spans.iter().filter(move |span| span.device == device);
 
         let total_work: f64 = spans.iter().map(|span| span.work).sum();
@@ -176,7 +176,7 @@ impl Context {
 
         let ids = devices.iter().map(|device| device.id.clone()).collect();
         let mut trace = Trace { devices: ids, spans, resident, ..Trace::default() };
-        for (name, time) in record.kernels {
+        for (name, time) in profile.kernels {
             let entry = trace.kernels.entry(name.into()).or_default();
             *entry = (entry.0 + 1, entry.1 + time);
         }

@@ -1,21 +1,23 @@
-//! Runs the master in real time: a lock around it, a clock, and a slave thread for each device.
-//! A simulated executor has a virtual clock instead, and no threads.
+//! What planners and slaves share: the master under a lock, a clock, and a channel to each slave.
+//!
+//! Whoever changes the master also sends each free slave its next list, so the master needs no
+//! thread. A simulated executor has a virtual clock, and no slaves.
 
-use super::master::Master;
+use super::master::{Load, Master};
 use super::simulator::{Model, Simulator};
+use crossbeam::channel::{self, Receiver, Sender};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use rowband_core::internal::device::{Device, DeviceError, DeviceInfo, DeviceKind, Gauge};
 use rowband_core::internal::list::{List, Sink};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
-use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-/// How long a thread that waits on a GPU stays awake. Waking one takes longer than many a list.
-const VIGIL: Duration = Duration::from_millis(3);
+/// How long a thread that waits on a GPU spins before it sleeps. Waking takes tens of microseconds:
+/// as long as a small list, but only 1% to 2% of a wait that outlasts this.
+const SPIN: Duration = Duration::from_millis(3);
 
-/// How long the executor waits.
+/// How long the engine waits for its devices.
 #[derive(Clone, Copy, Debug)]
 pub struct Timeouts {
     /// A device that spends longer on one list counts as hung. The CPU never does.
@@ -30,18 +32,36 @@ impl Default for Timeouts {
     }
 }
 
+/// What a slave is sent.
+pub enum Message {
+    Run(List),
+    /// Lists are about to come.
+    Wake,
+    Stop,
+}
+
+/// The master's end of the link to a slave.
+struct Link {
+    /// It holds one list at most, and one `Wake`.
+    sender: Sender<Message>,
+    /// Whether the slave has answered for the last list. Only then does it get another, so that no
+    /// list follows one that was refused. It changes under the master's lock.
+    is_free: AtomicBool,
+}
+
 pub struct Executor {
     pub devices: Vec<DeviceInfo>,
+    pub timeouts: Timeouts,
     gauges: Vec<Gauge>,
     master: Mutex<Master>,
-    /// Signalled whenever the master changes.
+    links: Vec<Link>,
+    /// Signalled whenever the master changes, for planners that sleep.
     changed: Condvar,
-    /// Counts the same changes, for threads that stay awake.
+    /// Counts the same changes, for threads that spin.
     changes: AtomicU64,
-    /// Held by the one planner that may stay awake.
-    vigil: Mutex<()>,
+    /// Held by the one planner that may spin.
+    spinner: Mutex<()>,
     epoch: Instant,
-    timeouts: Timeouts,
     last_serial: AtomicU64,
     /// Whether each device was given up as hung.
     is_dismissed: Vec<Arc<AtomicBool>>,
@@ -49,44 +69,39 @@ pub struct Executor {
 }
 
 impl Executor {
-    /// Starts a slave for each device. They end once the master is told to stop.
-    pub fn start(
-        devices: Vec<Box<dyn Device>>,
-        timeouts: Timeouts,
-    ) -> (Arc<Self>, Vec<JoinHandle<()>>) {
+    /// An executor in real time, and each slave's end of its channel.
+    pub fn new(devices: &[Box<dyn Device>], timeouts: Timeouts) -> (Self, Vec<Receiver<Message>>) {
+        let open = |_| {
+            let (sender, receiver) = channel::unbounded();
+            (Link { sender, is_free: AtomicBool::new(true) }, receiver)
+        };
+        let (links, receivers) = devices.iter().map(open).unzip();
         let infos = devices.iter().map(|device| device.info()).collect();
-        let executor = Arc::new(Self::new(
-            infos,
-            devices.iter().map(|device| device.gauge()).collect(),
-            timeouts,
-        ));
-        let slaves = devices.into_iter().enumerate().map(|(index, device)| {
-            let executor = executor.clone();
-            std::thread::spawn(move || executor.serve(index, device))
-        });
-        (executor.clone(), slaves.collect())
+        let gauges = devices.iter().map(|device| device.gauge()).collect();
+        (Self { links, timeouts, ..Self::unlinked(infos, gauges) }, receivers)
     }
 
     /// An executor for one planner's thread, whose transfers share a link of so many bytes a second.
-    pub fn simulate(devices: Vec<impl Model>, shared_link: f64) -> Arc<Self> {
+    pub fn simulate(devices: Vec<impl Model>, shared_link: f64) -> Self {
         let infos: Vec<_> = devices.iter().map(|device| device.info().clone()).collect();
         let gauge = |&DeviceInfo { memory, .. }: &DeviceInfo| Box::new(move || memory) as Gauge;
         let gauges = infos.iter().map(gauge).collect();
         let simulator = Some(Mutex::new(Simulator::new(devices, shared_link)));
-        Arc::new(Self { simulator, ..Self::new(infos, gauges, Timeouts::default()) })
+        Self { simulator, ..Self::unlinked(infos, gauges) }
     }
 
-    fn new(devices: Vec<DeviceInfo>, gauges: Vec<Gauge>, timeouts: Timeouts) -> Self {
+    fn unlinked(devices: Vec<DeviceInfo>, gauges: Vec<Gauge>) -> Self {
         Self {
             master: Mutex::new(Master::new(devices.len())),
             is_dismissed: devices.iter().map(|_| Arc::default()).collect(),
             devices,
+            timeouts: Timeouts::default(),
             gauges,
+            links: Vec::new(),
             changed: Condvar::new(),
             changes: AtomicU64::new(0),
-            vigil: Mutex::new(()),
+            spinner: Mutex::new(()),
             epoch: Instant::now(),
-            timeouts,
             last_serial: AtomicU64::new(0),
             simulator: None,
         }
@@ -94,6 +109,10 @@ impl Executor {
 
     pub fn is_simulated(&self) -> bool {
         self.simulator.is_some()
+    }
+
+    pub fn is_gpu(&self, device: usize) -> bool {
+        self.devices[device].kind == DeviceKind::Gpu
     }
 
     pub fn now(&self) -> Duration {
@@ -115,14 +134,57 @@ impl Executor {
         self.gauges[device]()
     }
 
-    /// Changes the master, and wakes whoever waits on it.
+    pub fn load(&self, device: usize) -> Load {
+        self.master.lock().load(device)
+    }
+
+    /// Changes the master, and tells the slaves and planners that this concerns.
     pub fn update<T>(&self, change: impl FnOnce(&mut Master) -> T) -> T {
         let mut master = self.master.lock();
         let result = change(&mut master);
+        self.hand_out(&mut master);
         self.changes.fetch_add(1, Relaxed);
         drop(master);
         self.changed.notify_all();
         result
+    }
+
+    /// A slave's answer for the list that it was sent: whether its device took it.
+    pub fn acknowledge(&self, device: usize, result: Result<(), DeviceError>) {
+        let is_free = &self.links[device].is_free;
+        if let Err(error) = result {
+            return self.update(|master| {
+                is_free.store(true, Relaxed);
+                master.reject(device, error);
+            });
+        }
+        let mut master = self.master.lock();
+        is_free.store(true, Relaxed);
+        self.hand_out(&mut master);
+    }
+
+    fn hand_out(&self, master: &mut Master) {
+        for (device, link) in self.links.iter().enumerate() {
+            if link.is_free.load(Relaxed)
+                && let Some(list) = master.start(device, self.now())
+            {
+                link.is_free.store(false, Relaxed);
+                self.send(device, Message::Run(list));
+            }
+        }
+    }
+
+    /// Lets a GPU's slave wake while the planner writes the first list.
+    pub fn wake(&self, device: usize) {
+        if self.is_gpu(device) && self.links.get(device).is_some_and(|link| link.sender.is_empty())
+        {
+            self.send(device, Message::Wake);
+        }
+    }
+
+    /// A slave that has ended needs no message.
+    pub fn send(&self, device: usize, message: Message) {
+        let _ = self.links[device].sender.send(message);
     }
 
     /// Waits until `test` gives something. Waiters are also the watchdog, since a hung device's
@@ -137,94 +199,51 @@ impl Executor {
                 assert!(simulator.lock().advance(&mut master), "a planner waits for nothing");
                 continue;
             }
+            let seen = self.changes();
             let is_on_gpu = |device| self.is_gpu(device) && master.load(device).plans > 0;
             if (0..self.devices.len()).any(is_on_gpu)
-                && let Some(_turn) = self.vigil.try_lock()
-                && self.stay_awake(&mut master, || false)
+                && let Some(_turn) = self.spinner.try_lock()
             {
-                continue;
+                MutexGuard::unlocked(&mut master, || spin_until(|| self.changes() != seen));
             }
-            let watched = (0..self.devices.len())
-                .filter(|&device| self.devices[device].kind != DeviceKind::Cpu);
-            let oldest =
-                watched.filter_map(|device| Some((master.busy_since(device)?, device))).min();
-            let waited =
-                oldest.map_or(Duration::ZERO, |(since, _)| self.now().saturating_sub(since));
-            match oldest {
-                Some((_, device)) if waited >= self.timeouts.hang => {
-                    self.is_dismissed[device].store(true, SeqCst);
-                    master.fail(device, None, DeviceError::Hung);
-                    self.changes.fetch_add(1, Relaxed);
-                    self.changed.notify_all();
-                }
-                _ => drop(self.changed.wait_for(&mut master, self.timeouts.hang - waited)),
+            if self.changes() == seen {
+                self.sleep(&mut master);
             }
         }
     }
 
-    fn is_gpu(&self, device: usize) -> bool {
-        self.devices[device].kind == DeviceKind::Gpu
+    /// How often the master has changed.
+    pub fn changes(&self) -> u64 {
+        self.changes.load(Relaxed)
     }
 
-    /// Spins until the master changes, `is_over` or [`VIGIL`] has passed. Says whether it changed.
-    fn stay_awake(&self, master: &mut MutexGuard<Master>, is_over: impl Fn() -> bool) -> bool {
-        let seen = self.changes.load(Relaxed);
-        let started = Instant::now();
-        let has_changed = || self.changes.load(Relaxed) != seen;
-        MutexGuard::unlocked(master, || {
-            while !has_changed() && !is_over() && started.elapsed() < VIGIL {
-                std::thread::yield_now();
+    /// Sleeps until the master changes or a device may have hung, or gives up one that has.
+    fn sleep(&self, master: &mut MutexGuard<Master>) {
+        let watched =
+            (0..self.devices.len()).filter(|&device| self.devices[device].kind != DeviceKind::Cpu);
+        let oldest = watched.filter_map(|device| Some((master.busy_since(device)?, device))).min();
+        let waited = oldest.map_or(Duration::ZERO, |(since, _)| self.now().saturating_sub(since));
+        match oldest {
+            Some((_, device)) if waited >= self.timeouts.hang => {
+                self.is_dismissed[device].store(true, SeqCst);
+                master.fail(device, None, DeviceError::Hung);
+                MutexGuard::unlocked(master, || self.update(|_| ()));
             }
-        });
-        has_changed()
-    }
-
-    /// A slave: submits lists while the master has some, and otherwise waits for the oldest.
-    fn serve(&self, index: usize, mut device: Box<dyn Device>) {
-        let mut has_pools = false;
-        loop {
-            match self.next_order(index, &*device, has_pools) {
-                Order::Submit(list) => {
-                    has_pools = true;
-                    if let Err(error) = guarded(|| device.submit(list)) {
-                        self.update(|master| master.reject(index, error));
-                    }
-                }
-                Order::Wait => {
-                    let result = guarded(|| device.wait());
-                    self.update(|master| master.finish(index, result, self.now()));
-                }
-                Order::Trim => {
-                    has_pools = false;
-                    device.trim();
-                }
-                Order::Stop => return,
-            }
+            _ => drop(self.changed.wait_for(master, self.timeouts.hang - waited)),
         }
     }
+}
 
-    fn next_order(&self, index: usize, device: &dyn Device, has_pools: bool) -> Order {
-        let idle_until = Instant::now() + self.timeouts.idle;
-        let mut master = self.master.lock();
-        loop {
-            if let Some(list) = master.start(index, self.now()) {
-                return Order::Submit(list);
-            }
-            let is_busy = master.busy_since(index).is_some();
-            let expects_news = self.is_gpu(index) && (is_busy || master.load(index).plans > 0);
-            if expects_news && self.stay_awake(&mut master, || is_busy && device.is_ready()) {
-                continue;
-            } else if master.busy_since(index).is_some() {
-                return Order::Wait;
-            } else if master.is_stopping || master.load(index).loss.is_some() {
-                return Order::Stop;
-            } else if !has_pools {
-                self.changed.wait(&mut master);
-            } else if self.changed.wait_until(&mut master, idle_until).timed_out() {
-                return Order::Trim;
-            }
+/// Spins for [`SPIN`] at most, and says whether `is_over` came true.
+pub fn spin_until(is_over: impl Fn() -> bool) -> bool {
+    let started = Instant::now();
+    while !is_over() {
+        if started.elapsed() >= SPIN {
+            return false;
         }
+        std::thread::yield_now();
     }
+    true
 }
 
 struct Guarded {
@@ -240,17 +259,4 @@ impl Sink for Guarded {
             }
         });
     }
-}
-
-enum Order {
-    Submit(List),
-    Wait,
-    Trim,
-    Stop,
-}
-
-/// A panic in a kernel's code ends that list, not the device.
-fn guarded<T>(call: impl FnOnce() -> Result<T, DeviceError>) -> Result<T, DeviceError> {
-    catch_unwind(AssertUnwindSafe(call))
-        .unwrap_or_else(|_| Err(DeviceError::Refused("it panicked".into())))
 }

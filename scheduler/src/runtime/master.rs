@@ -1,7 +1,7 @@
 //! Decides which list each device runs next, and keeps the books.
 //!
 //! The master is a plain state machine: it has no thread and reads no clock. Each plan has a lane
-//! on each device, whose steps run in order. A step may need earlier steps of other lanes; needs
+//! on each device, whose submissions run in order. A submission may need earlier submissions of other lanes; needs
 //! point only backwards, so nothing deadlocks.
 
 use crate::report::{Phase, Span};
@@ -16,11 +16,12 @@ const IN_FLIGHT: usize = 2;
 
 /// The estimated seconds after which a plan's turn on a device ends. With a turn for each list,
 /// short jobs would all end together and late, and one of long lists would get most of the time.
+/// This is half of the longest list, so a long list ends a turn by itself.
 const TURN: f64 = 0.002;
 
 pub type PlanId = u64;
 
-/// The first `count` steps of a plan's lane on `device`.
+/// The first `count` submissions of a plan's lane on `device`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
 pub struct Fence {
@@ -65,7 +66,7 @@ struct PlanState {
     /// A parked plan keeps its memory, and has no work coming.
     is_parked: bool,
     lanes: Vec<Lane>,
-    record: Profile,
+    profile: Profile,
 }
 
 struct Running {
@@ -78,7 +79,7 @@ struct Running {
 struct DeviceQueue {
     running: VecDeque<Running>,
     /// Lists that free what closed plans held. They go first.
-    chores: VecDeque<List>,
+    cleanups: VecDeque<List>,
     /// When the oldest running list had the device to itself.
     since: Duration,
     busy: Duration,
@@ -112,38 +113,37 @@ pub struct Load {
 }
 
 pub struct Master {
-    stations: Vec<DeviceQueue>,
+    queues: Vec<DeviceQueue>,
     plans: BTreeMap<PlanId, PlanState>,
     last_plan: PlanId,
-    pub is_stopping: bool,
 }
 
 impl Master {
     pub fn new(devices: usize) -> Self {
-        let stations = (0..devices).map(|_| DeviceQueue::default()).collect();
-        Self { stations, plans: BTreeMap::new(), last_plan: 0, is_stopping: false }
+        let queues = (0..devices).map(|_| DeviceQueue::default()).collect();
+        Self { queues, plans: BTreeMap::new(), last_plan: 0 }
     }
 
     pub fn open(&mut self, priority: i32) -> PlanId {
-        let lane = |(device, station): (usize, &DeviceQueue)| Lane {
-            fault: station.loss.clone().map(|error| Fault { device, error }),
+        let lane = |(device, queue): (usize, &DeviceQueue)| Lane {
+            fault: queue.loss.clone().map(|error| Fault { device, error }),
             ..Lane::default()
         };
-        let lanes = self.stations.iter().enumerate().map(lane).collect();
+        let lanes = self.queues.iter().enumerate().map(lane).collect();
         self.last_plan += 1;
         self.plans.insert(
             self.last_plan,
-            PlanState { priority, is_parked: false, lanes, record: Profile::default() },
+            PlanState { priority, is_parked: false, lanes, profile: Profile::default() },
         );
         self.last_plan
     }
 
-    /// Drops a plan's remaining steps, and queues a list for each device that frees its buffers.
-    pub fn close(&mut self, plan: PlanId, chores: Vec<List>) {
+    /// Drops a plan's remaining submissions, and queues a list for each device that frees its buffers.
+    pub fn close(&mut self, plan: PlanId, cleanups: Vec<List>) {
         self.plans.remove(&plan);
-        for (station, chore) in self.stations.iter_mut().zip(chores) {
-            if !chore.commands.is_empty() && station.loss.is_none() {
-                station.chores.push_back(chore);
+        for (queue, cleanup) in self.queues.iter_mut().zip(cleanups) {
+            if !cleanup.commands.is_empty() && queue.loss.is_none() {
+                queue.cleanups.push_back(cleanup);
             }
         }
     }
@@ -156,8 +156,8 @@ impl Master {
         self.plan(plan).is_parked = is_parked;
     }
 
-    pub fn take_record(&mut self, plan: PlanId) -> Profile {
-        std::mem::take(&mut self.plan(plan).record)
+    pub fn take_profile(&mut self, plan: PlanId) -> Profile {
+        std::mem::take(&mut self.plan(plan).profile)
     }
 
     /// Makes `wanted[device]` the bytes that a plan holds, on all devices or on none.
@@ -185,9 +185,9 @@ impl Master {
         admission
     }
 
-    pub fn submit(&mut self, plan: PlanId, device: usize, step: Submission) {
+    pub fn submit(&mut self, plan: PlanId, device: usize, submission: Submission) {
         let plan = self.plan(plan);
-        plan.lanes[device].queued.push_back(step);
+        plan.lanes[device].queued.push_back(submission);
         plan.spread_faults();
     }
 
@@ -199,18 +199,18 @@ impl Master {
             return Some(Ok(()));
         }
         let is_running =
-            self.stations[fence.device].running.iter().any(|running| running.plan == Some(plan));
+            self.queues[fence.device].running.iter().any(|running| running.plan == Some(plan));
         lane.fault.clone().filter(|_| !is_running).map(Err)
     }
 
     /// The next list for `device`, which now counts as running. Plans of the top priority take turns.
     pub fn start(&mut self, device: usize, now: Duration) -> Option<List> {
-        let station = &mut self.stations[device];
-        if station.running.len() >= IN_FLIGHT {
+        let queue = &mut self.queues[device];
+        if queue.running.len() >= IN_FLIGHT {
             return None;
         }
-        let (running, list) = match station.chores.pop_front() {
-            Some(chore) => (Running { plan: None, phase: Phase::Compute, work: 0.0 }, chore),
+        let (running, list) = match queue.cleanups.pop_front() {
+            Some(cleanup) => (Running { plan: None, phase: Phase::Compute, work: 0.0 }, cleanup),
             None => {
                 let top = self
                     .plans
@@ -222,35 +222,35 @@ impl Master {
                     .plans
                     .iter_mut()
                     .filter(|(_, plan)| plan.priority >= top && plan.is_ready(device));
-                let goes_on = |id| id == station.last_served && station.turn < TURN;
+                let goes_on = |id| id == queue.last_served && queue.turn < TURN;
                 let (&id, plan) = ready
-                    .max_by_key(|&(&id, _)| (goes_on(id), id > station.last_served, Reverse(id)))?;
+                    .max_by_key(|&(&id, _)| (goes_on(id), id > queue.last_served, Reverse(id)))?;
                 let Submission { list, phase, work, seconds, .. } =
                     plan.lanes[device].queued.pop_front()?;
-                station.turn = seconds + if goes_on(id) { station.turn } else { 0.0 };
-                station.last_served = id;
+                queue.turn = seconds + if goes_on(id) { queue.turn } else { 0.0 };
+                queue.last_served = id;
                 (Running { plan: Some(id), phase, work }, list)
             }
         };
-        if station.running.is_empty() {
-            station.since = now;
+        if queue.running.is_empty() {
+            queue.since = now;
         }
-        station.running.push_back(running);
+        queue.running.push_back(running);
         Some(list)
     }
 
     /// The list that was started last could not be submitted.
     pub fn reject(&mut self, device: usize, error: DeviceError) {
-        let running = self.stations[device].running.pop_back();
+        let running = self.queues[device].running.pop_back();
         self.fail(device, running.and_then(|running| running.plan), error);
     }
 
     /// The oldest running list has ended.
     pub fn finish(&mut self, device: usize, result: Result<Timing, DeviceError>, now: Duration) {
-        let station = &mut self.stations[device];
-        let Some(Running { plan, phase, work }) = station.running.pop_front() else { return };
-        let since = std::mem::replace(&mut station.since, now);
-        station.busy += now.saturating_sub(since);
+        let queue = &mut self.queues[device];
+        let Some(Running { plan, phase, work }) = queue.running.pop_front() else { return };
+        let since = std::mem::replace(&mut queue.since, now);
+        queue.busy += now.saturating_sub(since);
         match (result, plan.and_then(|plan| self.plans.get_mut(&plan))) {
             (Err(error), _) => self.fail(device, plan, error),
             (Ok(timing), Some(plan)) if plan.lanes[device].fault.is_none() => {
@@ -258,8 +258,8 @@ impl Master {
                 let is_timed = phase == Phase::Compute && !timing.busy.is_zero();
                 let start = if is_timed { now.saturating_sub(timing.busy) } else { since };
                 plan.lanes[device].finished += 1;
-                plan.record.spans.push(Span { device, phase, start, end: now, work });
-                plan.record.kernels.extend(timing.kernels);
+                plan.profile.spans.push(Span { device, phase, start, end: now, work });
+                plan.profile.kernels.extend(timing.kernels);
             }
             (Ok(_), _) => {}
         }
@@ -268,10 +268,10 @@ impl Master {
     /// Stops one plan's lane or, if the error is fatal, the device.
     pub fn fail(&mut self, device: usize, culprit: Option<PlanId>, error: DeviceError) {
         if error.is_fatal() {
-            let station = &mut self.stations[device];
-            *station = DeviceQueue {
+            let queue = &mut self.queues[device];
+            *queue = DeviceQueue {
                 loss: Some(error.clone()),
-                busy: station.busy,
+                busy: queue.busy,
                 ..DeviceQueue::default()
             };
         }
@@ -285,16 +285,16 @@ impl Master {
 
     /// Since when `device` has been on its current list.
     pub fn busy_since(&self, device: usize) -> Option<Duration> {
-        let station = &self.stations[device];
-        (!station.running.is_empty()).then_some(station.since)
+        let queue = &self.queues[device];
+        (!queue.running.is_empty()).then_some(queue.since)
     }
 
     pub fn load(&self, device: usize) -> Load {
         Load {
             plans: self.plans.values().filter(|plan| plan.is_using(device)).count(),
             reserved: self.plans.values().map(|plan| plan.lanes[device].reserved).sum(),
-            busy: self.stations[device].busy,
-            loss: self.stations[device].loss.clone(),
+            busy: self.queues[device].busy,
+            loss: self.queues[device].loss.clone(),
         }
     }
 }
@@ -307,7 +307,10 @@ impl PlanState {
 
     fn is_ready(&self, device: usize) -> bool {
         let is_met = |need: &Fence| self.lanes[need.device].finished >= need.count;
-        self.lanes[device].queued.front().is_some_and(|step| step.needs.iter().all(is_met))
+        self.lanes[device]
+            .queued
+            .front()
+            .is_some_and(|submission| submission.needs.iter().all(is_met))
     }
 
     /// Empties the stopped lanes, and stops those that wait for them.
@@ -319,7 +322,7 @@ impl PlanState {
             let mut unmet = lane
                 .queued
                 .iter()
-                .flat_map(|step| &step.needs)
+                .flat_map(|submission| &submission.needs)
                 .filter(|need| lanes[need.device].finished < need.count);
             unmet.find_map(|need| lanes[need.device].fault.clone())
         };
@@ -348,14 +351,19 @@ mod tests {
         for (lists, seconds) in [(3, 2.0 * TURN), (5, 0.4 * TURN), (2, 0.1 * TURN)] {
             let plan = master.open(0);
             for _ in 0..lists {
-                let (list, needs) = Default::default();
-                let step = Submission { list, needs, phase: Phase::Compute, work: 0.0, seconds };
-                master.submit(plan, 0, step);
+                let submission = Submission {
+                    list: List::default(),
+                    needs: Vec::new(),
+                    phase: Phase::Compute,
+                    work: 0.0,
+                    seconds,
+                };
+                master.submit(plan, 0, submission);
             }
         }
         let mut order = Vec::new();
         while master.start(0, Duration::ZERO).is_some() {
-            order.push(master.stations[0].last_served);
+            order.push(master.queues[0].last_served);
             master.finish(0, Ok(Timing::default()), Duration::ZERO);
         }
         assert_eq!(order, [1, 2, 2, 2, 3, 3, 1, 2, 2, 1]);

@@ -1,7 +1,7 @@
 //! Carries lists of commands from planners to devices, in real or virtual time.
 //!
 //! A planner has a [`Context`], and writes to a [`Plan`]. The `master` decides which list runs
-//! next. The `executor` gives it a lock, a clock and a slave thread for each device, or the
+//! next. The `executor` gives it a lock, a clock and a channel to each of the `slaves`, or the
 //! `simulator` in their place.
 
 mod context;
@@ -11,6 +11,7 @@ mod master;
 mod plan;
 mod recorder;
 mod simulator;
+mod slaves;
 
 pub use context::Context;
 pub use control::Control;
@@ -20,3 +21,4 @@ pub use master::{Fault, Fence, Load};
 pub use plan::{Halt, Pending, Plan};
 pub(crate) use recorder::PlanRecorder;
 pub use simulator::Model;
+pub(crate) use slaves::Slaves;

@@ -22,12 +22,23 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-/// The most bytes that one list transfers, which bounds a device's staging memory.
+/// The most bytes that one list transfers, which bounds a device's staging memory. They take 1.6 ms
+/// at a typical link's 20 GB/s, beside 0.05 ms to submit the list.
 const LIST_BYTES: usize = 32 << 20;
 
-/// The most commands in the first list after a wait, so that an idle device starts soon. Each next
-/// list may be twice as long, up to the second figure.
-const LIST_COMMANDS: (usize, usize) = (12, 192);
+/// The estimated seconds at which a list ends: short enough to keep a desktop's watchdog quiet and
+/// to let a cancel or another job in soon, and 80 times a typical GPU's cost of submitting it.
+const LIST_SECONDS: f64 = 0.004;
+
+/// The same for a software driver, where submitting takes 0.5 ms.
+const SOFTWARE_LIST_SECONDS: f64 = 0.02;
+
+/// The most commands in the first list after a wait. Recording one takes about 1 µs, so an idle
+/// device starts soon. Each next list may be twice as long.
+const FIRST_LIST_COMMANDS: usize = 12;
+
+/// The most commands in any list: about 1 ms of small dispatches, at 5 µs each.
+const LIST_COMMANDS: usize = 192;
 
 /// Reservations under this size do not ask the driver for its budget, which takes a while.
 const SMALL_RESERVATION: usize = 64 << 20;
@@ -64,7 +75,7 @@ impl From<Error> for Halt {
 pub(super) struct Session {
     pub executor: Arc<Executor>,
     pub control: Arc<Control>,
-    pub record: Arc<Mutex<Profile>>,
+    pub profile: Arc<Mutex<Profile>>,
 }
 
 /// A list that is still being written.
@@ -160,6 +171,9 @@ impl Plan {
                     .iter_mut()
                     .zip(wanted)
                     .for_each(|(stream, &bytes)| stream.reserved = bytes);
+                (0..wanted.len())
+                    .filter(|&device| wanted[device] > 0)
+                    .for_each(|device| executor.wake(device));
                 return Ok(());
             }
             _ if control.is_cancelled() => return Err(Error::cancelled()),
@@ -274,8 +288,8 @@ impl Plan {
 
     fn push(&mut self, device: usize, command: Command) {
         let info = &self.session.executor.devices[device];
-        // Short lists keep a desktop's watchdog quiet, and let a cancel or another job in soon.
-        let longest = if info.kind == DeviceKind::Software { 0.02 } else { 0.004 };
+        let longest =
+            if info.kind == DeviceKind::Software { SOFTWARE_LIST_SECONDS } else { LIST_SECONDS };
         let seconds = match &command {
             // Only its products have SIMD code.
             Command::Dispatch(kernel)
@@ -296,7 +310,7 @@ impl Plan {
         let draft = &self.streams[device].draft;
         let is_full = draft.seconds.iter().sum::<f64>() >= longest
             || draft.commands.len()
-                >= (LIST_COMMANDS.0 + self.streams[device].unawaited).min(LIST_COMMANDS.1);
+                >= (FIRST_LIST_COMMANDS + self.streams[device].unawaited).min(LIST_COMMANDS);
         if is_full || draft.transferred + transferred > LIST_BYTES {
             self.flush(device);
         }
@@ -318,8 +332,8 @@ impl Plan {
                 .max_by(|a, b| a.1.total_cmp(&b.1))
                 .map_or(Phase::Compute, |longest| longest.0);
             let list = List { commands, is_profiled: self.is_profiled };
-            let step = Submission { list, needs, phase, work, seconds: seconds.iter().sum() };
-            self.session.executor.update(|master| master.submit(self.id, device, step));
+            let submission = Submission { list, needs, phase, work, seconds: seconds.iter().sum() };
+            self.session.executor.update(|master| master.submit(self.id, device, submission));
             stream.submitted += 1;
         }
         Fence { device, count: stream.submitted }
@@ -362,7 +376,7 @@ impl Plan {
     /// Sets the plan aside with its buffers, until a later job resumes it.
     pub fn park(&mut self) {
         self.flush_all();
-        self.hand_in_record();
+        self.hand_in_profile();
         self.session.executor.update(|master| master.park(self.id, true));
     }
 
@@ -372,23 +386,23 @@ impl Plan {
         self.session.executor.update(|master| master.park(self.id, false));
     }
 
-    fn hand_in_record(&self) {
+    fn hand_in_profile(&self) {
         let Profile { spans, kernels } =
-            self.session.executor.update(|master| master.take_record(self.id));
-        let mut record = self.session.record.lock();
-        record.spans.extend(spans);
-        record.kernels.extend(kernels);
+            self.session.executor.update(|master| master.take_profile(self.id));
+        let mut profile = self.session.profile.lock();
+        profile.spans.extend(spans);
+        profile.kernels.extend(kernels);
     }
 }
 
 impl Drop for Plan {
     fn drop(&mut self) {
-        self.hand_in_record();
-        let mut chores: Vec<List> = self.streams.iter().map(|_| List::default()).collect();
+        self.hand_in_profile();
+        let mut cleanups: Vec<List> = self.streams.iter().map(|_| List::default()).collect();
         self.buffers
             .iter()
-            .for_each(|&buffer| chores[buffer.device].commands.push(Command::Free(buffer)));
-        self.session.executor.update(|master| master.close(self.id, chores));
+            .for_each(|&buffer| cleanups[buffer.device].commands.push(Command::Free(buffer)));
+        self.session.executor.update(|master| master.close(self.id, cleanups));
     }
 }
 

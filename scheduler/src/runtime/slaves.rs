@@ -1,0 +1,116 @@
+//! A thread for each device, which submits the lists that it is sent and says how they end.
+
+use super::executor::{Executor, Message, Timeouts, spin_until};
+use crossbeam::channel::Receiver;
+use rowband_core::internal::device::{Device, DeviceError};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+/// An executor and its slaves. Dropping this lets them finish their lists, and closes the devices.
+pub struct Slaves {
+    pub executor: Arc<Executor>,
+    threads: Vec<JoinHandle<()>>,
+}
+
+impl Slaves {
+    pub fn start(devices: Vec<Box<dyn Device>>, timeouts: Timeouts) -> Self {
+        let (executor, receivers) = Executor::new(&devices, timeouts);
+        let executor = Arc::new(executor);
+        let threads =
+            devices.into_iter().zip(receivers).enumerate().map(|(index, (device, messages))| {
+                let slave =
+                    Slave { device, messages, executor: executor.clone(), index, in_flight: 0 };
+                std::thread::spawn(|| slave.serve())
+            });
+        Self { threads: threads.collect(), executor }
+    }
+
+    /// A simulated executor, which needs none.
+    pub fn none(executor: Executor) -> Self {
+        Self { executor: Arc::new(executor), threads: Vec::new() }
+    }
+}
+
+impl Drop for Slaves {
+    fn drop(&mut self) {
+        for (device, thread) in self.threads.drain(..).enumerate() {
+            self.executor.wait(|master| master.busy_since(device).is_none().then_some(()));
+            self.executor.send(device, Message::Stop);
+            // A hung device's slave may never return.
+            if self.executor.load(device).loss.is_none() {
+                let _ = thread.join();
+            }
+        }
+    }
+}
+
+struct Slave {
+    device: Box<dyn Device>,
+    messages: Receiver<Message>,
+    executor: Arc<Executor>,
+    index: usize,
+    /// Lists that the device has taken, and that have not been waited for.
+    in_flight: usize,
+}
+
+impl Slave {
+    /// Submits lists while some come, and otherwise waits for the oldest.
+    fn serve(mut self) {
+        let mut has_pools = false;
+        while self.spin() {
+            let message = match (self.in_flight, has_pools) {
+                (1.., _) => self.messages.try_recv().ok(),
+                (0, true) => self.messages.recv_timeout(self.executor.timeouts.idle).ok(),
+                (0, false) => self.messages.recv().ok(),
+            };
+            match message {
+                Some(Message::Run(list)) => {
+                    has_pools = true;
+                    let result = without_panics(|| self.device.submit(list));
+                    self.in_flight += usize::from(result.is_ok());
+                    self.executor.acknowledge(self.index, result);
+                }
+                Some(Message::Wake) => {}
+                Some(Message::Stop) => return,
+                None if self.in_flight > 0 => {
+                    let result = without_panics(|| self.device.wait());
+                    self.in_flight -= 1;
+                    self.executor
+                        .update(|master| master.finish(self.index, result, self.executor.now()));
+                }
+                None => {
+                    has_pools = false;
+                    self.device.trim();
+                }
+            }
+        }
+    }
+
+    /// On a GPU that has work or will get some, spins until there is news or the master has been
+    /// quiet for a while. Says whether the device is still there.
+    fn spin(&self) -> bool {
+        let has_news =
+            || !self.messages.is_empty() || (self.in_flight > 0 && self.device.is_ready());
+        loop {
+            let seen = self.executor.changes();
+            let load = self.executor.load(self.index);
+            if load.loss.is_some() {
+                return false;
+            }
+            let expects_news = self.executor.is_gpu(self.index) && self.in_flight + load.plans > 0;
+            if !expects_news
+                || !spin_until(|| has_news() || self.executor.changes() != seen)
+                || has_news()
+            {
+                return true;
+            }
+        }
+    }
+}
+
+/// A panic in a kernel's code ends that list, not the device.
+fn without_panics<T>(call: impl FnOnce() -> Result<T, DeviceError>) -> Result<T, DeviceError> {
+    catch_unwind(AssertUnwindSafe(call))
+        .unwrap_or_else(|_| Err(DeviceError::Refused("it panicked".into())))
+}
