@@ -2,6 +2,7 @@
 
 use crate::cache;
 use crate::config::{DeviceConfig, Handicap};
+use procfs::{CpuInfo, Current};
 use rowband_core::internal::device::{Device, DeviceInfo, DeviceKind, Rates};
 use rowband_scheduler::calibration::{Calibration, calibrate};
 use rowband_scheduler::devices::{Cpu, Faulty};
@@ -228,10 +229,8 @@ fn is_listed(list: &str, index: usize, uuid: &str) -> bool {
 /// The CPU device, with this machine's name for it.
 pub fn cpu() -> Cpu {
     let mut cpu = Cpu::default();
-    let text = std::fs::read_to_string("/proc/cpuinfo");
-    let mut fields = text.iter().flat_map(|text| text.lines().filter_map(|it| it.split_once(':')));
-    if let Some((_, name)) = fields.find(|field| field.0.starts_with("model name")) {
-        cpu.info.name = name.trim().into();
+    if let Some(name) = CpuInfo::current().ok().as_ref().and_then(|info| info.model_name(0)) {
+        cpu.info.name = name.into();
     }
     cpu
 }
