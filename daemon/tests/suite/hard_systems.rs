@@ -202,21 +202,3 @@ fn a_batch_whose_count_equals_its_order() {
         assert_eq!(solve(&a, &b, &options).unwrap().arrays[0].to_f64(), [8., 8., 6., 4.]);
     }
 }
-
-/// The order comes from `ROWBAND_TEST_LARGE`. At 46341 there are more than 2^31 entries, and 17 GB.
-#[test]
-fn offsets_past_32_bits() {
-    let order = std::env::var("ROWBAND_TEST_LARGE").map_or(341, |order| order.parse().unwrap());
-    let mut a = vec![0.0f64; order * order];
-    (0..order).for_each(|row| a[row * order + (row + 1) % order] = 2.0);
-    let (a, b) = (
-        Array::new(&[order, order], a),
-        matrix(order, 1, |row, _| (2 * ((row + 1) % order)) as f64),
-    );
-    for options in teams(if order < 10_000 { &["cpu", "vk0"] } else { &["vk0"] }) {
-        assert_eq!(
-            solve(&a, &b, &options).unwrap().arrays[0],
-            matrix(order, 1, |row, _| row as f64)
-        );
-    }
-}

@@ -10,6 +10,7 @@ mod manual;
 mod map;
 mod matrix_kinds;
 mod measurements;
+mod offsets;
 mod operations;
 mod service;
 mod solver;
