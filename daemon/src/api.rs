@@ -17,7 +17,7 @@ pub trait Element: sealed::Sealed {}
 impl<T: sealed::Sealed> Element for T {}
 
 mod sealed {
-    pub trait Sealed: super::array::Element {}
+    pub trait Sealed: rowband_core::internal::array::Element {}
 
     impl Sealed for f64 {}
     impl Sealed for f32 {}

@@ -8,27 +8,25 @@ mod solve;
 pub use routine::Routine;
 
 use crate::report::Error;
-use rowband_core::internal::operations::{
-    blur, convolve, coulomb, grey, histogram, map, matmul, md5, mri_q, raster, reduce, sad,
-};
+use rowband_core::internal::operations;
 
 /// Every routine, in the order in which help lists them.
 pub static ROUTINES: &[Routine] = &[
     solve::ROUTINE,
-    Routine::from_operation(&matmul::OPERATION),
-    Routine::from_operation(&map::OPERATION),
-    Routine::from_operation(&reduce::REDUCE),
-    Routine::from_operation(&reduce::DOT),
-    Routine::from_operation(&histogram::OPERATION),
-    Routine::from_operation(&grey::GREY),
-    Routine::from_operation(&grey::THRESHOLD),
-    Routine::from_operation(&blur::OPERATION),
-    Routine::from_operation(&convolve::OPERATION),
-    Routine::from_operation(&mri_q::OPERATION),
-    Routine::from_operation(&coulomb::OPERATION),
-    Routine::from_operation(&sad::OPERATION),
-    Routine::from_operation(&md5::OPERATION),
-    Routine::from_operation(&raster::OPERATION),
+    Routine::from_operation(&operations::matmul::OPERATION),
+    Routine::from_operation(&operations::map::OPERATION),
+    Routine::from_operation(&operations::reduce::REDUCE),
+    Routine::from_operation(&operations::reduce::DOT),
+    Routine::from_operation(&operations::histogram::OPERATION),
+    Routine::from_operation(&operations::grey::GREY),
+    Routine::from_operation(&operations::grey::THRESHOLD),
+    Routine::from_operation(&operations::blur::OPERATION),
+    Routine::from_operation(&operations::convolve::OPERATION),
+    Routine::from_operation(&operations::mri_q::OPERATION),
+    Routine::from_operation(&operations::coulomb::OPERATION),
+    Routine::from_operation(&operations::sad::OPERATION),
+    Routine::from_operation(&operations::md5::OPERATION),
+    Routine::from_operation(&operations::raster::OPERATION),
     dynamics::ROUTINE,
 ];
 

@@ -133,13 +133,12 @@ impl VulkanDevice {
             };
         let handle = staging.buffer.handle();
         let queries = slot.queries.as_ref().map(|pool| pool.handle());
+        // SAFETY: the slot is idle.
+        let staged = unsafe { staging.bytes() };
         // SAFETY: the slot is idle. It keeps its own handles until its fence is signalled, and
         // the pool and the pipelines destroy nothing while a list is in flight.
-        let (mut encoder, staged) = unsafe {
-            (
-                Encoder::begin(&self.ash, slot.commands.handle(), queries, list.is_profiled)?,
-                staging.bytes(),
-            )
+        let mut encoder = unsafe {
+            Encoder::begin(&self.ash, slot.commands.handle(), queries, list.is_profiled)?
         };
 
         let mut at = 0;

@@ -63,9 +63,15 @@ impl<'a> Encoder<'a> {
                 );
             }
         }
-        let (hazards, bound) = Default::default();
-        let encoder =
-            Self { ash, commands, queries, is_profiled, hazards, bound, stretches: Vec::new() };
+        let encoder = Self {
+            ash,
+            commands,
+            queries,
+            is_profiled,
+            hazards: Hazards::default(),
+            bound: vk::Pipeline::null(),
+            stretches: Vec::new(),
+        };
         encoder.timestamp();
         Ok(encoder)
     }

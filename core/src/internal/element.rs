@@ -138,3 +138,4 @@ macro_rules! internal_with_real {
         }
     };
 }
+pub use internal_with_real as with_real;

@@ -8,7 +8,7 @@ pub mod layout;
 pub mod random;
 pub mod small;
 
-pub use crate::internal_with_real as with_real;
+pub use element::with_real;
 
 #[cfg(feature = "alloc")]
 pub mod array;

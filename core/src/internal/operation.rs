@@ -5,7 +5,7 @@ use super::device::DeviceInfo;
 use super::element::Dtype;
 use super::kernel::{Cost, Kernel};
 use super::layout::Region;
-pub use super::parameters::Parameters;
+pub use super::parameters::{BadInput, Parameters};
 use alloc::{boxed::Box, collections::BTreeMap, string::String, vec::Vec};
 use bytes::Bytes;
 use core::ops::Range;
@@ -52,11 +52,6 @@ impl Parameter {
         Self { name, help, is_switch: true }
     }
 }
-
-/// What is wrong with a job's arguments.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[error("{0}")]
-pub struct BadInput(pub String);
 
 /// Checked work, made of independent units such as rows, frames or members of a batch.
 ///

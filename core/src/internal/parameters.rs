@@ -1,10 +1,14 @@
 //! An operation's settings, which stay text until the operation says what each should be.
 
-use super::operation::BadInput;
 use alloc::{collections::BTreeMap, format, string::String, vec::Vec};
 use core::fmt::{Debug, Display};
 use core::{ops::RangeInclusive, str::FromStr};
 use serde::{Deserialize, Serialize};
+
+/// What is wrong with a job's arguments.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{0}")]
+pub struct BadInput(pub String);
 
 /// Settings by name, as the user typed them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

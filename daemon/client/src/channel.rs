@@ -7,6 +7,7 @@ use std::mem::MaybeUninit;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
+/// Room for a buffer for each input of any routine, and one for its results.
 const MOST_BUFFERS: usize = 16;
 const SPACE: usize = rustix::cmsg_space!(ScmRights(MOST_BUFFERS));
 

@@ -10,7 +10,8 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 
-/// Larger inputs go through shared memory.
+/// Larger inputs go through shared memory. A socket's buffer holds about this much, so beyond it
+/// the sender would wait for the reader.
 const LARGEST_INLINE: usize = 256 << 10;
 
 /// Dropping it cancels its job, unless that was detached.
@@ -69,7 +70,7 @@ impl Client {
         }
         let staging = self.staging.as_mut().filter(|_| room > LARGEST_INLINE);
         let (buffer, file) =
-            staging.map(|(buffer, file)| ((0, buffer.as_mut()), file.as_fd())).unzip();
+            staging.map(|(buffer, file)| ((0, buffer.as_mut()), OwnedFd::as_fd(file))).unzip();
         let to = Outbound { socket: &self.socket, files: file.as_slice() };
         // A daemon that refuses a frame says why and hangs up, so there may still be a reply.
         if frame::write(to, request, inputs, buffer).is_err() {

@@ -15,6 +15,7 @@ use std::io::{self, BufWriter, ErrorKind, Read, Write};
 const _: () = assert!(cfg!(target_endian = "little"), "arrays are sent as they lie in memory");
 
 const VERSION: u32 = 1;
+/// As in NumPy 1.
 const MOST_DIMENSIONS: usize = 32;
 /// Arrays in shared memory start on a cache line.
 const ALIGNMENT: usize = 64;

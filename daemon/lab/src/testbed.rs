@@ -19,6 +19,7 @@ const LONG: f64 = 0.5;
 
 /// Short work is repeated to fill this many seconds, so that submitting and waiting hardly count.
 const SPELL: f64 = 0.02;
+/// About one list of commands, which shares one submission.
 const MOST_REPEATS: usize = 200;
 
 /// An idle GPU lowers its clocks, so it first works for this many seconds.

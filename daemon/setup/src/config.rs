@@ -168,3 +168,23 @@ pub fn memory<'de, D: Deserializer<'de>>(from: D) -> Result<Option<usize>, D::Er
 pub fn slowdown<'de, D: Deserializer<'de>>(from: D) -> Result<f64, D::Error> {
     within("slowdown", f64::deserialize(from)?, 1.0..=1000.0)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_config_means_the_same_however_it_was_saved() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let text = "// caf\u{e9}\n(band_height:\u{a0}64)\n";
+        for bytes in [
+            format!("\u{feff}{}", text.replace('\n', "\r\n")).into_bytes(),
+            text.replace('\n', "\r").into_bytes(),
+            format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            b"// caf\xe9\n(band_height: 64)".to_vec(),
+        ] {
+            std::fs::write(&file, bytes).unwrap();
+            assert_eq!(read::<Config>(file.path()).unwrap().band_height, Some(64));
+        }
+    }
+}

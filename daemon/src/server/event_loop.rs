@@ -255,7 +255,7 @@ impl Server {
     }
 
     /// Waits until no job and no client is left, and says whether that came about.
-    fn await_calm(&mut self, timeouts: Duration) -> Result<bool, Error> {
+    fn await_calm(&mut self, patience: Duration) -> Result<bool, Error> {
         // The end of the jobs arrives as one more hang-up.
         let (ours, theirs) = UnixStream::pair().map_err(system_error)?;
         watch(&self.events, &ours, EventFlags::empty()).map_err(system_error)?;
@@ -265,7 +265,7 @@ impl Server {
             jobs.into_iter().flatten().for_each(drop);
             drop(theirs);
         });
-        let deadline = Instant::now() + timeouts;
+        let deadline = Instant::now() + patience;
         while !self.peers.is_empty() {
             if Instant::now() >= deadline || self.wait(deadline)? == Some(SIGTERM) {
                 return Ok(false);

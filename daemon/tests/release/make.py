@@ -3,8 +3,7 @@
 store/          its daemon's state folder, with jobs that ended and jobs that still wait
 ended.jsonl     what its `rowband wait` printed for those that ended
 exchange.jsonl  what its Python client sent, and what its daemon answered
-configs/        the RON files that it shipped
-python.tar.gz   its Python package, with that package's tests
+files.tar.gz    its configs, and its Python package with that package's tests and manual
 """
 
 import contextlib
@@ -15,7 +14,6 @@ import os
 import shutil
 import subprocess
 import sys
-import tarfile
 import tempfile
 import time
 from collections.abc import Iterator
@@ -27,6 +25,7 @@ import numpy as np
 HERE = Path(__file__).resolve().parent
 COMMIT = sys.argv[1]
 BINARY = Path(sys.argv[2]).resolve()
+SHIPPED = ["configs", "daemon/python", "docs/daemon.md", "docs/protocol.md", "docs/python.md"]
 
 A = np.array([[2.0, 1.0], [4.0, 5.0]])
 B = np.array([4.0, 14.0])
@@ -71,13 +70,6 @@ def serving(store: Path | str) -> Iterator[None]:
             yield
         finally:
             daemon.terminate()
-
-
-def unpack(archive: Path, paths: list[str], to: Path | str) -> None:
-    command = ["git", "archive", "--output", str(archive), COMMIT, *paths]
-    subprocess.run(command, cwd=HERE.parents[2], check=True)
-    with tarfile.open(archive) as files:
-        files.extractall(to, filter="data")
 
 
 def save(name: str, records: list[Any]) -> None:
@@ -150,12 +142,11 @@ def leave_jobs_waiting() -> subprocess.Popen[bytes]:
     return blocker
 
 
-for old in ("store", "configs"):
-    shutil.rmtree(HERE / old, ignore_errors=True)
+shutil.rmtree(HERE / "store", ignore_errors=True)
+archive = ["git", "archive", "--output", str(HERE / "files.tar.gz"), COMMIT, *SHIPPED]
+subprocess.run(archive, cwd=HERE.parents[2], check=True)
 with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-    python = ["daemon/python/rowband", "daemon/python/tests", "daemon/python/pyproject.toml"]
-    unpack(HERE / "python.tar.gz", python, ".")
-    unpack(Path(folder, "configs.tar"), ["configs/*.ron"], HERE)
+    shutil.unpack_archive(HERE / "files.tar.gz")
     os.environ["ROWBAND_SOCKET"] = "socket"
     for name, array in INPUTS.items():
         np.save(name, array)

@@ -3,13 +3,13 @@
 use crate::common::*;
 use rowband_core::internal::array::Array;
 use rowband_core::internal::device::{Device, DeviceKind};
-use rowband_core::internal::operations::{OPERATIONS, find};
 use rowband_core::internal::random::Random;
 use rowband_lab::generate::{Kind, Recipe};
 use rowband_scheduler::devices::{Cpu, Faulty, Mishap};
 use rowband_scheduler::engine::Engine;
 use rowband_scheduler::job::{Bands, Dealing, Job, Options, Precision, Strategy};
 use rowband_scheduler::report::{Outcome, Status};
+use rowband_scheduler::routines::{ROUTINES, find};
 use rowband_scheduler::runtime::Timeouts;
 use rowband_setup::config::{DeviceConfig, Handicap};
 use std::collections::BTreeSet;
@@ -23,7 +23,8 @@ const IMPATIENT: Timeouts =
 /// A device that planners and the watchdog take for a Vulkan one, and that needs no shaders.
 fn stand_in(index: usize, schedule: Vec<(usize, Mishap)>) -> Box<dyn Device> {
     let mut device = Cpu::default();
-    (device.info.id, device.info.kind) = (format!("vk{index}"), DeviceKind::Software);
+    device.info.id = format!("vk{index}");
+    device.info.kind = DeviceKind::Software;
     Box::new(Faulty::new(Box::new(device), schedule, 1.0))
 }
 
@@ -37,8 +38,7 @@ fn system(order: usize, count: Option<usize>, options: Options) -> Job {
 }
 
 fn product(size: usize, options: Options) -> Job {
-    let (parameters, inputs) = (find("matmul").unwrap().example)(size, 3);
-    Job { operation: "matmul".into(), parameters, inputs, options }
+    Job { options, ..find("matmul").unwrap().example_job(size, 3) }
 }
 
 fn assert_right(job: &Job, outcome: &Outcome) {
@@ -133,7 +133,8 @@ fn a_thousand_schedules_give_right_answers_or_a_clear_error() {
             }
         });
     }
-    let (mut open, mut seen) = (BTreeSet::from_iter(first..first + 1000), BTreeSet::new());
+    let mut open = BTreeSet::from_iter(first..first + 1000);
+    let mut seen = BTreeSet::new();
     let mut failed = Vec::new();
     while let Some(oldest) = open.first() {
         let (seed, codes) = results
@@ -180,12 +181,11 @@ fn a_vulkan_devices_work_goes_to_the_other_and_the_report_says_why() {
 /// It may miss the other: a small job leaves the second device idle, and a search may end there
 /// before the first has failed.
 #[test]
-fn every_operation_survives_a_lost_device() {
-    for operation in OPERATIONS {
-        let (parameters, inputs) = (operation.example)(67, 5);
+fn every_routine_survives_a_lost_device() {
+    for routine in ROUTINES {
         let options =
             Options { strategy: Strategy::Sfr, bands: Some(Bands::Equal), ..Options::default() };
-        let job = Job { operation: operation.name.into(), parameters, inputs, options };
+        let job = Job { options, ..routine.example_job(67, 5) };
         let run = |first, second| {
             let devices = vec![stand_in(0, first), stand_in(1, second)];
             Engine::new(devices, Timeouts::default()).run(&job, &Arc::default()).unwrap()
@@ -195,13 +195,13 @@ fn every_operation_survives_a_lost_device() {
         let shaken = [run(loss(), vec![]), run(vec![], loss())];
         let events = shaken.iter().flat_map(|outcome| &outcome.report.events);
         let codes: BTreeSet<_> = events.map(|event| event.code.as_str()).collect();
-        assert_eq!(codes, ["device_lost"].into(), "{}", operation.name);
+        assert_eq!(codes, ["device_lost"].into(), "{}", routine.name);
         for outcome in shaken {
             assert_eq!(outcome.report.fields, sound.report.fields);
             assert_eq!(outcome.arrays.len(), sound.arrays.len());
             for (found, expected) in outcome.arrays.iter().zip(&sound.arrays) {
-                let allowed = operation.tolerance * largest(expected.to_f64());
-                assert!(distance(found, expected) <= allowed, "{}", operation.name);
+                let allowed = routine.tolerance * largest(expected.to_f64());
+                assert!(distance(found, expected) <= allowed, "{}", routine.name);
             }
         }
     }
@@ -244,7 +244,8 @@ fn a_device_that_wakes_from_a_hang_spoils_nothing() {
 fn a_device_with_too_little_memory_is_passed_over_or_named() {
     let cramped = || {
         let mut device = Cpu::default();
-        (device.info.id, device.info.memory) = ("small".into(), 100 << 10);
+        device.info.id = "small".into();
+        device.info.memory = 100 << 10;
         Box::new(device)
     };
     let job = product(200, Options { strategy: Strategy::Sfr, ..Options::default() });
@@ -258,9 +259,11 @@ fn a_device_with_too_little_memory_is_passed_over_or_named() {
 
 #[test]
 fn robust_factors_that_do_not_fit_the_host_are_refused() {
-    let (mut host, mut worker) = (Cpu::default(), Cpu::default());
+    let mut host = Cpu::default();
+    let mut worker = Cpu::default();
     host.info.memory = 1 << 20;
-    (worker.info.id, worker.info.kind) = ("vk0".into(), DeviceKind::Software);
+    worker.info.id = "vk0".into();
+    worker.info.kind = DeviceKind::Software;
     let engine = Engine::new(vec![Box::new(host), Box::new(worker)], Timeouts::default());
     // Pivots are taken along rows, so it is the transpose of Wilkinson's matrix that grows.
     let growth = Recipe::new(1100, 0).make(Kind::Growth).unwrap().to_f64();

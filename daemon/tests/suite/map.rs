@@ -74,7 +74,8 @@ fn functions_keep_their_stated_error_and_special_values() {
     let mut faults = Vec::new();
     for dtype in [Dtype::F32, Dtype::F64] {
         let inputs = vec![arguments(dtype, 0), arguments(dtype, 1)];
-        let (a, b) = (inputs[0].to_f64(), inputs[1].to_f64());
+        let a = inputs[0].to_f64();
+        let b = inputs[1].to_f64();
         for (expression, truth, bound) in cases {
             for options in teams(&["cpu", "vk0"]) {
                 let job = Job { options, ..job(&format!("map expr={expression}"), inputs.clone()) };

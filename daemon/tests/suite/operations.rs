@@ -1,16 +1,16 @@
-//! Every operation in the table, on every kind of team, under every strategy, against the
+//! Every routine in the table, on every kind of team, under every strategy, against the
 //! reference code on one thread of work.
 
 use crate::common::{ENGINE, largest, teams, vulkan};
 use rowband_core::internal::array::{Array, Dtype};
 use rowband_core::internal::device::DeviceKind;
 use rowband_core::internal::operation::Parameters;
-use rowband_core::internal::operations::{OPERATIONS, find};
 use rowband_core::internal::random::Random;
 use rowband_scheduler::devices::Cpu;
 use rowband_scheduler::engine::Engine;
 use rowband_scheduler::job::{Bands, Dealing, Job, Options, Strategy};
 use rowband_scheduler::report::Status;
+use rowband_scheduler::routines::{ROUTINES, find};
 use std::sync::{Arc, LazyLock};
 
 static REFERENCE: LazyLock<Engine> = LazyLock::new(|| {
@@ -50,7 +50,8 @@ fn conform(job: &Job, all_options: impl IntoIterator<Item = Options>) {
                 (expected.dtype(), expected.shape()),
                 "{case}"
             );
-            let (found, expected) = (found.to_f64(), expected.to_f64());
+            let found = found.to_f64();
+            let expected = expected.to_f64();
             let differ = |(a, b): &(&f64, &f64)| a != b && !(a.is_nan() && b.is_nan());
             let error = largest(found.iter().zip(&expected).filter(differ).map(|(a, b)| a - b));
             let scale = largest(expected.iter().copied().filter(|value| value.is_finite()));
@@ -60,13 +61,11 @@ fn conform(job: &Job, all_options: impl IntoIterator<Item = Options>) {
 }
 
 #[test]
-fn every_operation_agrees_with_its_reference() {
+fn every_routine_agrees_with_its_reference() {
     let teams = teams(&["cpu", "vk0", "vk0,vk0", "vk0,vk0,vk0", "vk0,vk0,vk0,vk0", "vk0,cpu"]);
-    for operation in OPERATIONS {
+    for routine in ROUTINES {
         for size in [1, 67, 257] {
-            let (parameters, inputs) = (operation.example)(size, 5);
-            let job = Job { parameters, ..job(operation.name, inputs) };
-            conform(&job, teams.iter().flat_map(strategies));
+            conform(&routine.example_job(size, 5), teams.iter().flat_map(strategies));
         }
     }
 }

@@ -8,8 +8,7 @@ use crate::engine::Engine;
 use crate::host::HostBuffer;
 use crate::job::{Job, Options};
 use crate::report::Error;
-use crate::runtime::Halt;
-use crate::runtime::Timeouts;
+use crate::runtime::{Halt, Timeouts};
 use parking_lot::Mutex;
 use rayon::prelude::*;
 use rowband_core::internal::array::{Array, Dtype};
@@ -21,6 +20,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 /// A larger size is tried only if the last one kept the device busy for fewer seconds than this.
+/// The next has up to 64 times the work, and so takes 2 s at most.
 const QUICK: f64 = 0.03;
 
 /// How long a GPU is kept at work before it is timed. It lowers its clocks while shaders compile.
@@ -84,8 +84,12 @@ impl Bench {
         for &dtype in &dtypes[..1 + usize::from(self.info.has_f64)] {
             let readings = self.grow(&[128, 512, 1536, 4096], |order| {
                 let inputs = vec![random(&[order, order])?.with_precision(dtype); 2];
-                let (parameters, options) = Default::default();
-                Ok(Job { operation: "matmul".into(), parameters, inputs, options })
+                Ok(Job {
+                    operation: "matmul".into(),
+                    parameters: Default::default(),
+                    inputs,
+                    options: Options::default(),
+                })
             })?;
             let rates = &mut self.info.rates;
             let rate = if dtype == Dtype::F32 { &mut rates.single } else { &mut rates.double };

@@ -11,7 +11,8 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
 
-/// The work, in bytes moved, under which another thread costs more than it saves.
+/// The work, in bytes moved, under which another thread costs more than it saves: 5 µs at a
+/// typical 20 GB/s, which is about the time to hand work over.
 const BYTES_FOR_A_THREAD: f64 = 1e5;
 
 /// The host's cores.

@@ -241,7 +241,8 @@ fn one_by_one<'a>(context: &mut Context, problem: &'a Problem) -> Result<Tally<'
     if alternates {
         let ends: Vec<_> = std::thread::scope(|scope| {
             let spawn = |(usable, pile)| {
-                let mut own = Context { usable, ..context.clone() };
+                let mut own = context.clone();
+                own.usable = usable;
                 scope.spawn(move || (work(&mut own, pile), own))
             };
             let threads: Vec<_> = teams.into_iter().zip(piles.iter().cycle()).map(spawn).collect();

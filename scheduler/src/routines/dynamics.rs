@@ -14,14 +14,15 @@ use bytes::Bytes;
 use rowband_core::internal::array::Array;
 use rowband_core::internal::device::Rates;
 use rowband_core::internal::operation::{Output, Task};
-use rowband_core::internal::operations::md::{self, Domain, ENERGIES, Simulation};
+use rowband_core::internal::operations::md::{self, ENERGIES, Simulation};
 use std::ops::Range;
 use std::sync::Arc;
 
-/// The planner keeps between one and two times this many steps ahead of the devices.
+/// The planner keeps between one and two times this many steps ahead of the devices: over
+/// 1.5 ms of dispatches on a GPU, which hides its waking.
 const STEPS_AHEAD: usize = 64;
 
-/// Dispatches in a step.
+/// Dispatches in a step, one for each of its stages.
 const DISPATCHES: f64 = 5.0;
 
 /// A device and its particles.
@@ -95,15 +96,15 @@ fn decompose(context: &mut Context, simulation: &Simulation) -> Result<Vec<Slab>
     let is_equal = context.options.bands == Some(Bands::Equal);
     let weight = |device| if is_equal { 1.0 } else { rate(device) };
     let total: f64 = choice.devices.iter().map(weight).sum();
-    let edge = |seat: usize| {
-        let before: f64 = choice.devices[..seat].iter().map(weight).sum();
+    let edge = |index: usize| {
+        let before: f64 = choice.devices[..index].iter().map(weight).sum();
         (before / total * simulation.count() as f64).round() as usize
     };
     let slabs = choice
         .devices
         .iter()
         .enumerate()
-        .map(|(seat, &device)| (device, edge(seat)..edge(seat + 1)));
+        .map(|(index, &device)| (device, edge(index)..edge(index + 1)));
     Ok(slabs.filter(|slab| !slab.1.is_empty()).collect())
 }
 
@@ -117,11 +118,11 @@ fn leg(
     let mut wanted = vec![0; plan.devices().len()];
     for (device, own) in slabs {
         wanted[*device] =
-            Domain::bytes(simulation, own.len(), plan.devices()[*device].largest_buffer);
+            simulation.domain_bytes(own.len(), plan.devices()[*device].largest_buffer);
     }
     plan.reserve(&wanted)?;
     let start = |(device, own): &Slab| {
-        (*device, Domain::new(simulation, &mut PlanRecorder::new(&mut plan, *device), own.clone()))
+        (*device, simulation.domain(&mut PlanRecorder::new(&mut plan, *device), own.clone()))
     };
     let mut domains: Vec<_> = slabs.iter().map(start).collect();
 
@@ -132,8 +133,8 @@ fn leg(
         }
         for (sender, domain) in &domains {
             let others = domains.iter().filter(|other| other.0 != *sender);
-            let targets: Vec<_> = others.map(|other| other.1.places.rows(domain.own())).collect();
-            plan.send(domain.places.rows(domain.own()), &targets)?;
+            let targets: Vec<_> = others.map(|other| other.1.places().rows(domain.own())).collect();
+            plan.send(domain.places().rows(domain.own()), &targets)?;
         }
         for (device, domain) in &mut domains {
             domain.settle(&mut PlanRecorder::new(&mut plan, *device), step == stop);
@@ -149,7 +150,7 @@ fn leg(
     let state = Arc::new(Readback::new(size).map_err(Error::from)?);
     for (_, domain) in &domains {
         plan.download_into(
-            domain.particles,
+            domain.particles(),
             &state,
             size / simulation.count() * domain.own().start,
         );

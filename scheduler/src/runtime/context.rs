@@ -5,7 +5,7 @@ use super::executor::Executor;
 use super::master::Fault;
 use super::plan::{Plan, Session};
 use crate::job::{Options, Strategy};
-use crate::report::{DeviceShare, Error, Event, Outcome, Phase, Report, Span, Times, Trace};
+use crate::report::{Code, DeviceShare, Error, Event, Outcome, Phase, Report, Span, Times, Trace};
 use rowband_core::internal::array::Array;
 use rowband_core::internal::device::{DeviceError, DeviceInfo, DeviceKind};
 use rowband_core::internal::text::size_text;
@@ -99,7 +99,7 @@ impl Context {
         };
         let message =
             format!("a result of {} passes your quota of {}", size_text(bytes), size_text(quota));
-        Err(Error::failed("quota", message).over_limit(bytes, quota))
+        Err(Error::failed(Code::Quota, message).over_limit(bytes, quota))
     }
 
     /// Reports something that went wrong and was worked around.
@@ -126,7 +126,7 @@ impl Context {
     pub fn no_device(&self) -> Error {
         let faults = self.report.events.iter().map(|event| format!("; {}", event.message));
         Error::failed(
-            "no_device",
+            Code::NoDevice,
             format!("no device is left that can do this job{}", faults.collect::<String>()),
         )
     }

@@ -9,7 +9,7 @@ use super::master::{Admission, Fault, Fence, PlanId, Profile, Submission};
 use crate::devices::fast;
 use crate::host::{HostBuffer, Readback};
 use crate::job::Options;
-use crate::report::{Error, Phase};
+use crate::report::{Code, Error, Phase};
 use bytes::Bytes;
 use parking_lot::Mutex;
 use rowband_core::internal::array::{Dtype, Element, bytes_of};
@@ -57,7 +57,7 @@ impl Halt {
     pub fn on(self, device: &DeviceInfo) -> Error {
         match self {
             Self::Fault(fault) => {
-                Error::failed("no_device", format!("{} {}", device.id, fault.error))
+                Error::failed(Code::NoDevice, format!("{} {}", device.id, fault.error))
             }
             Self::Error(error) => error,
         }
@@ -185,7 +185,7 @@ impl Plan {
                 size_text(room[device])
             ),
         };
-        Err(Error::failed("no_memory", message))
+        Err(Error::failed(Code::NoMemory, message))
     }
 
     /// The bytes reserved on all devices.

@@ -4,7 +4,8 @@ use crate::job::Strategy;
 use crate::report::Report;
 use rowband_core::internal::device::{DeviceInfo, DeviceKind};
 
-/// The part of its time that a job may still take on a larger team, for that to be chosen.
+/// The part of its time that a job may still take on a larger team, for that to be chosen. The
+/// simulator's errors on one device are about 5%, so a smaller gain may not be real.
 const CLEAR_GAIN: f64 = 0.95;
 
 /// The most of its time that a GPU may keep, for the CPU to be worth adding. The same cores and

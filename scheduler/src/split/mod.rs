@@ -2,6 +2,7 @@
 
 mod choice;
 mod distribute;
+mod workers;
 
 pub use choice::{Choice, choose};
 pub use distribute::distribute;

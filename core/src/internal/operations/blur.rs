@@ -1,6 +1,6 @@
 //! The mean of a square of pixels, rounded to nearest. The square's area is odd, so nothing ties.
 
-use super::frames::{Band, Filter, INPUTS, noise};
+use super::frames::{Filter, INPUTS, ImageBand, noise};
 use crate::internal::kernel::{Arguments, Cost, Gpu, Kernel, Launch};
 use crate::internal::layout::{Memory, Region};
 use crate::internal::operation::{Operation, Parameter, Parameters};
@@ -22,7 +22,7 @@ pub static OPERATION: Operation = Operation {
 /// The column sums of a workgroup fit shared memory, and a square's sum fits 32 bits.
 const LARGEST_RADIUS: usize = 1000;
 
-/// The bytes across a workgroup's tile.
+/// The bytes across a workgroup's tile: a word for each of 256 invocations.
 const TILE_BYTES: usize = 1024;
 
 struct Blur {
@@ -38,13 +38,13 @@ impl Filter for Blur {
         2 * (2 * self.radius + 1)
     }
 
-    fn kernel(&self, band: Band, _: &[Region]) -> Box<dyn Kernel> {
+    fn kernel(&self, band: ImageBand, _: &[Region]) -> Box<dyn Kernel> {
         Box::new(BlurBand { band, radius: self.radius })
     }
 }
 
 struct BlurBand {
-    band: Band,
+    band: ImageBand,
     radius: usize,
 }
 

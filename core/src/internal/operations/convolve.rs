@@ -2,7 +2,7 @@
 //!
 //! Weights become 64-bit fixed-point numbers. Their sums are exact, so all devices agree.
 
-use super::frames::{Band, Filter, noise};
+use super::frames::{Filter, ImageBand, noise};
 use crate::internal::array::{Array, Dtype, bytes_of};
 use crate::internal::device::DeviceInfo;
 use crate::internal::kernel::{Arguments, Cost, Gpu, Kernel, Launch};
@@ -84,13 +84,13 @@ impl Filter for Convolve {
         vec![weights]
     }
 
-    fn kernel(&self, band: Band, shared: &[Region]) -> Box<dyn Kernel> {
+    fn kernel(&self, band: ImageBand, shared: &[Region]) -> Box<dyn Kernel> {
         Box::new(ConvolveBand { band, weights: shared[0], point: self.point })
     }
 }
 
 struct ConvolveBand {
-    band: Band,
+    band: ImageBand,
     weights: Region,
     point: usize,
 }

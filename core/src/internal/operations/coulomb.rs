@@ -37,7 +37,7 @@ pub static OPERATION: Operation = Operation {
 /// What an atom and a point cost, with the root counted by its time.
 const PAIR_OPERATIONS: usize = 16;
 
-/// Points in a row that one invocation sums for.
+/// Points in a row that one invocation sums for. They share each atom's distance from that row.
 const POINTS_EACH: usize = 8;
 
 /// The most points along an axis. Rows can then be numbered in 32 bits.

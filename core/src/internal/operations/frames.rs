@@ -101,7 +101,7 @@ pub trait Filter: Send + Sync + 'static {
     }
 
     /// The kernel that fills `band.target`.
-    fn kernel(&self, band: Band, shared: &[Region]) -> Box<dyn Kernel>;
+    fn kernel(&self, band: ImageBand, shared: &[Region]) -> Box<dyn Kernel>;
 
     /// The task of applying it to `images`.
     fn over(self, images: &[Array]) -> Result<Box<dyn Task>, BadInput>
@@ -117,7 +117,7 @@ pub trait Filter: Send + Sync + 'static {
 
 /// Some rows of an image with their halo, or some whole frames. Both regions are whole buffers.
 #[derive(Clone, Copy)]
-pub struct Band {
+pub struct ImageBand {
     pub source: Region,
     pub target: Region,
     pub frames: usize,
@@ -128,13 +128,13 @@ pub struct Band {
     pub cost: Cost,
 }
 
-impl Band {
+impl ImageBand {
     /// The rows of the target in each frame.
     pub fn height(self) -> usize {
         self.target.height / self.frames
     }
 
-    /// The `Band` of `band.glsl`.
+    /// The `ImageBand` of `band.glsl`.
     pub fn arguments(self) -> Arguments {
         let counts = [self.source.width, self.source.height / self.frames, self.height()];
         let arguments = Arguments::default().address(self.source, false).address(self.target, true);
@@ -213,7 +213,7 @@ impl<F: Filter> Task for Filtering<F> {
         let rows = units.start * self.unit_rows()..units.end * self.unit_rows();
         let top = halo.min(rows.start % height);
         let bottom = halo.min(rows.end.next_multiple_of(height) - rows.end);
-        let band = Band {
+        let band = ImageBand {
             source: self.frames.upload(recorder, rows.start - top..rows.end + bottom),
             target: recorder.allocate(Dtype::U8, rows.len(), self.result.row_bytes()),
             frames: rows.len().div_ceil(height),

@@ -1,6 +1,6 @@
 //! Brightness, and a threshold on it.
 
-use super::frames::{Band, Filter, INPUTS, noise};
+use super::frames::{Filter, INPUTS, ImageBand, noise};
 use crate::internal::kernel::{Arguments, Cost, Gpu, Kernel, Launch};
 use crate::internal::layout::{Memory, Region};
 use crate::internal::operation::{Operation, Parameter, Parameters};
@@ -40,7 +40,7 @@ impl Filter for Grey {
         3
     }
 
-    fn kernel(&self, band: Band, _: &[Region]) -> Box<dyn Kernel> {
+    fn kernel(&self, band: ImageBand, _: &[Region]) -> Box<dyn Kernel> {
         Box::new(GreyBand { band, level: self.level })
     }
 }
@@ -52,7 +52,7 @@ pub fn grey(pixel: &[u8; 3]) -> u8 {
 }
 
 struct GreyBand {
-    band: Band,
+    band: ImageBand,
     level: Option<u8>,
 }
 
@@ -62,7 +62,7 @@ impl Kernel for GreyBand {
     }
 
     fn arguments(&self) -> Arguments {
-        let Band { source, target, .. } = self.band;
+        let ImageBand { source, target, .. } = self.band;
         Arguments::default()
             .address(source, false)
             .address(target, true)

@@ -26,6 +26,7 @@ pub static OPERATION: Operation = Operation {
 const BINS: usize = 256;
 
 /// The most bytes that a workgroup counts, and those in a strip unless one row has more.
+/// Its bins then come to a few thousandths of what it reads.
 const GROUP_BYTES: usize = 256 << 10;
 
 fn prepare(_: &Parameters, images: &[Array]) -> Result<Box<dyn Task>, BadInput> {

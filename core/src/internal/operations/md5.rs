@@ -33,10 +33,15 @@ pub static OPERATION: Operation = Operation {
 
 /// The longest message that fits one block.
 const LONGEST: usize = 55;
+/// Counts of strings are exact in `f64`, in which work is estimated.
 const MOST_STRINGS: u64 = 1 << 53;
+/// An invocation loops over the heads, and lavapipe ends its loops after 65,535 turns in all.
 const MOST_HEADS: u64 = 2048;
+/// Each has a [`Find`], so their results take 64 MiB at most.
 const MOST_UNITS: u64 = 1 << 22;
+/// Tails that are soon searched on any device: 2 million hashes at most.
 const SMALL_UNIT: u64 = 1024;
+/// 64 steps of about a dozen operations.
 const HASH_OPERATIONS: usize = 800;
 
 /// A result: the length plus one, the head, and the halves of the tail. Zeros mean no match.

@@ -1,4 +1,4 @@
-//! The table of operations.
+//! The array operations. The scheduler's table of routines lists them.
 
 pub mod blur;
 pub mod convolve;
@@ -16,29 +16,3 @@ mod points;
 pub mod raster;
 pub mod reduce;
 pub mod sad;
-
-use super::operation::Operation;
-
-/// Everything that `rowband run` offers.
-pub static OPERATIONS: &[&Operation] = &[
-    &matmul::OPERATION,
-    &map::OPERATION,
-    &reduce::REDUCE,
-    &reduce::DOT,
-    &histogram::OPERATION,
-    &grey::GREY,
-    &grey::THRESHOLD,
-    &blur::OPERATION,
-    &convolve::OPERATION,
-    &mri_q::OPERATION,
-    &coulomb::OPERATION,
-    &sad::OPERATION,
-    &md5::OPERATION,
-    &raster::OPERATION,
-    &md::OPERATION,
-];
-
-/// The operation of this name.
-pub fn find(name: &str) -> Option<&'static Operation> {
-    OPERATIONS.iter().copied().find(|operation| operation.name == name)
-}

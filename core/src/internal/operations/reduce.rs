@@ -42,9 +42,12 @@ pub static DOT: Operation = Operation {
     tolerance: 0.0,
 };
 
-/// The most values in a chunk, the most lanes, and the values that make another lane worth while.
+/// The most values in a chunk: 64 for each lane. The three constants fix the order of additions, so
+/// changing one changes the last bits of every sum.
 const CHUNK: usize = 16_384;
+/// One workgroup.
 const MOST_LANES: usize = 256;
+/// The values that make another lane worth while: twice the 8 steps that join a workgroup's lanes.
 const LANE: usize = 16;
 
 #[derive(Clone, Copy, PartialEq)]

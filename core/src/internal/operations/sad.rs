@@ -32,12 +32,12 @@ pub static OPERATION: Operation = Operation {
 };
 
 #[derive(Clone, Copy)]
-struct Search {
+struct MotionSearch {
     block: usize,
     range: usize,
 }
 
-impl Search {
+impl MotionSearch {
     fn cost(self, blocks: usize) -> Cost {
         let pixels = blocks * self.block.pow(2);
         let moves = (2 * self.range + 1).pow(2);
@@ -50,7 +50,7 @@ struct Sad {
     reference: Array,
     height: usize,
     width: usize,
-    search: Search,
+    search: MotionSearch,
 }
 
 /// A frame as rows of grey levels.
@@ -77,7 +77,7 @@ fn levels_of(frame: &Array, name: &str) -> Result<Array, BadInput> {
 fn prepare(parameters: &Parameters, inputs: &[Array]) -> Result<Box<dyn Task>, BadInput> {
     let [current, reference] = exactly("sad", inputs)?;
     let block = parameters.bounded("block", 1..=32, Some(16))?;
-    let search = Search { block, range: parameters.bounded("range", 0..=127, Some(16))? };
+    let search = MotionSearch { block, range: parameters.bounded("range", 0..=127, Some(16))? };
     let current = levels_of(current, "CURRENT")?;
     let reference = levels_of(reference, "REFERENCE")?;
     let [(height, width), other] = [&current, &reference].map(|is| (is.shape()[0], is.shape()[1]));
@@ -107,7 +107,7 @@ fn example(size: usize, seed: u64) -> (Parameters, Vec<Array>) {
 
 impl Task for Sad {
     fn shape(&self) -> TaskShape {
-        let Search { block, range } = self.search;
+        let MotionSearch { block, range } = self.search;
         TaskShape {
             units: self.height / block,
             granule: 1,
@@ -124,7 +124,7 @@ impl Task for Sad {
     }
 
     fn band(&self, recorder: &mut dyn Recorder, _: &[Region], rows: Range<usize>) -> Vec<Region> {
-        let Search { block, range } = self.search;
+        let MotionSearch { block, range } = self.search;
         let top = rows.start * block;
         let bottom = rows.end * block;
         let reach = top.saturating_sub(range)..self.height.min(bottom + range);
@@ -153,7 +153,7 @@ struct MatchBlocks {
     reference: Region,
     /// Rows of `reference` above the first of `current`.
     halo: usize,
-    search: Search,
+    search: MotionSearch,
 }
 
 impl Kernel for MatchBlocks {
@@ -179,7 +179,7 @@ impl Kernel for MatchBlocks {
     }
 
     fn reference(&self, memory: &dyn Memory, blocks: Range<usize>) {
-        let Search { block, range } = self.search;
+        let MotionSearch { block, range } = self.search;
         let across = self.matches.width / 3;
         let read = |frame: Region, rows: Range<usize>, columns: Range<usize>| -> Vec<u8> {
             let view = memory.view(frame.columns(columns));

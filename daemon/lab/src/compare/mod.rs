@@ -4,6 +4,8 @@ mod experiment;
 pub mod page;
 mod row;
 pub mod table;
+#[cfg(test)]
+mod tests;
 
 pub use experiment::{Experiment, Set};
 pub use row::Row;

@@ -9,6 +9,7 @@ pub struct Wide(pub f64, pub f64);
 
 const WIDE_LN_2: Wide = Wide(LN_2, 2.3190468138462996e-17);
 const WIDE_HALF_PI: Wide = Wide(FRAC_PI_2, 6.123233995736766e-17);
+/// Of a Taylor series: (pi / 4)^28 / 28! is under 2^-106.
 const TERMS: usize = 28;
 
 impl From<f64> for Wide {

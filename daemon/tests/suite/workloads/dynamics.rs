@@ -16,12 +16,15 @@ fn column(outcome: &Outcome, index: usize) -> Vec<f64> {
 
 /// Checks the last frame's forces, energy and pressure against a sum over all pairs.
 fn assert_all_pairs(outcome: &Outcome, cutoff: f64) {
-    let (count, sides) = (outcome.arrays[0].shape()[1], outcome.arrays[2].values::<f64>());
+    let count = outcome.arrays[0].shape()[1];
+    let sides = outcome.arrays[2].values::<f64>();
     let rows: Vec<&[f64]> = outcome.arrays[0].values().rchunks(9).take(count).collect();
     let potential = |r: f64| 4.0 * (r.powi(-12) - r.powi(-6));
-    let (mut energy, mut virial) = (0.0, 0.0);
+    let mut energy = 0.0;
+    let mut virial = 0.0;
     for (index, own) in rows.iter().enumerate() {
-        let (mut force, mut size) = ([0.0; 3], 1.0);
+        let mut force = [0.0; 3];
+        let mut size = 1.0;
         for other in rows[..index].iter().chain(&rows[index + 1..]) {
             let gap = [0, 1, 2].map(|axis| {
                 let gap = own[axis] - other[axis];
@@ -37,7 +40,8 @@ fn assert_all_pairs(outcome: &Outcome, cutoff: f64) {
         let error = largest((0..3).map(|axis| force[axis] - own[6 + axis]));
         assert!(error < 1e-5 * size, "a force is off by {error:e} of {size}");
     }
-    let (found, volume) = (&outcome.report.energies, sides.iter().product::<f64>());
+    let found = &outcome.report.energies;
+    let volume = sides.iter().product::<f64>();
     let pressure = (2.0 * found["kinetic"] * count as f64 + virial) / (3.0 * volume);
     for (name, expected) in [("potential", energy / count as f64), ("pressure", pressure)] {
         assert!(
@@ -106,10 +110,8 @@ fn neither_the_split_nor_the_frames_change_a_bit() {
 fn a_run_outlives_a_device() {
     let mut doomed = DeviceConfig::plain("cpu");
     doomed.experimental.faults = vec![(30, Mishap::Vanish)];
-    let (line, both) = (
-        "md steps=40 every=8 particles=216",
-        Options { strategy: Strategy::Sfr, ..Options::default() },
-    );
+    let line = "md steps=40 every=8 particles=216";
+    let both = Options { strategy: Strategy::Sfr, ..Options::default() };
     let outcome = open(&[DeviceConfig::plain("cpu"), doomed])
         .run(&job(line, &[], &both), &Arc::default())
         .unwrap();

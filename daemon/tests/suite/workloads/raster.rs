@@ -3,8 +3,8 @@
 use super::{assert_refused, cpu, each_kind, run};
 use crate::common::teams;
 use rowband_core::internal::array::Array;
-use rowband_core::internal::operations::find;
 use rowband_scheduler::job::{Options, Strategy};
+use rowband_scheduler::routines::find;
 
 const SKY: [u8; 3] = [222, 235, 250];
 
@@ -44,7 +44,8 @@ fn every_mode_gives_one_picture_under_every_split() {
 
 #[test]
 fn two_devices_with_four_samples_each_match_one_with_eight() {
-    let (mesh, settings) = (hills(200), "aa=fsaa samples=8 width=96 height=54");
+    let mesh = hills(200);
+    let settings = "aa=fsaa samples=8 width=96 height=54";
     for pair in teams(&["vk0,vk0"]) {
         let split = run(
             &format!("raster {settings}"),
@@ -100,7 +101,8 @@ fn the_nearer_triangle_hides_the_other_in_any_order() {
             [[-1.0, -1.0], [1.0, -1.0], [1.0, 1.0], [-1.0, -1.0], [-1.0, 1.0], [1.0, 1.0]];
         corners.map(|[x, y]| [[half * x, half * y, z], normal]).as_flattened().concat()
     };
-    let (large, small) = (square(1.0, 0.0, [0.0, 0.0, 1.0]), square(0.5, 0.1, [0.0, 1.0, 0.0]));
+    let large = square(1.0, 0.0, [0.0, 0.0, 1.0]);
+    let small = square(0.5, 0.1, [0.0, 1.0, 0.0]);
     for (order, options) in
         [[&large[..], &small], [&small, &large]].iter().zip(each_kind().iter().cycle())
     {

@@ -37,10 +37,8 @@ fn sad_agrees_at_every_block_and_range() {
     for (block, range, height, width) in
         [(1, 2, 7, 9), (5, 17, 41, 43), (16, 16, 83, 99), (32, 127, 65, 290)]
     {
-        let (line, frames) = (
-            format!("sad block={block} range={range}"),
-            [1, 2].map(|seed| frame(height, width, seed)),
-        );
+        let line = format!("sad block={block} range={range}");
+        let frames = [1, 2].map(|seed| frame(height, width, seed));
         let expected = run(&line, &frames, &cpu()).arrays;
         for options in teams(&["vk0", "vk0,cpu"]) {
             assert_eq!(run(&line, &frames, &options).arrays, expected, "{line}");

@@ -62,8 +62,8 @@ fn coulomb_follows_its_formula() {
 #[test]
 fn an_atom_on_a_grid_point_is_left_out_there() {
     // Three times 0.1 is not 0.3 in either type.
-    let (line, atoms) =
-        ("coulomb grid=5,1,1 spacing=0.1", [Array::new(&[1, 4], vec![0.3, 0.0, 0.0, 3.0])]);
+    let line = "coulomb grid=5,1,1 spacing=0.1";
+    let atoms = [Array::new(&[1, 4], vec![0.3, 0.0, 0.0, 3.0])];
     assert_sums(line, &atoms, &[10.0, 15.0, 30.0, 0.0, 30.0]);
     assert!(run(line, &atoms, &super::cpu()).report.warnings[0].contains("first atom 1"));
 }

@@ -17,7 +17,7 @@ use bytes::Bytes;
 use core::ops::Range;
 use expression::{Function, Step};
 
-pub(super) static OPERATION: Operation = Operation {
+pub static OPERATION: Operation = Operation {
     name: "map",
     summary: "Apply an expression to each element",
     inputs: "Arrays of one shape, which the expression calls a, b, ...",

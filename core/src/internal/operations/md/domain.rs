@@ -3,92 +3,44 @@
 //! The device itself decides when to make new lists, so the host never waits for a step. Nothing can
 //! overflow: cells are linked lists, and a particle whose list is too short walks its cells instead.
 
-use super::settings::{DENSE, SKIN};
-use super::start::WHOLE;
-use super::{OVERLAP, Simulation, reference};
+use super::reference;
+use super::settings::{DENSE, SKIN, Settings};
+use super::state::{Buffers, Constants, OVERLAP, Particle, Stage, WHOLE};
 use crate::internal::array::{Dtype, bytes_of};
 use crate::internal::kernel::{Arguments, Cost, Gpu, Kernel, Launch};
 use crate::internal::layout::{Memory, Region};
 use crate::internal::operation::Recorder;
 use crate::internal::random::Random;
 use alloc::vec::Vec;
-use bytemuck::{Pod, Zeroable};
 use core::ops::Range;
 
-/// The buffers of one device.
+/// One device's part of a simulation.
 #[derive(Clone, Copy)]
 pub struct Domain {
-    /// Every particle's place and id.
-    pub places: Region,
-    /// The state of its own particles, which is the result.
-    pub particles: Region,
-    /// Every particle's place when the lists were made, and the next in its cell, counted from one.
-    pub(super) anchors: Region,
-    /// The first particle of each cell, counted from one.
-    pub(super) heads: Region,
-    /// A column of neighbours for each of its own particles.
-    pub(super) lists: Region,
-    /// The latest step that needed new lists.
-    pub(super) stale_at: Region,
-    pub(super) constants: Constants,
+    buffers: Buffers,
+    constants: Constants,
     step_cost: Cost,
 }
 
-/// The numbers that every stage is given.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-pub(super) struct Constants {
-    /// The length of a place's least bit along each axis.
-    pub grain: [f32; 3],
-    pub cells: [u32; 3],
-    pub count: u32,
-    pub first: u32,
-    pub own: u32,
-    pub capacity: u32,
-    pub step: u32,
-    pub cutoff: f32,
-    pub skin: f32,
-    pub overlap: f32,
-    pub time_step: f32,
-    /// The bath makes v into `keep` v + `noise` u, with u even in -1..1.
-    pub keep: f32,
-    pub noise: f32,
-    pub seed: u32,
-    /// Whether to sum energies and record places.
-    pub is_observed: u32,
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum Stage {
-    /// Half a kick, a drift, and the bath in the middle of it.
-    Move,
-    /// Marks the lists stale if a particle has moved half the skin.
-    Watch,
-    /// If they are stale, empties the cells.
-    Clear,
-    /// If they are stale, puts each particle in its cell.
-    Link,
-    /// Makes a stale list anew, sums the forces, and gives the other half kick.
-    Force,
-}
-
 impl Domain {
-    /// The most bytes that a domain of `own` particles holds on a device.
-    pub fn bytes(simulation: &Simulation, own: usize, largest_buffer: usize) -> usize {
-        let cells: u32 = simulation.settings.cells().iter().product();
-        let own_words = 16 + Self::capacity(simulation, own, largest_buffer);
-        4 * (8 * simulation.particles.len() + cells as usize + own * own_words)
+    pub(super) fn bytes(settings: &Settings, own: usize, largest_buffer: usize) -> usize {
+        let cells: u32 = settings.cells().iter().product();
+        let own_words = 16 + Self::capacity(settings, own, largest_buffer);
+        4 * (8 * settings.count + cells as usize + own * own_words)
     }
 
-    fn capacity(simulation: &Simulation, own: usize, largest_buffer: usize) -> usize {
-        let settings = &simulation.settings;
+    fn capacity(settings: &Settings, own: usize, largest_buffer: usize) -> usize {
         settings.neighbours(DENSE.max(1.2 * settings.density())).min(largest_buffer / (4 * own))
     }
 
-    /// Puts the simulation's state on a device, and finds the forces on its `own` particles.
-    pub fn new(simulation: &Simulation, recorder: &mut dyn Recorder, own: Range<usize>) -> Self {
-        let Simulation { settings, particles, step, .. } = simulation;
-        let capacity = Self::capacity(simulation, own.len(), recorder.device().largest_buffer);
+    pub(super) fn new(
+        settings: &Settings,
+        particles: &[Particle],
+        step: usize,
+        recorder: &mut dyn Recorder,
+        own: Range<usize>,
+    ) -> Self {
+        let capacity = Self::capacity(settings, own.len(), recorder.device().largest_buffer);
         let keep = settings.bath.map_or(1.0, |damping| libm::exp(-settings.time_step / damping));
         let constants = Constants {
             grain: settings.sides.map(|side| (side / WHOLE) as f32),
@@ -97,7 +49,7 @@ impl Domain {
             first: own.start as u32,
             own: own.len() as u32,
             capacity: capacity as u32,
-            step: *step as u32,
+            step: step as u32,
             cutoff: settings.cutoff as f32,
             skin: SKIN as f32,
             overlap: OVERLAP,
@@ -108,24 +60,33 @@ impl Domain {
             is_observed: 0,
         };
         let mut words = |height, width| recorder.allocate(Dtype::U32, height, width);
-        let domain = Self {
+        let buffers = Buffers {
             places: words(particles.len(), 4),
             particles: words(own.len(), 16),
             anchors: words(particles.len(), 4),
             heads: words(constants.cells.iter().product::<u32>() as usize, 1),
             lists: words(capacity, own.len()),
             stale_at: words(1, 1),
-            constants,
-            step_cost: settings.step_cost(),
         };
+        let domain = Self { buffers, constants, step_cost: settings.step_cost() };
         let places = particles.iter().map(|is| [is.place[0], is.place[1], is.place[2], is.id]);
-        recorder.upload(bytes_of(places.collect::<Vec<_>>()), domain.places);
-        recorder.upload(bytes_of(particles[own].to_vec()), domain.particles);
-        recorder.upload(bytes_of(alloc::vec![constants.step]), domain.stale_at);
+        recorder.upload(bytes_of(places.collect::<Vec<_>>()), buffers.places);
+        recorder.upload(bytes_of(particles[own].to_vec()), buffers.particles);
+        recorder.upload(bytes_of(alloc::vec![constants.step]), buffers.stale_at);
         let at_rest =
             Self { constants: Constants { time_step: 0.0, is_observed: 1, ..constants }, ..domain };
         at_rest.record(recorder, &[Stage::Clear, Stage::Link, Stage::Force]);
         domain
+    }
+
+    /// Every particle's place and id.
+    pub fn places(&self) -> Region {
+        self.buffers.places
+    }
+
+    /// The state of its own particles, which is the result.
+    pub fn particles(&self) -> Region {
+        self.buffers.particles
     }
 
     /// The rows of [`Self::places`] that this domain moves.
@@ -159,9 +120,9 @@ struct Dispatch {
 impl Dispatch {
     fn invocations(&self) -> usize {
         match self.stage {
-            Stage::Move | Stage::Force => self.domain.particles.height,
-            Stage::Watch | Stage::Link => self.domain.places.height,
-            Stage::Clear => self.domain.heads.height,
+            Stage::Move | Stage::Force => self.domain.buffers.particles.height,
+            Stage::Watch | Stage::Link => self.domain.buffers.places.height,
+            Stage::Clear => self.domain.buffers.heads.height,
         }
     }
 }
@@ -173,21 +134,18 @@ impl Kernel for Dispatch {
 
     /// Each stage needs the one before it, so nothing is lost by calling every buffer written.
     fn arguments(&self) -> Arguments {
-        let Domain { places, particles, anchors, heads, lists, stale_at, constants, .. } =
-            self.domain;
+        let Buffers { places, particles, anchors, heads, lists, stale_at } = self.domain.buffers;
         let regions = [places, particles, anchors, heads, lists, stale_at].into_iter();
-        regions.fold(Arguments::default(), |all, region| all.address(region, true)).value(constants)
+        regions
+            .fold(Arguments::default(), |all, region| all.address(region, true))
+            .value(self.domain.constants)
     }
 
     fn cost(&self) -> Cost {
         let each = self.domain.step_cost;
         let count = self.invocations();
         match self.stage {
-            Stage::Force => Cost::new(
-                each.arithmetic,
-                each.operations as usize * count,
-                each.bytes as usize * count,
-            ),
+            Stage::Force => each.times(count as f64),
             Stage::Move => Cost::moving(96 * count),
             Stage::Watch | Stage::Clear | Stage::Link => Cost::moving(8 * count),
         }
@@ -203,6 +161,6 @@ impl Kernel for Dispatch {
     }
 
     fn reference(&self, memory: &dyn Memory, parts: Range<usize>) {
-        reference::run(&self.domain, self.stage, memory, parts);
+        reference::run(&self.domain.buffers, self.domain.constants, self.stage, memory, parts);
     }
 }

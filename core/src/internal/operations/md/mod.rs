@@ -11,21 +11,21 @@ mod domain;
 mod reference;
 mod settings;
 mod start;
+mod state;
 
 pub use domain::Domain;
 
 use crate::internal::array::Array;
 use crate::internal::device::DeviceInfo;
-use crate::internal::kernel::Cost;
 use crate::internal::layout::Region;
 use crate::internal::operation::{
     BadInput, Operation, Output, Parameter, Parameters, Recorder, Task, TaskShape,
 };
 use alloc::{boxed::Box, format, string::String, vec, vec::Vec};
-use bytemuck::{Pod, Zeroable};
 use bytes::Bytes;
 use core::ops::Range;
 use settings::Settings;
+use state::{OVERLAP, Particle, WHOLE};
 
 /// Its entry in the table.
 pub static OPERATION: Operation = Operation {
@@ -54,35 +54,11 @@ pub static OPERATION: Operation = Operation {
 pub const ENERGIES: [&str; 7] =
     ["step", "time", "kinetic", "potential", "total", "temperature", "pressure"];
 
-/// Particles that are closer than this overlap: their energy is over 16,000.
-const OVERLAP: f32 = 0.5;
-
 /// The steps after which particles have strayed enough to be sorted by place again.
 const LONGEST_LEG: usize = 1000;
 
 /// The drift in energy per particle, at constant energy, that brings a warning.
 const NOTABLE_DRIFT: f64 = 0.02;
-
-/// What a device keeps of each of its own particles.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct Particle {
-    place: [u32; 3],
-    /// Its row in the input.
-    id: u32,
-    velocity: [f32; 3],
-    /// The first particle that it overlapped, counted from one, or zero.
-    partner: u32,
-    force: [f32; 3],
-    /// How many neighbours it has, which may be more than its list holds.
-    neighbours: u32,
-    /// Its half of the energy of each of its pairs.
-    potential: f32,
-    /// Its half of r . F of each.
-    virial: f32,
-    overlap_step: u32,
-    padding: u32,
-}
 
 /// A run, and the state that it has reached.
 pub struct Simulation {
@@ -103,8 +79,8 @@ fn example(size: usize, seed: u64) -> (Parameters, Vec<Array>) {
 impl Simulation {
     /// Checks a job's arguments, and makes the state at step zero.
     pub fn new(parameters: &Parameters, inputs: &[Array]) -> Result<Self, BadInput> {
-        let (settings, particles) = start::start(parameters, inputs)?;
-        let has_velocities = inputs.first().is_some_and(|given| given.shape().last() != Some(&3));
+        let start::Start { settings, particles, has_velocities } =
+            start::start(parameters, inputs)?;
         let for_bath = &["damping", "temperature", "seed"][..if has_velocities { 3 } else { 1 }];
         let unused = for_bath
             .iter()
@@ -153,6 +129,16 @@ impl Simulation {
         Ok(())
     }
 
+    /// Puts the state on a device, and finds the forces on its `own` particles.
+    pub fn domain(&self, recorder: &mut dyn Recorder, own: Range<usize>) -> Domain {
+        Domain::new(&self.settings, &self.particles, self.step, recorder, own)
+    }
+
+    /// The most bytes that a domain of `own` particles holds on a device.
+    pub fn domain_bytes(&self, own: usize, largest_buffer: usize) -> usize {
+        Domain::bytes(&self.settings, own, largest_buffer)
+    }
+
     /// The size of the whole trajectory.
     pub fn result_bytes(&self) -> usize {
         self.settings.frames() * self.count() * size_of::<[f64; 9]>()
@@ -174,8 +160,8 @@ impl Simulation {
             let mut particles: Vec<Particle> = bytemuck::cast_slice(&state).to_vec();
             particles.sort_by_cached_key(|particle| particle.id);
             trajectory.extend(particles.iter().map(|particle| {
-                let place = [0, 1, 2]
-                    .map(|axis| f64::from(particle.place[axis]) / start::WHOLE * sides[axis]);
+                let place =
+                    [0, 1, 2].map(|axis| f64::from(particle.place[axis]) / WHOLE * sides[axis]);
                 [place, particle.velocity.map(f64::from), particle.force.map(f64::from)]
             }));
             energies.push(self.energies(step as f64, &particles));
@@ -234,11 +220,7 @@ impl Task for Simulation {
             units: 1,
             granule: 1,
             has_frames: false,
-            unit_cost: Cost {
-                operations: each.operations * moves,
-                bytes: each.bytes * moves,
-                ..each
-            },
+            unit_cost: each.times(moves),
             unit_input: state,
             unit_results: vec![state],
             shared_input: 0,
@@ -251,12 +233,12 @@ impl Task for Simulation {
     }
 
     fn band(&self, recorder: &mut dyn Recorder, _: &[Region], _: Range<usize>) -> Vec<Region> {
-        let mut domain = Domain::new(self, recorder, 0..self.count());
+        let mut domain = self.domain(recorder, 0..self.count());
         for step in self.step + 1..=self.steps() {
             domain.advance(recorder);
             domain.settle(recorder, step == self.steps());
         }
-        vec![domain.particles]
+        vec![domain.particles()]
     }
 
     fn finish(&self, mut results: Vec<Bytes>) -> Output {

@@ -1,7 +1,6 @@
 //! The stages of a step in plain Rust.
 
-use super::Particle;
-use super::domain::{Constants, Domain, Stage};
+use super::state::{Buffers, Constants, Particle, Stage};
 use crate::internal::layout::{Memory, View};
 use alloc::vec::Vec;
 use core::{array::from_fn, ops::Range};
@@ -45,19 +44,24 @@ struct Views<'a> {
     of: Constants,
 }
 
-pub fn run(domain: &Domain, stage: Stage, memory: &dyn Memory, parts: Range<usize>) {
+pub fn run(
+    buffers: &Buffers,
+    of: Constants,
+    stage: Stage,
+    memory: &dyn Memory,
+    parts: Range<usize>,
+) {
     let [places, particles, anchors, heads, lists, stale_at] = [
-        domain.places,
-        domain.particles,
-        domain.anchors,
-        domain.heads,
+        buffers.places,
+        buffers.particles,
+        buffers.anchors,
+        buffers.heads,
         // Here a list is a row, which suits a core's cache as columns suit a GPU's.
-        domain.lists.reshaped(domain.lists.width, domain.lists.height),
-        domain.stale_at,
+        buffers.lists.reshaped(buffers.lists.width, buffers.lists.height),
+        buffers.stale_at,
     ]
     .map(|region| memory.view::<u32>(region));
-    let of = domain.constants;
-    let all = 0..domain.places.height;
+    let all = 0..buffers.places.height;
     let views = Views { places, anchors, heads, lists, of };
     let is_stale = stale_at.get(0, 0) == of.step;
     let update = |change: &mut dyn FnMut(usize, &mut Particle)| {

@@ -1,7 +1,7 @@
 //! The first state: a lattice or the user's places, and new velocities unless those are given too.
 
-use super::Particle;
 use super::settings::Settings;
+use super::state::{Particle, WHOLE};
 use crate::internal::array::Array;
 use crate::internal::operation::{BadInput, Parameters};
 use crate::internal::operations::points::finite_values;
@@ -11,18 +11,21 @@ use bytemuck::Zeroable;
 use core::array::from_fn;
 use core::f64::consts::TAU;
 
-/// A side of the box, in the units of a place.
-pub const WHOLE: f64 = (1u64 << 32) as f64;
-
+/// Their state then takes under 1 GiB.
 const MOST_PARTICLES: usize = 1 << 24;
+/// Far beyond any thermal speed, which is the root of the temperature.
 const FASTEST: f64 = 1e4;
 
 type Vector = [f64; 3];
 
-pub fn start(
-    parameters: &Parameters,
-    inputs: &[Array],
-) -> Result<(Settings, Vec<Particle>), BadInput> {
+pub struct Start {
+    pub settings: Settings,
+    pub particles: Vec<Particle>,
+    /// Whether the input gave the velocities.
+    pub has_velocities: bool,
+}
+
+pub fn start(parameters: &Parameters, inputs: &[Array]) -> Result<Start, BadInput> {
     let (settings, places, velocities) = match inputs {
         [] => {
             let count = parameters.bounded("particles", 1..=MOST_PARTICLES, Some(64_000))?;
@@ -38,6 +41,7 @@ pub fn start(
         }
         _ => return Err(BadInput(format!("md takes one input at most, not {}", inputs.len()))),
     };
+    let has_velocities = velocities.is_some();
     let velocities = velocities.unwrap_or_else(|| thermal_velocities(&settings));
     let fraction = |turns: f64| libm::round((turns - libm::floor(turns)) * WHOLE) as u64 as u32;
     let particle = |(id, (place, velocity)): (u32, (Vector, Vector))| Particle {
@@ -46,7 +50,8 @@ pub fn start(
         velocity: velocity.map(|part| part as f32),
         ..Particle::zeroed()
     };
-    Ok((settings, (0..).zip(places.into_iter().zip(velocities)).map(particle).collect()))
+    let particles = (0..).zip(places.into_iter().zip(velocities)).map(particle).collect();
+    Ok(Start { settings, particles, has_velocities })
 }
 
 /// The places, and any velocities, of a table or of the last frame of a trajectory.

@@ -3,8 +3,8 @@
 //! A sample on an edge belongs to both triangles, so a closed surface has no cracks. Among equally
 //! near triangles the last wins, whatever order they are tried in.
 
-use super::SUBPIXELS;
 use super::project::{CLUSTER, Projection, Triangle, blend};
+use super::sampling::SUBPIXELS;
 use crate::internal::element::Dtype;
 use crate::internal::kernel::{Arguments, Cost, Gpu, Kernel, Launch};
 use crate::internal::layout::{Memory, Region, View};

@@ -1,5 +1,6 @@
 //! Hills with a few thin spires. All but the spires lies in the lower half of the picture.
 
+use super::scene::LONGEST_SIDE;
 use crate::internal::array::Array;
 use crate::internal::operation::Parameters;
 use crate::internal::random::Random;
@@ -11,7 +12,7 @@ const SPIRES: usize = 12;
 
 /// A picture `size` wide at 16:9, of a mesh that has about 100,000 triangles when that is 1920.
 pub fn example(size: usize, seed: u64) -> (Parameters, Vec<Array>) {
-    let size = size.min(super::LONGEST_SIDE);
+    let size = size.min(LONGEST_SIDE);
     let mut random = Random::new(seed);
     let steps = (size * 224).div_ceil(1920).max(2);
     let shift = TAU * random.centred();

@@ -27,7 +27,7 @@ use cover::{Cover, Strip};
 use develop::Develop;
 use project::{CLUSTER, Project, Projection};
 use sampling::{Mode, Sampling};
-use scene::Scene;
+use scene::{LONGEST_SIDE, Scene};
 use shade::{Shade, Shading};
 
 pub static OPERATION: Operation = Operation {
@@ -50,12 +50,6 @@ pub static OPERATION: Operation = Operation {
     example: example::example,
     tolerance: 0.0,
 };
-
-/// Positions count 1/512 of a pixel, which puts 256 samples at the centres of 256 columns.
-const SUBPIXELS: i32 = 512;
-
-/// The longest side at which an area times a depth fits 63 bits.
-const LONGEST_SIDE: usize = 8192;
 
 /// The most bytes for what the samples of a strip of rows see.
 const STRIP_BYTES: usize = 64 << 20;

@@ -1,8 +1,10 @@
 //! The kinds of anti-aliasing, and where in a pixel their samples lie.
 
-use super::SUBPIXELS;
 use crate::internal::operation::{BadInput, Parameters};
 use alloc::{format, string::String, vec::Vec};
+
+/// Positions count 1/512 of a pixel, which puts 256 samples at the centres of 256 columns.
+pub const SUBPIXELS: i32 = 512;
 
 /// Where adaptive supersampling looks first. A straight edge through a pixel parts two of them.
 pub const CORNERS: [[i32; 2]; 4] =
@@ -69,11 +71,11 @@ impl Sampling {
     pub fn positions(self, group: usize, groups: usize) -> (Vec<[i32; 2]>, usize) {
         let all = pattern(self.count);
         let own = &all[group * self.count / groups..(group + 1) * self.count / groups];
-        let lent = match self.mode {
+        let borrowed = match self.mode {
             Mode::Coverage { stored } if groups > 1 => stored,
             _ => 0,
         };
-        ([&all[..lent], own].concat(), lent)
+        ([&all[..borrowed], own].concat(), borrowed)
     }
 }
 

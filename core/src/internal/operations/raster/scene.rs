@@ -1,13 +1,16 @@
 //! A mesh in fixed point, and a parallel projection that keeps all of it in the picture at any turn.
 
-use super::SUBPIXELS;
 use super::project::{Camera, UNIT_BITS};
+use super::sampling::SUBPIXELS;
 use crate::internal::array::Array;
 use crate::internal::operation::BadInput;
 use crate::internal::operations::points::finite_values;
 use alloc::{format, vec::Vec};
 use core::array::from_fn;
 use core::f64::consts::TAU;
+
+/// The longest side of a picture at which an area times a depth fits 63 bits.
+pub const LONGEST_SIDE: usize = 8192;
 
 /// The farthest that a vertex lies from the mesh's centre along an axis.
 const REACH: f64 = (1 << 24) as f64;

@@ -1,8 +1,8 @@
 //! Colours what the samples of a strip see, and sums that for each pixel.
 
-use super::SUBPIXELS;
 use super::cover::{MARK, Strip};
 use super::project::{Triangle, UNIT_BITS, blend};
+use super::sampling::SUBPIXELS;
 use crate::internal::element::Dtype;
 use crate::internal::kernel::{Arguments, Cost, Gpu, Kernel, Launch};
 use crate::internal::layout::{Memory, View};
