@@ -1,8 +1,23 @@
 # Installs what the checks need, and points the environment at it. The other scripts source this.
-# Debian packages go on the system; the rest goes in target/ci.
+# Debian packages go on the system. The rest goes in the build folder, which lies outside the clone,
+# so that a fresh clone builds only Rowband's own crates.
 
-tools=$PWD/target/ci
+export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/rowband-build}
+tools=$CARGO_TARGET_DIR/ci
 mkdir -p "$tools"
+
+# Cargo goes by the times of files, and so could take another clone's crates for this one's.
+if [ "$(cat "$tools/clone" 2>/dev/null)" != "$PWD" ]; then
+    cargo clean --quiet --workspace
+    echo "$PWD" >"$tools/clone"
+fi
+
+# stage NAME COMMAND... runs a command, and prints how long it took.
+stage() {
+    local start=$SECONDS
+    "${@:2}"
+    printf '== %4d s  %s\n' $((SECONDS - start)) "$1"
+}
 
 missing=()
 for package in libvulkan1 mesa-vulkan-drivers vulkan-validationlayers python3-venv; do
@@ -14,18 +29,16 @@ if [ ${#missing[@]} -gt 0 ] && command -v apt-get >/dev/null; then
     $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "${missing[@]}" >/dev/null
 fi
 
-if [ ! -e "$tools/python/ready" ]; then
-    python3 -m venv "$tools/python"
-    "$tools/python/bin/pip" install -q numpy scipy pillow pytest ruff mypy 'dask[array,distributed]'
-    touch "$tools/python/ready"
-fi
+[ -e "$tools/python/bin/pip" ] || python3 -m venv "$tools/python"
+"$tools/python/bin/pip" install -q --disable-pip-version-check \
+    numpy scipy pandas xarray python-flint pillow pytest ruff mypy 'dask[array,distributed]'
 PATH=$tools/python/bin:$PATH
 
 conda=$(command -v micromamba || command -v mamba || command -v conda || true)
 
 # from_conda_forge NAME PACKAGE... installs packages in $tools/NAME, once.
 from_conda_forge() {
-    [ -e "$tools/$1/ready" ] && return
+    [ "$(cat "$tools/$1/ready" 2>/dev/null)" != "${*:2}" ] || return 0
     "$conda" create -y -q -p "$tools/$1" --override-channels -c conda-forge "${@:2}" >/dev/null
-    touch "$tools/$1/ready"
+    echo "${*:2}" >"$tools/$1/ready"
 }
