@@ -1,0 +1,95 @@
+"""Solves the corpus with Rowband and with LAPACK's ?gesv, and prints a table by family.
+
+Medians are of max|x - exact| / max|exact|, in roundoffs, and are at least 8. `beyond` counts ok
+answers further off than twice their error_bound, and `worse` those that are silently over 100
+times worse than gesv's. `said` counts warnings and failures. `easy` systems are those where gesv
+has half its digits right, and `alarms` the warnings and failures among them. The exit code is 1
+if a promise is broken. `corpus.systems.system(FAMILY, INDEX)` gives any system again.
+"""
+
+import argparse
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from .families import FAMILIES
+from .references import References, default_file
+from .systems import PER_FAMILY, QUICK_PER_FAMILY, System, system
+from .trial import Trial, attempt, broken_promises, medians
+
+ROW = "{:<17}{:>8}{:>9}{:>9}{:>7}{:>6}{:>5}{:>5}{:>7}  {}"
+HEADINGS = "systems median gesv beyond worse said easy alarms factors"
+FIGURES = ("error_bound", "rcond", "backward_error", "componentwise_error", "refinement_steps")
+
+
+def row(name: str, trials: Sequence[Trial]) -> str:
+    rungs = Counter(it.report.get("factors", "none") for it in trials)
+    return ROW.format(
+        name,
+        len(trials),
+        *(f"{median:.2g}" for median in medians(trials)),
+        sum(it.is_beyond_bound for it in trials),
+        sum(it.is_silently_worse for it in trials),
+        sum(it.says_so for it in trials),
+        sum(it.is_easy for it in trials),
+        sum(it.is_false_alarm for it in trials),
+        ", ".join(f"{rung} {count}" for rung, count in sorted(rungs.items())),
+    )
+
+
+def print_offence(trial: Trial) -> None:
+    offences = {
+        "beyond": trial.is_beyond_bound,
+        "worse": trial.is_silently_worse,
+        "alarm": trial.is_false_alarm,
+    }
+    if names := [name for name, holds in offences.items() if holds]:
+        report = trial.report
+        print(
+            f"    {', '.join(names)}: {trial.name}:",
+            f"error {trial.error:.1e}, gesv {trial.gesv_error:.1e};",
+            report["status"],
+            report.get("factors", ""),
+            *(f"{figure}={report[figure]:.2g}" for figure in FIGURES if figure in report),
+        )
+
+
+def run(systems: dict[str, list[System]], flags: argparse.Namespace, *, batch: bool) -> list[str]:
+    """Prints one table, and gives the promises that it shows broken."""
+    options = {"devices": flags.devices, "precision": flags.precision, "batch": batch}
+    print(ROW.format("in stacks" if batch else "alone", *HEADINGS.split()))
+    families: dict[str, list[Trial]] = {}
+    with References(flags.references) as references:
+        for family, members in systems.items():
+            families[family] = [attempt(it, references.of(it), **options) for it in members]
+            print(row(family, families[family]), flush=True)
+            for trial in families[family] if flags.verbose else []:
+                print_offence(trial)
+    print(row("all", [trial for trials in families.values() for trial in trials]))
+    broken = broken_promises(families)
+    print("", *broken or ["Every promise holds."], "", sep="\n")
+    return broken
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser("python -m corpus", description=__doc__)
+    add = parser.add_argument
+    add("--devices", help="as in rowband solve")
+    add("--precision", help="as in rowband solve")
+    add("--quick", action="store_true", help=f"only {QUICK_PER_FAMILY} systems of each family")
+    add("--family", action="append", choices=FAMILIES, metavar="NAME", help="may be repeated")
+    add("--batch", action="store_true", help="run again, with each system in a stack")
+    add("--verbose", action="store_true", help="list each offending system")
+    add("--references", type=Path, default=default_file(), metavar="FILE", help="exact solutions")
+    flags = parser.parse_args(arguments)
+    indices = range(QUICK_PER_FAMILY if flags.quick else PER_FAMILY)
+    systems = {it: [system(it, index) for index in indices] for it in flags.family or FAMILIES}
+    broken = run(systems, flags, batch=False)
+    if flags.batch:
+        broken += run(systems, flags, batch=True)
+    return 1 if broken else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,107 @@
+"""Solves systems with Rowband and with ?gesv, and holds Rowband to its promises."""
+
+import statistics
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.linalg import get_lapack_funcs
+
+import rowband
+
+from .references import Exact
+from .systems import System
+
+# Errors under this many roundoffs count as equal.
+EQUAL_ROUNDOFFS = 8
+# The error bound rests on an estimate, which is allowed this factor.
+BOUND_SLACK = 2
+MOST_MEDIAN_RATIO = 1.5
+MOST_SILENT_RATIO = 100
+MOST_FALSE_ALARMS = 0.01
+
+
+@dataclass
+class Trial:
+    """How the two solvers did on one system. Where one has no answer, its error is infinite."""
+
+    name: str
+    roundoff: float
+    error: float
+    gesv_error: float
+    #: Rowband's report. If it raised, this has the exception as its `status`.
+    report: dict[str, Any]
+    warned: bool
+
+    def roundoffs(self, error: float) -> float:
+        return max(error / self.roundoff, EQUAL_ROUNDOFFS)
+
+    @property
+    def says_so(self) -> bool:
+        return self.warned or self.report["status"] != "ok"
+
+    @property
+    def is_beyond_bound(self) -> bool:
+        is_ok = self.report["status"] == "ok"
+        return is_ok and not self.error <= BOUND_SLACK * self.report["error_bound"]
+
+    @property
+    def is_silently_worse(self) -> bool:
+        most = MOST_SILENT_RATIO * self.roundoffs(self.gesv_error)
+        return not self.says_so and self.roundoffs(self.error) > most
+
+    @property
+    def is_easy(self) -> bool:
+        """Whether ?gesv has half of its digits right."""
+        return bool(self.gesv_error <= np.sqrt(self.roundoff))
+
+    @property
+    def is_false_alarm(self) -> bool:
+        return self.is_easy and self.says_so
+
+
+def attempt(system: System, exact: Exact, *, batch: bool = False, **options: Any) -> Trial:
+    """With `batch`, the system follows an identity in a stack. A batch's report has the figures of
+    its worst member, so they are the system's."""
+    *_, x, info = get_lapack_funcs("gesv", [system.a])(system.a, system.b)
+    gesv_error = exact.error_of(x) if info == 0 else np.inf
+    a = system.a
+    b = system.b
+    if batch:
+        a = np.stack([np.eye(len(a), dtype=a.dtype), a])
+        b = np.stack([np.ones_like(b), b])
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            x, report = rowband.solve(a, b, return_report=True, **options)
+            error = exact.error_of(x[1] if batch else x)
+        except (ValueError, rowband.Error) as refusal:
+            error = np.inf
+            report = {"status": repr(refusal)}
+    warned = bool(caught or report.get("warnings"))
+    return Trial(str(system), system.roundoff, error, gesv_error, report, warned)
+
+
+def medians(trials: Sequence[Trial]) -> tuple[float, float]:
+    """Rowband's median error and ?gesv's, in roundoffs."""
+    ours = statistics.median(it.roundoffs(it.error) for it in trials)
+    return ours, statistics.median(it.roundoffs(it.gesv_error) for it in trials)
+
+
+def broken_promises(families: dict[str, list[Trial]]) -> list[str]:
+    broken = []
+    for family, trials in families.items():
+        if count := sum(it.is_beyond_bound for it in trials):
+            broken.append(f"{family}: {count} ok but beyond {BOUND_SLACK} x error_bound")
+        if count := sum(it.is_silently_worse for it in trials):
+            broken.append(f"{family}: {count} silently over {MOST_SILENT_RATIO} x gesv's error")
+        ours, theirs = medians(trials)
+        if ours > MOST_MEDIAN_RATIO * theirs:
+            broken.append(f"{family}: the median error is {ours / theirs:.3g} x gesv's")
+    easy = [it for trials in families.values() for it in trials if it.is_easy]
+    alarms = sum(it.says_so for it in easy)
+    if alarms and alarms >= MOST_FALSE_ALARMS * len(easy):
+        broken.append(f"{alarms} alarms among the {len(easy)} where gesv has half its digits")
+    return broken
