@@ -29,7 +29,8 @@ CONTESTS = {
 }
 
 # Three short calls would say more about the machine's last moments than about the solver.
-LEAST_CALLS, LEAST_MS = 3, 200
+LEAST_CALLS = 3
+LEAST_MS = 200
 
 Times = dict[str, float]
 
@@ -79,16 +80,20 @@ def run_cusolver(torch: Any, a: Any, b: Any) -> Times:
     """Calls the cuSOLVER that PyTorch has loaded. Copies of the inputs are not timed."""
     mappings = Path("/proc/self/maps").read_text().split()
     library = ctypes.CDLL(next(path for path in mappings if "libcusolver.so" in path))
-    handle, n = ctypes.c_void_p(), len(a)
+    handle = ctypes.c_void_p()
+    n = len(a)
 
     def call(name: str, *arguments: Any) -> None:
         raw = [ctypes.c_void_p(it.data_ptr()) if torch.is_tensor(it) else it for it in arguments]
         if status := getattr(library, f"cusolverDn{name}")(*raw):
             raise SystemExit(f"cusolverDn{name} returned {status}")
 
-    factors, x = torch.empty_like(a), torch.empty_like(b)
+    factors = torch.empty_like(a)
+    x = torch.empty_like(b)
     pivots, info = torch.zeros(2, n, dtype=torch.int32, device="cuda")
-    doubles, size, steps = ctypes.c_int(), ctypes.c_size_t(), ctypes.c_int()
+    doubles = ctypes.c_int()
+    size = ctypes.c_size_t()
+    steps = ctypes.c_int()
     system = (handle, n, 1, factors, n, pivots, b, n, x, n)
     call("Create", ctypes.byref(handle))
     call("Dgetrf_bufferSize", handle, n, n, factors, n, ctypes.byref(doubles))
@@ -163,7 +168,8 @@ def on_cpu(n: int, seed: int) -> Times:
     from scipy.linalg.lapack import dgesv
 
     random = np.random.default_rng(seed)
-    a, b = random.random((n, n)) - 0.5, random.random((n, 1)) - 0.5
+    a = random.random((n, n)) - 0.5
+    b = random.random((n, 1)) - 0.5
     copy = np.empty_like(a, order="F")
     theirs, answer = timed(lambda: dgesv(copy, b, overwrite_a=True), lambda: np.copyto(copy, a))
     confirm("OpenBLAS", a, b, answer[2], 100 * n)
@@ -204,7 +210,8 @@ def main() -> None:
     parser.add_argument("--plot", metavar="FILE", help="draw the ratios, with Matplotlib")
     arguments = parser.parse_args()
 
-    results, seeds = {}, range(arguments.matrices)
+    results = {}
+    seeds = range(arguments.matrices)
     print(f"{'':10}" + "".join(f"{kind + ': ours, rival, ratio':>32}" for kind in CONTESTS))
     for case in arguments.cases:
         if case.startswith("cpu"):

@@ -26,6 +26,17 @@ def isolated(tmp_path_factory, monkeypatch):
     rowband.close()
 
 
+@pytest.fixture(params=["cpu", "vk0"])
+def device(request, isolated, monkeypatch):
+    """Runs a test with each device as the only one."""
+    found = json.loads(subprocess.check_output([BINARY, "devices", "--json"]))["devices"]
+    if all(it["id"] != request.param for it in found):
+        assert "ROWBAND_TEST_VULKAN" not in os.environ
+        pytest.skip("there is no Vulkan device")
+    monkeypatch.setenv("ROWBAND_DEVICES", request.param)
+    return request.param
+
+
 @pytest.fixture
 def serve(isolated):
     """Starts daemons on the user's socket, given the `daemon` part of a config."""

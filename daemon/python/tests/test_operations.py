@@ -2,7 +2,6 @@
 
 import io
 import json
-import os
 import subprocess
 
 import numpy as np
@@ -16,16 +15,6 @@ import rowband
 
 FLOATS = [np.float32, np.float64]
 IMAGES = [(1, 1), (37, 53), (41, 67, 3), (4, 9, 11), (3, 9, 11, 3)]
-
-
-@pytest.fixture(params=["cpu", "vk0"])
-def device(request, monkeypatch):
-    if subprocess.run(
-        [BINARY, "run", "reduce", "-", "--devices", request.param], input=b"1"
-    ).returncode:
-        assert "ROWBAND_TEST_VULKAN" not in os.environ
-        pytest.skip("no Vulkan driver")
-    monkeypatch.setenv("ROWBAND_DEVICES", request.param)
 
 
 def normal(dtype, *shapes):
@@ -68,7 +57,8 @@ def test_map(device, dtype):
         tolerance = 0 if expr in exact else 4 * np.finfo(dtype).eps
         assert found.dtype == dtype
         assert_allclose(found, expected, rtol=tolerance, err_msg=expr)
-    a, b = a[2:], b[2:]
+    a = a[2:]
+    b = b[2:]
     found = rowband.run("map", a, b, expr="sin(a) + log(exp(b))", fast_math=True)
     assert_allclose(found, np.sin(a) + b, atol=1e-3)
 
@@ -79,7 +69,9 @@ def test_reduce_and_dot(device, dtype):
     error = 4 * np.finfo(dtype).eps * np.sqrt(a.size)
     assert_allclose(rowband.run("dot", a, b), np.vdot(a.astype("g"), b), rtol=0, atol=2 * error)
     assert_allclose(rowband.run("reduce", a), a.sum(dtype="g"), rtol=0, atol=2 * error)
-    a[1, 5], a[2, 39_999], a[3, :2] = np.nan, np.inf, (np.inf, -np.inf)
+    a[1, 5] = np.nan
+    a[2, 39_999] = np.inf
+    a[3, :2] = (np.inf, -np.inf)
     with np.errstate(invalid="ignore"):
         sums = a.sum(1, dtype="g")
     assert_allclose(rowband.run("reduce", a, kind="sum", rows=True), sums, rtol=0, atol=error)
@@ -135,7 +127,8 @@ def command(*arguments):
 @pytest.mark.parametrize("extension", ["png", "bmp"])
 def test_pictures_pass_to_and_from_pillow(tmp_path, mode, extension):
     picture = Image.fromarray(noise((21, 34, 3))).convert(mode)
-    source, target = tmp_path / f"in.{extension}", tmp_path / f"out.{extension}"
+    source = tmp_path / f"in.{extension}"
+    target = tmp_path / f"out.{extension}"
     picture.save(source)
     assert command("convert", source, target)[0] == 0
     assert_same(np.array(Image.open(target).convert("RGB")), np.array(picture.convert("RGB")))
@@ -145,7 +138,8 @@ def test_pictures_pass_to_and_from_pillow(tmp_path, mode, extension):
 @pytest.mark.parametrize("progressive", [False, True])
 def test_jpeg_is_read_as_pillow_reads_it(tmp_path, mode, progressive):
     smooth = Image.fromarray(noise((4, 5, 3))).resize((50, 41)).convert(mode)
-    source, target = tmp_path / "in.jpg", tmp_path / "out.npy"
+    source = tmp_path / "in.jpg"
+    target = tmp_path / "out.npy"
     smooth.save(source, progressive=progressive)
     assert command("convert", source, target)[0] == 0
     expected = np.array(Image.open(source).convert("L" if mode == "L" else "RGB"), int)
@@ -155,7 +149,8 @@ def test_jpeg_is_read_as_pillow_reads_it(tmp_path, mode, progressive):
 @pytest.mark.parametrize("kind", ["png", "bmp", "jpeg"])
 def test_a_damaged_picture_is_refused(tmp_path, kind):
     Image.fromarray(noise((64, 64, 3))).save(file := io.BytesIO(), kind)
-    whole, path = file.getvalue(), tmp_path / f"cut.{kind}"
+    whole = file.getvalue()
+    path = tmp_path / f"cut.{kind}"
     for length in 30, len(whole) // 2, len(whole) - 200:
         path.write_bytes(whole[:length])
         code, report = command("run", "grey", path)

@@ -1,9 +1,6 @@
 """The workloads against NumPy and hashlib, on the CPU and on the first Vulkan device."""
 
 import hashlib
-import json
-import os
-import subprocess
 
 import numpy as np
 import pytest
@@ -11,15 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import rowband
 
-
-@pytest.fixture(autouse=True, params=["cpu", "vk0"])
-def device(request, isolated, monkeypatch):
-    command = [os.environ["ROWBAND_BINARY"], "devices", "--json"]
-    found = json.loads(subprocess.check_output(command))["devices"]
-    if all(it["id"] != request.param for it in found):
-        assert "ROWBAND_TEST_VULKAN" not in os.environ
-        pytest.skip("there is no Vulkan device")
-    monkeypatch.setenv("ROWBAND_DEVICES", request.param)
+pytestmark = pytest.mark.usefixtures("device")
 
 
 @pytest.fixture
