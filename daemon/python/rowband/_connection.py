@@ -51,8 +51,10 @@ class Input:
 class Connection:
     """Closing it cancels its job and frees its factors. It serves one thread at a time."""
 
-    def __init__(self, channel: socket.socket) -> None:
+    def __init__(self, channel: socket.socket, devices: tuple[str, ...] | None) -> None:
         self.channel = channel
+        #: The devices that its daemon was started for, if that is a private one.
+        self.devices = devices
         self.process = os.getpid()
         self.passed: list[weakref.ref[Buffer]] = []
 
@@ -110,7 +112,7 @@ class Connection:
         if reply["type"] == "error":
             if reply["code"] in LAST_WORDS:
                 self.close()
-            raise exception_for(reply["status"], reply["code"], reply["message"])
+            raise exception_for(**reply)
         report = reply["report"]
         report.update(report.pop("fields", {}), ran_in="daemon")
         return arrays, report
@@ -181,7 +183,8 @@ def place(
     room = sum(it.room for it, _ in loose)
     if room <= LARGEST_INLINE:
         return descriptors, [it.array.astype(it.dtype, copy=False).tobytes() for it, _ in loose]
-    staging, offset = scratch.buffer("inputs", room), 0
+    staging = scratch.buffer("inputs", room)
+    offset = 0
     for it, descriptor in loose:
         copy(staging.array(it.array.shape, it.dtype, offset), it.array)
         descriptor["shared"] = [index_of(staging, buffers), offset]

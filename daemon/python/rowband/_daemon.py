@@ -64,16 +64,19 @@ def binary() -> str:
 
 
 class PrivateDaemon:
-    """It stops when its standard input ends, which is when this process and its forks do."""
+    """It opens those devices, or with none the usual ones. It stops when its standard input ends,
+    which is when this process and its forks do."""
 
-    def __init__(self) -> None:
-        command = [binary(), "serve", "--private", "--json", "--socket"]
+    def __init__(self, devices: tuple[str, ...]) -> None:
+        command = [binary(), "serve", "--private", "--json"]
+        command += [f"--devices={it}" for it in devices]
         folder = tempfile.mkdtemp(prefix="rowband-")
         self.path = f"{folder}/socket"
+        report = {}
         try:
             # In a session of its own, Ctrl-C at the terminal does not reach it.
             self.process = subprocess.Popen(
-                [*command, self.path],
+                [*command, "--socket", self.path],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 env={"RUST_LOG": "warn", **os.environ},
@@ -87,7 +90,15 @@ class PrivateDaemon:
                 raise OSError(report.get("error", {}).get("message", "it died"))
         except OSError as error:
             shutil.rmtree(folder, ignore_errors=True)
+            if devices and report.get("status") == "bad_input":
+                raise ValueError(str(error)) from None
             raise Error(f"cannot start a daemon: {error}", "no_daemon") from None
+
+    def has(self, devices: tuple[str, ...]) -> bool:
+        """Whether it is running, and has opened the devices with these ids."""
+        command = [binary(), "status", "--json", "--socket", self.path]
+        status = json.loads(subprocess.run(command, capture_output=True).stdout or "{}")
+        return {it["id"] for it in status.get("devices", [])}.issuperset(devices)
 
     def stop(self) -> None:
         """In a forked child, this only lets go of the parent's daemon."""

@@ -1,6 +1,10 @@
 """The daemon's errors, as the exceptions that NumPy's users expect."""
 
+from typing import Any
+
 import numpy as np
+
+DETAILS = ("inputs", "member", "row", "column", "bytes", "limit_bytes")
 
 
 class Error(RuntimeError):
@@ -9,13 +13,16 @@ class Error(RuntimeError):
     def __init__(self, message: str, code: str = "failed") -> None:
         super().__init__(message)
         self.code = code
+        self.details: dict[str, Any] = {}
 
 
 class IllConditionedWarning(RuntimeWarning):
     """The answer has a small backward error, but may be far from the true one."""
 
 
-def exception_for(status: str, code: str, message: str) -> Exception:
-    if status == "singular":
-        return np.linalg.LinAlgError(message)
-    return ValueError(message) if status == "bad_input" else Error(message, code)
+def exception_for(status: str, code: str, message: str, **fields: Any) -> Exception:
+    """Whatever its class, it has the `code` and the `details` of docs/protocol.md."""
+    kinds = {"singular": np.linalg.LinAlgError, "bad_input": ValueError}
+    error = kinds.get(status, Error)(message)
+    vars(error).update(code=code, details={it: fields[it] for it in DETAILS if it in fields})
+    return error

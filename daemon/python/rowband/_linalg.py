@@ -10,11 +10,21 @@ import numpy as np
 from numpy.linalg import LinAlgError
 from numpy.typing import ArrayLike
 
+from ._arrays import aligned, axes_of, dense, like
 from ._connection import Connection, Input, Json
-from ._errors import Error, IllConditionedWarning
+from ._errors import IllConditionedWarning, exception_for
 from ._memory import Array
 from ._parts import solve_batch
-from ._session import SESSION, dense, options_of, run
+from ._session import SESSION, options_of, run
+
+# An answer whose `error_bound` is above this comes with a warning.
+WORRYING_ERROR = 1e-2
+# The code and the words for each status of a member that has no answer, the gravest first.
+UNANSWERED = {
+    "bad_input": ("not_finite", "an entry is not finite"),
+    "failed": ("inaccurate", "no accurate answer was found"),
+    "singular": ("singular", "the matrix is singular"),
+}
 
 
 def working_type(array: Array, *others: Array) -> np.dtype[Any]:
@@ -23,8 +33,8 @@ def working_type(array: Array, *others: Array) -> np.dtype[Any]:
         if it.dtype.kind not in "biu" and it.dtype.char not in "fdFD":
             raise TypeError(f"arrays of {it.dtype} are not supported")
     is_single = all(it.dtype.char in "fF" for it in (array, *others))
-    real, imaginary = ("f", "F") if is_single else ("d", "D")
-    return np.dtype(imaginary if array.dtype.kind == "c" else real)
+    real = "f" if is_single else "d"
+    return np.dtype(real.upper() if array.dtype.kind == "c" else real)
 
 
 def order_of(a: Array) -> int:
@@ -52,18 +62,28 @@ def stacked(x: Array, sides: Input) -> Array:
     return x if sides.array.ndim == 2 else np.moveaxis(x.reshape(sides.array.shape), 0, -2).copy()
 
 
-def judge(report: Json, on_singular: str = "raise") -> None:
-    """Raises or warns about whatever the report holds against its answer."""
-    members = report.get("failed") or []
-    for status in ("failed", "singular") if on_singular == "raise" else ("failed",):
+def solve_stack(request: Json, a: Array, columns: Array) -> tuple[Array, Json]:
+    stack = np.broadcast_shapes(a.shape[:-2], columns.shape[:-2])
+
+    def members(array: Array, other: Array) -> Input:
+        spread = np.broadcast_to(array, stack + array.shape[-2:])
+        return Input(spread, working_type(array, other), (math.prod(stack), *array.shape[-2:]))
+
+    x, report = solve_batch(request, members(a, columns), members(columns, a))
+    return x.reshape(stack + columns.shape[-2:]), report
+
+
+def raise_for_unanswered(members: list[Json]) -> None:
+    for status, (code, cause) in UNANSWERED.items():
         if indices := [member["index"] for member in members if member["status"] == status]:
-            which = f"{len(indices)} of the matrices, first at flat index {indices[0]}"
-            if status == "failed":
-                raise Error(f"no accurate answer was found for {which}", "inaccurate")
-            raise LinAlgError(f'singular: {which}; on_singular="nan" keeps the others')
-    rcond, bound = report["rcond"], report["error_bound"]
-    if bound > 1e-2:
-        message = f"the relative error of x may reach {bound:.1e} (rcond {rcond:.1e})"
+            which = f"{len(indices)} of the systems, first at flat index {indices[0]}"
+            message = f'{cause} for {which}; on_singular="nan" keeps the others'
+            raise exception_for(status, code, message, member=indices[0])
+
+
+def warn_if_doubtful(report: Json) -> None:
+    if (bound := report["error_bound"]) > WORRYING_ERROR:
+        message = f"the relative error of x may reach {bound:.1e} (rcond {report['rcond']:.1e})"
         warnings.warn(message, IllConditionedWarning, stacklevel=3)
 
 
@@ -80,50 +100,48 @@ def solve(
 ) -> Array | tuple[Array, Json]:
     """Solves a @ x = b as `numpy.linalg.solve` does, and checks the answer.
 
-    A singular matrix raises `LinAlgError`, or with `on_singular="nan"` gives NaN for its own part
-    of x. `devices`, `strategy`, `precision` and `priority` mean what the command's flags do.
+    A system with no answer raises, or with `on_singular="nan"` gives NaN for its own part of x.
+    `devices`, `strategy`, `precision` and `priority` mean what the command's flags do.
     """
     on_singular = options.pop("on_singular", "raise")
     if on_singular not in ("raise", "nan"):
         raise ValueError(f'on_singular is "raise" or "nan", not {on_singular!r}')
-    a, b = dense(a), dense(b)
-    order = order_of(a)
-    columns, a_type, b_type = as_columns(b, order), working_type(a, b), working_type(b, a)
+    matrix = dense(a)
+    rhs = aligned(dense(b), axes_of(b), axes_of(a), -2)
+    columns = as_columns(rhs, order_of(matrix))
     request = {"type": "run", "options": options_of(**options)}
-    if a.ndim > 2 or on_singular == "nan":
-        stack = np.broadcast_shapes(a.shape[:-2], columns.shape[:-2])
-        matrices, sides = (
-            Input(np.broadcast_to(it, stack + last), dtype, (math.prod(stack), *last))
-            for it, dtype, last in (
-                (a, a_type, a.shape[-2:]),
-                (columns, b_type, columns.shape[-2:]),
-            )
-        )
-        x, report = solve_batch(request, matrices, sides)
-        x = x.reshape(sides.array.shape)
+    if matrix.ndim > 2 or on_singular == "nan":
+        x, report = solve_stack(request, matrix, columns)
     else:
-        sides = side_by_side(columns, b_type)
-        (x,), report = SESSION.run(request, [Input(a, a_type, a.shape), sides], 2 * sides.room)
+        sides = side_by_side(columns, working_type(rhs, matrix))
+        inputs = [Input(matrix, working_type(matrix, rhs), matrix.shape), sides]
+        (x,), report = SESSION.run(request, inputs, 2 * sides.room)
         x = stacked(x, sides)
-    judge(report, on_singular)
-    x = x[..., 0] if b.ndim == 1 else x
+    if on_singular == "raise":
+        raise_for_unanswered(report.get("failed", []))
+    warn_if_doubtful(report)
+    x = like(x[..., 0] if rhs.ndim == 1 else x, [b])
     return (x, report) if return_report else x
 
 
 class Factors:
-    """A matrix whose factors stay on the devices until this is closed or collected."""
+    """One matrix's factors, for many calls of `.solve(b)`. They stay on the devices until this is
+    closed or collected. It takes `devices`, `strategy`, `precision` and `priority`."""
 
     _connection: Connection | None = None
 
     def __init__(self, a: ArrayLike, **options: Any) -> None:
+        self._axes = axes_of(a)
         a = dense(a)
-        self._order, self._like = order_of(a), np.empty(0, working_type(a))
+        self._order = order_of(a)
+        self._like = np.empty(0, working_type(a))
         self._lock = threading.Lock()
         request = {"type": "factor", "options": options_of(**options)}
-        self._connection = SESSION.connection()
+        self._connection = SESSION.connection(request)
         try:
             #: The report of the factorisation, with its `rcond`.
             self.report = self._exchange(request, Input(a, self._like.dtype, a.shape), 0)[1]
+            warn_if_doubtful(self.report)
         except BaseException:
             self.close()
             raise
@@ -141,11 +159,11 @@ class Factors:
     def solve(self, b: ArrayLike, *, return_report: Literal[False] = False) -> Array: ...
     def solve(self, b: ArrayLike, *, return_report: bool = False) -> Array | tuple[Array, Json]:
         """Gives what `rowband.solve(a, b)` would, with the same checks."""
-        b = dense(b)
-        sides = side_by_side(as_columns(b, self._order), working_type(b, self._like))
+        rhs = aligned(dense(b), axes_of(b), self._axes, -2)
+        sides = side_by_side(as_columns(rhs, self._order), working_type(rhs, self._like))
         (x,), report = self._exchange({"type": "solve_factored"}, sides, 2 * sides.room)
-        judge(report)
-        x = stacked(x, sides).reshape(b.shape)
+        warn_if_doubtful(report)
+        x = like(stacked(x, sides).reshape(rhs.shape), [b])
         return (x, report) if return_report else x
 
     def close(self) -> None:
@@ -163,22 +181,22 @@ class Factors:
         self.close()
 
 
-def factor(a: ArrayLike, **options: Any) -> Factors:
-    """Factors one matrix, for many calls of `.solve(b)`. It takes the options of `solve`."""
-    return Factors(a, **options)
+factor = Factors
 
 
 def matmul(a: ArrayLike, b: ArrayLike, *, return_report: bool = False, **options: Any) -> Any:
     """The product, as `numpy.matmul` gives it. It takes the options of `solve`."""
-    a, b = dense(a), dense(b)
-    dtype = np.result_type(a, b)
+    left = dense(a)
+    right = aligned(dense(b), axes_of(b), axes_of(a), -1)
+    dtype = np.result_type(left, right)
     wide = np.promote_types(dtype, np.float32)
     if is_whole := dtype.kind in "biu":
-        largest = [max(-int(it.min(initial=0)), int(it.max(initial=0))) for it in (a, b)]
-        if math.prod([*largest, *a.shape[-1:]]) > 2**53:
+        largest = [max(-int(it.min(initial=0)), int(it.max(initial=0))) for it in (left, right)]
+        if math.prod([*largest, *left.shape[-1:]]) > 2**53:
             raise ValueError("this product of integers may pass 2**53; convert them to floats")
         wide = np.dtype(np.float64)
-    factors = np.asarray(a, wide), np.asarray(b, wide)
+    factors = [np.asarray(it, wide) for it in (left, right)]
     product, report = run("matmul", *factors, return_report=True, **options_of(**options))
-    result = (product.astype(np.int64) if is_whole else product).astype(dtype, copy=False)[()]
+    product = (product.astype(np.int64) if is_whole else product).astype(dtype, copy=False)
+    result = like(product[()], [a, b], "__array_ufunc__")
     return (result, report) if return_report else result

@@ -1,5 +1,6 @@
 """Memory that the daemon can map, and fast copies to and from it."""
 
+import ctypes
 import fcntl
 import math
 import mmap
@@ -19,8 +20,13 @@ Array = NDArray[Any]
 # One core reaches a fraction of the memory's speed, and more than these add nothing.
 THREADS = min(16, len(os.sched_getaffinity(0)))
 BYTES_WORTH_A_THREAD = 2 << 20
-# Some builds of Python lack these names, though every kernel that Rowband runs on has them.
-F_ADD_SEALS, F_SEAL_SHRINK = 1033, 2
+# Some builds of Python, such as conda-forge's, lack these names and os.memfd_create, though every
+# system that Rowband runs on has them.
+LIBC = ctypes.CDLL(None, use_errno=True)
+MFD_CLOEXEC = 1
+MFD_ALLOW_SEALING = 2
+F_ADD_SEALS = 1033
+F_SEAL_SHRINK = 2
 
 
 class Buffer(mmap.mmap):
@@ -30,7 +36,9 @@ class Buffer(mmap.mmap):
 
     @classmethod
     def create(cls, size: int) -> "Buffer":
-        descriptor = os.memfd_create("rowband", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+        descriptor = LIBC.memfd_create(b"rowband", MFD_CLOEXEC | MFD_ALLOW_SEALING)
+        if descriptor < 0:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
         try:
             os.ftruncate(descriptor, max(size, 1))
             fcntl.fcntl(descriptor, F_ADD_SEALS, F_SEAL_SHRINK)

@@ -5,17 +5,17 @@ Copies, transfers and kernels then overlap, and the shared memory on the way sta
 
 import contextlib
 import math
-import re
 import time
 from collections import defaultdict, deque
 from collections.abc import Sequence
 from concurrent.futures import Future, wait
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from ._connection import Connection, Input, Json
-from ._errors import Error
+from ._errors import Error, exception_for
 from ._memory import THREADS, Array, Scratch, copy_alone, locate
 from ._session import SESSION
 from ._threads import pool
@@ -28,8 +28,10 @@ LEAST_PARTS = 8
 LEAST_MEMBERS = 32
 # A daemon may allow a user fewer jobs or connections than there are lanes.
 CROWDED = ("queue_full", "connections")
-STATUSES = ("ok", "ill_conditioned", "singular", "failed")
+STATUSES = ("ok", "ill_conditioned", "singular", "failed", "bad_input")
 FACTORS = ("split_f16", "f32", "f64", "robust")
+WORST_IS_LARGEST = ("refinement_steps", "backward_error", "componentwise_error", "error_bound")
+LISTS = ("events", "member_rcond")
 
 # The reports of the parts, each under the flat indices of its members.
 Reports = dict[range, Json]
@@ -50,7 +52,8 @@ def solve_batch(request: Json, matrices: Input, sides: Input) -> tuple[Array, Js
 def cuts_of(request: Json, matrices: Input, sides: Input) -> list[range]:
     """Ranges of the stack's first dimension, or none if the batch is to stay whole."""
     parts = (matrices.room + sides.room) / PART_BYTES
-    count, height = matrices.shape[0], len(matrices.array)
+    count = matrices.shape[0]
+    height = len(matrices.array)
     pays = LANES > 1 and LEAST_PARTS <= parts <= min(height, count / LEAST_MEMBERS)
     if not pays or "strategy" in request["options"] or locate(matrices.array):
         return []
@@ -61,9 +64,12 @@ def cuts_of(request: Json, matrices: Input, sides: Input) -> list[range]:
 def solve_in_parts(
     request: Json, matrices: Input, sides: Input, cuts: Sequence[range]
 ) -> tuple[Array, Json]:
-    started, inner = time.perf_counter(), math.prod(matrices.array.shape[1:-2])
+    started = time.perf_counter()
+    inner = math.prod(matrices.array.shape[1:-2])
     x = np.empty(sides.shape, np.result_type(matrices.dtype, sides.dtype))
-    waiting, reports, errors = deque(cuts), Reports(), dict[int, Exception]()
+    waiting = deque(cuts)
+    reports = Reports()
+    errors = dict[int, Exception]()
 
     def work(connection: Connection, scratch: Scratch) -> None:
         while True:
@@ -88,7 +94,7 @@ def solve_in_parts(
     # It has room for many calls at once, so that none waits for another.
     carriers = pool("part", 64 * LANES, copy_alone)
     with contextlib.ExitStack() as stack:
-        lanes = [stack.enter_context(SESSION.lane()) for _ in cuts[:LANES]]
+        lanes = [stack.enter_context(SESSION.lane(request)) for _ in cuts[:LANES]]
         running: list[Future[None]] = []
         try:
             running.extend(carriers.submit(work, *lane) for lane in lanes)
@@ -101,21 +107,29 @@ def solve_in_parts(
             wait(running)
             raise
     if errors:
-        start, error = min(errors.items())
-        error.args = (shifted(str(error), start),)
-        raise error
+        raise in_whole_batch(errors[min(errors)], min(errors))
     return x, merged(reports, 1e3 * (time.perf_counter() - started))
 
 
-def shifted(message: str, start: int) -> str:
-    """A message about a part, with members counted from the start of the batch."""
-    return re.sub(r"(?<=index )\d+", lambda index: str(start + int(index[0])), message)
+def in_whole_batch(error: Exception, start: int) -> Exception:
+    """A part's error, with members counted from the start of the batch. Only that of an entry which
+    is not finite names a member, since the report lists those with other faults."""
+    if getattr(error, "code", None) != "not_finite":
+        return error
+    at = vars(error)["details"]
+    at["member"] += start
+    place = (
+        f"row {at['row'] + 1}, column {at['column'] + 1} of the member with index {at['member']}"
+    )
+    message = f"{'AB'[at['inputs'][0]]} is not finite at {place}"
+    return exception_for("bad_input", "not_finite", message, **at)
 
 
 def merged(reports: Reports, total_ms: float) -> Json:
     """One report: the worst of each measure of quality, and the sum of each phase's time."""
     parts = sorted(reports.items(), key=lambda part: part[0].start)
-    count, first = parts[-1][0].stop, parts[0][1]
+    count = parts[-1][0].stop
+    first = parts[0][1]
     solved: defaultdict[tuple[str, str], float] = defaultdict(float)
     for members, report in parts:
         for device in report["devices"]:
@@ -134,16 +148,16 @@ def merged(reports: Reports, total_ms: float) -> Json:
         ],
         "time_ms": {**phases, "total": total_ms},
         "factors": max(each("factors"), key=FACTORS.index),
-        **{it: max(each(it)) for it in ("refinement_steps", "backward_error", "error_bound")},
+        **{field: max(each(field)) for field in WORST_IS_LARGEST if field in first},
         "rcond": min(each("rcond")),
-        "events": [event for events in each("events") for event in events],
+        **{field: list(chain(*each(field))) for field in LISTS if field in first},
         "failed": [
             {**member, "index": members.start + member["index"]}
             for members, report in parts
             for member in report["failed"]
         ],
         "warnings": [
-            f"among members {members.start} to {members[-1]}, {shifted(warning, members.start)}"
+            f"among members {members.start} to {members[-1]}, indexed from 0: {warning}"
             for members, report in parts
             for warning in report["warnings"]
         ],

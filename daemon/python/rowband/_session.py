@@ -6,6 +6,7 @@ import contextlib
 import os
 import threading
 import warnings
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -13,31 +14,41 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _daemon
+from ._arrays import dense, refuse_clashing_labels
 from ._connection import NAMES, Connection, Input, Json
 from ._memory import Array, Scratch
 
 
 class Session:
     def __init__(self) -> None:
-        self.idle: list[Connection] = []
+        #: Connections under their `devices`.
+        self.idle: defaultdict[tuple[str, ...] | None, list[Connection]] = defaultdict(list)
         self.scratches: list[Scratch] = []
-        self.private: _daemon.PrivateDaemon | None = None
+        self.private: dict[tuple[str, ...], _daemon.PrivateDaemon] = {}
         self.lock = threading.Lock()
 
-    def connection(self) -> Connection:
-        with contextlib.suppress(IndexError):
-            while not (connection := self.idle.pop()).is_alive():
-                connection.close()
-            return connection
+    def connection(self, request: Json) -> Connection:
+        """A daemon keeps the devices that it opened, so other ones need another private daemon."""
+        devices = tuple(request["options"].get("devices", ()))
+        if devices == usual_devices():
+            devices = ()
+        for idle in (self.idle[devices], self.idle[None]):
+            with contextlib.suppress(IndexError):
+                while not (connection := idle.pop()).is_alive():
+                    connection.close()
+                return connection
         with self.lock:
-            channel = self.private and _daemon.reach(self.private.path, OSError)
-            channel = channel or _daemon.find()
-            if not channel:
-                self.stop_private()
-                self.private = _daemon.PrivateDaemon()
-                channel = _daemon.reach(self.private.path)
+            if private := self.private.get(devices):
+                if channel := _daemon.reach(private.path, OSError):
+                    return Connection(channel, devices)
+                self.private.pop(devices).stop()
+            if channel := _daemon.find():
+                return Connection(channel, None)
+            fitting = (it for it in self.private.values() if devices and it.has(devices))
+            self.private[devices] = next(fitting, None) or _daemon.PrivateDaemon(devices)
+            channel = _daemon.reach(self.private[devices].path)
         assert channel
-        return Connection(channel)
+        return Connection(channel, devices)
 
     @contextlib.contextmanager
     def scratch(self) -> Iterator[Scratch]:
@@ -51,31 +62,27 @@ class Session:
             self.scratches.append(scratch)
 
     @contextlib.contextmanager
-    def lane(self) -> Iterator[tuple[Connection, Scratch]]:
+    def lane(self, request: Json) -> Iterator[tuple[Connection, Scratch]]:
         """Lanes that are given back in reverse order keep their pairs, and so their mappings."""
-        connection = self.connection()
+        connection = self.connection(request)
         try:
             with self.scratch() as scratch:
                 yield connection, scratch
         finally:
-            self.idle.append(connection)
+            self.idle[connection.devices].append(connection)
 
     def run(
         self, request: Json, inputs: Sequence[Input], result_bytes: int
     ) -> tuple[list[Array], Json]:
-        with self.lane() as (connection, scratch):
+        with self.lane(request) as (connection, scratch):
             return connection.exchange(request, inputs, result_bytes, scratch)
-
-    def stop_private(self) -> None:
-        if self.private:
-            self.private.stop()
-            self.private = None
 
     def forget(self) -> None:
         self.lock = threading.Lock()
         self.scratches.clear()
         while self.idle:
-            self.idle.pop().close()
+            for connection in self.idle.popitem()[1]:
+                connection.close()
 
 
 SESSION = Session()
@@ -84,10 +91,20 @@ os.register_at_fork(after_in_child=SESSION.forget)
 
 @atexit.register
 def close() -> None:
-    """Frees the memory that is kept between calls, and stops the private daemon if there is one,
-    along with its factors. The next call starts afresh."""
+    """Frees the memory that is kept between calls, and stops any private daemon, along with its
+    factors. The next call starts afresh."""
     SESSION.forget()
-    SESSION.stop_private()
+    while SESSION.private:
+        SESSION.private.popitem()[1].stop()
+
+
+def ids_of(devices: str | Sequence[str]) -> tuple[str, ...]:
+    ids = [it.strip() for it in devices.split(",")] if isinstance(devices, str) else devices
+    return tuple(it for it in ids if it not in ("", "auto"))
+
+
+def usual_devices() -> tuple[str, ...]:
+    return ids_of(os.environ.get("ROWBAND_DEVICES", ""))
 
 
 def options_of(
@@ -101,11 +118,8 @@ def options_of(
     if unknown:
         known = "devices, strategy, precision and priority"
         raise TypeError(f"there is no option {min(unknown)!r}, only {known}")
-    if devices is None:
-        devices = os.environ.get("ROWBAND_DEVICES", "")
-    ids = [it.strip() for it in devices.split(",")] if isinstance(devices, str) else devices
     options = {
-        "devices": [it for it in ids if it not in ("", "auto")] or None,
+        "devices": (usual_devices() if devices is None else ids_of(devices)) or None,
         "strategy": strategy,
         "precision": precision,
         "priority": priority,
@@ -126,6 +140,7 @@ def run(name: str, /, *arrays: ArrayLike, return_report: bool = False, **paramet
         for flag, value in parameters.items()
         if value is not None
     }
+    refuse_clashing_labels(arrays)
     inputs = [as_input(dense(array)) for array in arrays]
     request = {"type": "run", "operation": name, "parameters": texts, "options": options}
     results, report = SESSION.run(request, inputs, 2 * sum(it.room for it in inputs))
@@ -133,13 +148,6 @@ def run(name: str, /, *arrays: ArrayLike, return_report: bool = False, **paramet
         warnings.warn(warning, RuntimeWarning, stacklevel=2)
     result = tuple(results) if len(results) > 1 else next(iter(results), None)
     return (result, report) if return_report else result
-
-
-def dense(array: ArrayLike) -> Array:
-    """NumPy would take a sparse matrix for one object."""
-    if hasattr(array, "toarray"):
-        raise TypeError("Rowband takes dense arrays: convert this one with .toarray()")
-    return np.asarray(array)
 
 
 def spelt(value: Any) -> str:

@@ -7,8 +7,14 @@ import dask.array as da
 import numpy as np
 
 from . import _linalg
+from ._arrays import aligned, axes_of, refuse_masked
 
 __all__ = ["solve"]
+
+
+def lazy(array: Any) -> Any:
+    """Dask would index an object of pandas by its labels."""
+    return da.asarray(np.asarray(array) if hasattr(array, "iloc") else array)
 
 
 def solve(a: Any, b: Any, **options: Any) -> Any:
@@ -19,7 +25,9 @@ def solve(a: Any, b: Any, **options: Any) -> Any:
     """
     if "return_report" in options:
         raise TypeError("each chunk has a report of its own, so there is none to return")
-    a, b = da.asarray(a), da.asarray(b)
+    refuse_masked([a, b])
+    b = aligned(lazy(b), axes_of(b), axes_of(a), -2)
+    a = lazy(a)
     columns = _linalg.as_columns(b, _linalg.order_of(a))
     dtype = np.result_type(_linalg.working_type(a, b), _linalg.working_type(b, a))
     x = da.apply_gufunc(

@@ -11,7 +11,8 @@ import dask.array as da  # noqa: E402
 import rowband.dask  # noqa: E402
 
 RANDOM = np.random.default_rng(0)
-A, B = RANDOM.random((240, 12, 12)) + 12 * np.eye(12), RANDOM.random((240, 12, 2))
+A = RANDOM.random((240, 12, 12)) + 12 * np.eye(12)
+B = RANDOM.random((240, 12, 2))
 X = np.linalg.solve(A, B)
 
 
@@ -28,7 +29,7 @@ def test_two_workers_have_a_daemon_each_and_one_may_die(isolated):
     def daemon_of_worker():
         from rowband._session import SESSION
 
-        return SESSION.private.process.pid
+        return SESSION.private[()].process.pid
 
     def held(chunk, block_id=None):
         while block_id[0] % 2 and not (isolated / "killed").exists():

@@ -1,6 +1,7 @@
 """Shapes, types and errors, with NumPy as the judge."""
 
 import itertools
+import pickle
 
 import numpy as np
 import pytest
@@ -35,7 +36,8 @@ def test_solve_broadcasts_as_numpy_does():
     for order, left, right, width in itertools.product([0, 1, 4], stacks, stacks, [0, 1, 4]):
         if {left[:1], right[:1]} == {(0,), (2,)}:
             continue
-        a, b = matrix((*left, order, order)), draw((*right, order, width))
+        a = matrix((*left, order, order))
+        b = draw((*right, order, width))
         assert_same(rowband.solve(a, b), np.linalg.solve(a, b))
         b = draw(order)
         assert_same(rowband.solve(a, b), np.linalg.solve(a, b[:, None])[..., 0])
@@ -43,7 +45,8 @@ def test_solve_broadcasts_as_numpy_does():
 
 def test_types_are_numpy_s():
     for left, right in itertools.product(["f", "d", "F", "D", "i1", "i8", ">f8"], repeat=2):
-        a, b = matrix((5, 5), left), draw((5, 2), right)
+        a = matrix((5, 5), left)
+        b = draw((5, 2), right)
         assert_same(rowband.solve(a, b), np.linalg.solve(a, b))
         assert_same(rowband.factor(a).solve(b), np.linalg.solve(a, b))
         assert_same(rowband.matmul(a, b), a @ b)
@@ -54,9 +57,11 @@ def test_types_are_numpy_s():
 
 
 def test_matmul_shapes_are_numpy_s():
-    lefts, rights = [(3,), (2, 3), (0, 3), (4, 2, 3)], [(3,), (3, 5), (3, 0), (2, 1, 3, 5)]
+    lefts = [(3,), (2, 3), (0, 3), (4, 2, 3)]
+    rights = [(3,), (3, 5), (3, 0), (2, 1, 3, 5)]
     for left, right, dtype in itertools.product(lefts, rights, "dF?"):
-        a, b = draw(left, dtype), draw(right, dtype)
+        a = draw(left, dtype)
+        b = draw(right, dtype)
         assert_same(rowband.matmul(a, b), a @ b)
     with pytest.raises(ValueError, match="cannot be multiplied"):
         rowband.matmul(draw((2, 3)), draw((2, 3)))
@@ -65,17 +70,20 @@ def test_matmul_shapes_are_numpy_s():
 
 
 def test_large_arrays_in_any_layout_and_results_outlive_later_calls():
-    a, b = matrix((9000, 8, 8)), draw((9000, 8, 8))
+    a = matrix((9000, 8, 8))
+    b = draw((9000, 8, 8))
     layouts = [a, np.asfortranarray(a), a.swapaxes(1, 2), a[::-1], a.astype("f")]
     answers = [rowband.solve(layout, b) for layout in layouts]
     for layout, x in zip(layouts, answers, strict=True):
         assert_same(x, np.linalg.solve(layout, b))
-    column, row = draw((900, 1)), draw((1, 900))
+    column = draw((900, 1))
+    row = draw((1, 900))
     assert_same(rowband.run("matmul", column, row), column @ row)
 
 
 def test_singular_and_ill_conditioned_systems():
-    a, b = matrix((3, 2, 2)), draw((3, 2, 1))
+    a = matrix((3, 2, 2))
+    b = draw((3, 2, 1))
     a[1] = 1
     for call in [lambda: rowband.solve(a, b), lambda: rowband.factor(a[1])]:
         with pytest.raises(np.linalg.LinAlgError):
@@ -91,8 +99,26 @@ def test_singular_and_ill_conditioned_systems():
     assert caught[0].filename == __file__
 
 
+def test_errors_carry_their_code_and_details():
+    a = matrix((3, 2, 2))
+    b = draw((3, 2, 1))
+    a[1, 0] = 0
+    bad = b.copy()
+    bad[2, 1] = np.inf
+    for system, code, details in [
+        ((a[1], b[1]), "singular", {"row": 0}),
+        ((a, b), "singular", {"member": 1}),
+        ((a[::2], bad[::2]), "not_finite", {"inputs": [1], "member": 1, "row": 1, "column": 0}),
+    ]:
+        with pytest.raises(ValueError) as caught:
+            rowband.solve(*system)
+        error = pickle.loads(pickle.dumps(caught.value))
+        assert (error.code, error.details) == (code, details)
+
+
 def test_bad_arguments_say_what_is_wrong():
-    a, b = matrix((3, 3)), draw(3)
+    a = matrix((3, 3))
+    b = draw(3)
     for call, kind, words in [
         (lambda: rowband.solve(a[:2], b), np.linalg.LinAlgError, "square"),
         (lambda: rowband.solve(a, b[:2]), ValueError, "b must be"),

@@ -59,25 +59,28 @@ def test_parts_give_what_one_job_gives(a, b):
 
 def test_members_are_counted_from_the_start_of_the_batch():
     a, b = batch(1000, 4)
-    a[500, 1], a[999, 3] = 0, 0
-    a[700, 0] = np.eye(8) + 1e3 * np.eye(8, k=1)
+    a[500, 1] = 0
+    a[999, 3] = 0
+    a[700, 0] = np.eye(8)
+    a[700, 0, :2, :2] = [[1, 1], [1, 1 + 2**-52]]
     with pytest.warns(rowband.IllConditionedWarning):
         report, one = in_parts_and_whole(a, b, on_singular="nan")
     assert [member["index"] for member in report["failed"]] == [2001, 2800, 3999]
     assert (report["status"], report["failed"]) == (one["status"], one["failed"])
-    assert report["warnings"][0].endswith("the first has index 2001")
+    assert report["warnings"][0].startswith("among members ")
     with pytest.raises(np.linalg.LinAlgError, match="flat index 2001"):
         rowband.solve(a, b)
     a[800, 2, 3, 4] = a[990, 0, 0, 0] = np.nan
-    with pytest.raises(ValueError, match=r"row 4, column 5 of the member with index 3202$"):
+    with pytest.raises(ValueError, match=r"row 4, column 5 of the member with index 3202$") as bad:
         rowband.solve(a, b)
+    assert bad.value.details == {"inputs": [0], "member": 3202, "row": 3, "column": 4}
 
 
 def test_shared_memory_stays_small_and_mapped():
     rowband.solve(A, B)
-    pairs = list(zip(SESSION.idle, SESSION.scratches, strict=True))
+    pairs = list(zip(SESSION.idle[()], SESSION.scratches, strict=True))
     rowband.solve(A, B)
-    assert list(zip(SESSION.idle, SESSION.scratches, strict=True)) == pairs
+    assert list(zip(SESSION.idle[()], SESSION.scratches, strict=True)) == pairs
     held = sum(len(buffer) for _, scratch in pairs for buffer in scratch.buffers.values())
     assert 0 < held < A.nbytes / 2
 

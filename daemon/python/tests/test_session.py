@@ -33,12 +33,13 @@ def test_a_running_daemon_is_used_and_keeps_its_mappings(serve, status):
     assert len(first) == 1
     assert mappings(daemon) == first
     assert status()["ended"]["ok"] == 2
-    assert SESSION.private is None
+    assert not SESSION.private
 
 
 def test_an_array_from_empty_is_read_in_place():
     stack = rowband.empty((2, ORDER, ORDER))
-    stack[0], stack[1] = 0, A
+    stack[0] = 0
+    stack[1] = A
     check(lambda b: rowband.solve(stack[1], b))
     assert SESSION.scratches[0].buffers == {}
     stack[0] = A.T
@@ -98,7 +99,7 @@ def test_a_refusal_or_a_restart_costs_no_later_call(serve):
     daemon.wait()
     serve()
     check()
-    assert SESSION.private is None
+    assert not SESSION.private
 
 
 def test_a_daemon_that_is_named_or_the_system_s_must_answer(isolated, monkeypatch):
@@ -118,6 +119,41 @@ def test_a_private_daemon_ends_with_its_process(ending, isolated, monkeypatch):
     ended = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60)
     assert (ended.stdout, ended.stderr) == (b"[2.]\n", b"")
     assert list(isolated.iterdir()) == []
+
+
+def test_a_private_daemon_opens_the_devices_that_a_call_names(device, monkeypatch):
+    def worked(report):
+        return [it["id"] for it in report["devices"]]
+
+    monkeypatch.delenv("ROWBAND_DEVICES")
+    usual = rowband.factor(A)
+    for devices in (device, [device]):
+        x, report = rowband.solve(A, A[:, 0], devices=devices, return_report=True)
+        np.testing.assert_allclose(x, np.eye(ORDER)[0], atol=1e-14)
+        assert worked(report) == worked(rowband.factor(A, devices=devices).report) == [device]
+    assert worked(rowband.matmul(A, A, devices=device, return_report=True)[1]) == [device]
+    check(usual.solve)
+    daemons = list(SESSION.private.values())
+    rowband.close()
+    assert [it.process.poll() is None for it in daemons] == [False, False]
+
+
+def test_a_private_daemon_that_has_the_named_devices_is_used_again(monkeypatch):
+    monkeypatch.delenv("ROWBAND_DEVICES")
+    check()
+    check(lambda b: rowband.solve(A, b, devices="cpu"))
+    assert SESSION.private[()] is SESSION.private["cpu",]
+
+
+def test_a_python_without_memfd_create_solves():
+    script = """
+import os
+for name in ("memfd_create", "MFD_CLOEXEC", "MFD_ALLOW_SEALING"):
+    vars(os).pop(name, None)
+import numpy as np, rowband
+assert (rowband.solve(2 * np.eye(200), np.ones(200)) == 0.5).all()
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_memory_that_an_interrupted_copy_may_still_write_to_is_not_used_again(monkeypatch):
