@@ -10,6 +10,17 @@ use rowband_scheduler::report::{Error, Status};
 
 #[derive(clap::Subcommand)]
 pub enum Subject {
+    // These come first, since a name here hides the same one in the table.
+    #[command(flatten)]
+    Own(Own),
+    #[command(flatten)]
+    Operation(Chosen<Flags>),
+    #[command(flatten)]
+    Lesson(lessons::Lesson),
+}
+
+#[derive(clap::Subcommand)]
+pub enum Own {
     /// Time checked solves of seeded matrices
     Solve(solve::Arguments),
     /// Time round trips to a running daemon, alone and beside a large solve
@@ -19,10 +30,6 @@ pub enum Subject {
         #[command(flatten)]
         daemon: Daemon,
     },
-    #[command(flatten)]
-    Operation(Chosen<Flags>),
-    #[command(flatten)]
-    Lesson(lessons::Lesson),
 }
 
 #[derive(clap::Args)]
@@ -36,8 +43,10 @@ pub struct Flags {
 pub fn run(subject: &Subject, console: &Console) -> Result<Status, Error> {
     let note = &|text: &str| console.note(text);
     console.show(match subject {
-        Subject::Solve(arguments) => solve::run(arguments, note)?,
-        Subject::Daemon { arguments, daemon } => daemon::run(arguments, daemon.socket.as_deref())?,
+        Subject::Own(Own::Solve(arguments)) => solve::run(arguments, note)?,
+        Subject::Own(Own::Daemon { arguments, daemon }) => {
+            daemon::run(arguments, daemon.socket.as_deref())?
+        }
         Subject::Operation(Chosen { routine, parameters, inputs, flags }) => {
             let inputs = inputs.iter().map(|source| flags.input.read(source, console));
             let inputs = inputs.collect::<Result<_, _>>()?;
