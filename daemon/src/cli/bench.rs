@@ -24,6 +24,7 @@ pub enum Own {
     /// Time checked solves of seeded matrices
     Solve(solve::Arguments),
     /// Time round trips to a running daemon, alone and beside a large solve
+    #[group(skip)]
     Daemon {
         #[command(flatten)]
         arguments: daemon::Arguments,
