@@ -22,18 +22,24 @@ extern crate alloc;
 #[doc(hidden)]
 pub mod internal;
 
-use internal::accuracy::Standard;
+use core::cell::Cell;
+use internal::accuracy::scaling::Defect;
+use internal::accuracy::{self, Stability, Standard};
 use internal::element::Dtype;
-use internal::small::{self, Defect, Factored};
+use internal::small::{self, Factored};
 
-/// How good an answer is, in the infinity norm, on the equilibrated system.
+/// How good an answer is: the worst over the right-hand sides, in the infinity norm.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Quality {
-    /// |b - A x| / (|A| |x| + |b|), the worst over the right-hand sides.
+    /// ‖b - A x‖ / (‖A‖ ‖x‖ + ‖b‖), on the equilibrated system.
     pub backward_error: f64,
-    /// An estimate of 1 / (|A| |inverse of A|).
+    /// The largest |b - A x| / (|A| |x| + |b|) over the rows, with magnitudes taken entry by entry.
+    pub componentwise_error: f64,
+    /// An estimate of 1 / (‖A‖ ‖inverse of A‖), for the equilibrated matrix.
     pub rcond: f64,
+    /// An estimated bound on the relative error of x. From 1 on, x may have no correct digit.
+    pub error_bound: f64,
 }
 
 impl Quality {
@@ -86,26 +92,31 @@ pub fn solve(
     {
         return Err(Error::Shape);
     }
-    if order == 0 {
-        return Ok(Quality { backward_error: 0.0, rcond: 1.0 });
-    }
     if !b.iter().all(|entry| entry.is_finite()) {
         return Err(Error::NotFinite);
     }
-    let mut factored =
-        Factored::new(order, a.iter().copied(), workspace).map_err(|defect| match defect {
-            Defect::NotFinite => Error::NotFinite,
-            Defect::Singular => Error::Singular,
-        })?;
-    let (standard, width) = (Standard::new(order, Dtype::F64), b.len() / order);
-    let mut quality = Quality { backward_error: 0.0, rcond: factored.rcond };
-    for column in 0..width {
-        let (x, refined) = factored.solve(|row| b[row * width + column], &standard);
-        if refined.backward_error > standard.limit {
-            return Err(Error::Inaccurate);
-        }
-        quality.backward_error = quality.backward_error.max(refined.backward_error);
-        x.iter().enumerate().for_each(|(row, &x)| b[row * width + column] = x);
+    let mut quality = accuracy::Quality::PERFECT;
+    if let Some(width) = b.len().checked_div(order) {
+        let factored =
+            Factored::new(order, a.iter().copied(), workspace).map_err(|defect| match defect {
+                Defect::NotFinite => Error::NotFinite,
+                Defect::Singular => Error::Singular,
+            })?;
+        let b = Cell::from_mut(b).as_slice_of_cells();
+        quality = factored.solve(
+            width,
+            Standard::new(order, Dtype::F64),
+            |row, column| b[row * width + column].get(),
+            |row, column, x| b[row * width + column].set(x),
+        );
     }
-    Ok(quality)
+    if quality.is_out_of_range || quality.stability > Stability::Normwise {
+        return Err(Error::Inaccurate);
+    }
+    Ok(Quality {
+        backward_error: quality.normwise,
+        componentwise_error: quality.componentwise,
+        rcond: quality.rcond,
+        error_bound: quality.error_bound,
+    })
 }

@@ -40,6 +40,9 @@ pub struct Report {
     pub events: Vec<Event>,
     /// Reasons to distrust the answer.
     pub warnings: Vec<String>,
+    /// For a batch that is answered in part, what is wrong with the first member that is bad input.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<Error>,
     /// An operation's further fields.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub fields: BTreeMap<String, String>,
@@ -74,11 +77,17 @@ pub struct SolveReport {
     pub factors: Rung,
     pub refinement_steps: usize,
     pub backward_error: f64,
+    /// Results that the first release stored have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub componentwise_error: Option<f64>,
     pub rcond: f64,
     pub error_bound: f64,
     /// For a batch, the members that are not `ok`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failed: Option<Vec<Member>>,
+    /// On request, the rcond of each member of a batch that has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub member_rcond: Option<Vec<Option<f64>>>,
 }
 
 /// A kind of factors, from the fastest to the safest.

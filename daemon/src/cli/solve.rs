@@ -19,6 +19,9 @@ pub struct Arguments {
     /// Take b = A times ones
     #[arg(long, conflicts_with = "b")]
     row_sums: bool,
+    /// Report the rcond of each member of a batch
+    #[arg(long)]
+    member_rcond: bool,
     #[command(flatten)]
     submission: Submission,
     #[command(flatten)]
@@ -50,7 +53,13 @@ pub fn run(arguments: &Arguments, console: &Console) -> Result<Status, Error> {
             ))
         })?,
     };
-    let result = arguments.submission.submit(Job::solve(a, b, Options::default()), console);
+    let is_batch = a.shape().len() == 3;
+    let mut job = Job::solve(a, b, Options::default());
+    if is_batch {
+        job.parameters =
+            job.parameters.with("partial", true).with("member-rcond", arguments.member_rcond);
+    }
+    let result = arguments.submission.submit(job, console);
     result.map_err(|error| name_files(error, arguments))
 }
 

@@ -271,5 +271,8 @@ fn robust_factors_that_do_not_fit_the_host_are_refused() {
     let options = Options { devices: vec!["vk0".into()], ..Options::default() };
     let job = Job::solve(a, Recipe::new(1100, 0).make(Kind::Vector).unwrap(), options);
     let refusal = engine.run(&job, &Arc::default()).unwrap_err();
-    assert!(refusal.message.ends_with("take 27.7 MiB, but the CPU has 1.0 MiB"), "{refusal}");
+    assert!(
+        refusal.message.contains("need 9.2 MiB") && refusal.message.ends_with("cpu has 1.0 MiB"),
+        "{refusal}"
+    );
 }

@@ -3,9 +3,12 @@
 
 use crate::common::*;
 use crate::solver::{rung, system};
+use crate::wide;
 use rowband_core::internal::array::{Array, Dtype};
+use rowband_core::internal::{operation::Parameters, random::Random};
 use rowband_lab::generate::{Kind, Recipe};
-use rowband_scheduler::job::Options;
+use rowband_scheduler::job::{Job, Options};
+use rowband_scheduler::linalg::Factored;
 use rowband_scheduler::report::{Error, Member, Outcome, Rung, Status};
 
 fn everywhere() -> Vec<Options> {
@@ -200,5 +203,205 @@ fn a_batch_whose_count_equals_its_order() {
     );
     for options in everywhere() {
         assert_eq!(solve(&a, &b, &options).unwrap().arrays[0].to_f64(), [8., 8., 6., 4.]);
+    }
+}
+
+fn tridiagonal(order: usize) -> Vec<f64> {
+    matrix(order, order, |i, j| [4.0, -1.0, 0.0][i.abs_diff(j).min(2)]).to_f64()
+}
+
+/// Requires `ok` with no warning, and each entry of x within `tolerance` of itself.
+fn gives_every_entry(a: &[f64], b: &[f64], tolerance: f64) {
+    let exact = wide::solve(a, b);
+    in_every_form(a, b, |result, x| {
+        let report = &result.as_ref().unwrap().report;
+        assert!(report.status == Status::Ok && report.warnings.is_empty(), "{report:?}");
+        for (x, exact) in x.iter().zip(&exact) {
+            assert!(
+                (x - exact).abs() <= tolerance * exact.abs(),
+                "{x:e} is not {exact:e}: {report:?}"
+            );
+        }
+        assert!(report.solve.as_ref().unwrap().componentwise_error.unwrap() < 3e-15);
+    });
+}
+
+#[test]
+fn small_entries_of_x_do_not_vanish() {
+    for tiny in [1e-50, 1e-300] {
+        let mut a = matrix(100, 100, |i, j| f64::from(i == j)).to_f64();
+        a[0] = tiny;
+        gives_every_entry(&a, &[1.0; 100], 2e-16);
+    }
+    // x falls by 3.7 from each entry to the next, to 1e-57 and 1e-172.
+    for order in [100, 300] {
+        gives_every_entry(
+            &tridiagonal(order),
+            &matrix(order, 1, |i, _| f64::from(i == 0)).to_f64(),
+            1e-12,
+        );
+    }
+}
+
+#[test]
+fn scaling_suits_graded_columns_and_graded_rows() {
+    let power = |i: usize, j: usize| (1.0 + 11.0 * i as f64).powi(9 - j as i32);
+    let b = matrix(10, 1, |i, _| (1.7 * i as f64 + 1.0).sin()).to_f64();
+    gives_every_entry(&matrix(10, 10, power).to_f64(), &b, 1e-11);
+    gives_every_entry(&matrix(10, 10, |i, j| power(j, i)).to_f64(), &b, 1e-11);
+}
+
+#[test]
+fn one_unknown_or_equation_in_other_units() {
+    for (unit, line) in [(1e17, 2), (1e-17, 0), (1e100, 4)] {
+        for place in [|at| at % 5, |at| at / 5] as [fn(usize) -> usize; 2] {
+            let mut a = tridiagonal(5);
+            (0..25).filter(|&at| place(at) == line).for_each(|at| a[at] *= unit);
+            gives_every_entry(&a, &[1.0; 5], 1e-14);
+        }
+    }
+}
+
+/// A random triangle's condition grows as 2^n, yet substitution solves it well.
+#[test]
+fn triangles_are_solved_as_well_as_by_substitution() {
+    let mut random = Random::new(2);
+    let upper = matrix(150, 150, |i, j| if i <= j { random.centred() } else { 0.0 }).to_f64();
+    let b = system(150, 1).1;
+    let truth = Array::new(&[150, 1], wide::solve(&upper, &b.to_f64()));
+    let reversed =
+        |array: &Array| Array::new(array.shape(), array.to_f64().into_iter().rev().collect());
+    let upper = [Array::new(&[150, 150], upper), b, truth];
+    for [a, b, truth] in [upper.each_ref().map(reversed), upper] {
+        for options in everywhere() {
+            let x = solve_well(&a, &b, &options).arrays[0].to_f64();
+            assert!(wide::error(&x, &truth.to_f64()) < 1e-12, "{options:?}");
+        }
+    }
+}
+
+/// Elimination with partial pivoting and no more, as LAPACK's DGESV does it.
+fn eliminate(a: &[f64], b: &[f64]) -> Vec<f64> {
+    let order = b.len();
+    let mut rows: Vec<_> = a.chunks(order).zip(b).map(|(row, &b)| [row, &[b]].concat()).collect();
+    for step in 0..order {
+        rows[step..].sort_by(|p, q| q[step].abs().total_cmp(&p[step].abs()));
+        let (done, below) = rows.split_at_mut(step + 1);
+        for row in below {
+            let factor = row[step] / done[step][step];
+            row.iter_mut().zip(&done[step]).for_each(|(entry, above)| *entry -= factor * above);
+        }
+    }
+    let mut x = vec![0.0; order];
+    for (i, row) in rows.iter().enumerate().rev() {
+        x[i] = (row[order] - (i + 1..order).map(|j| row[j] * x[j]).sum::<f64>()) / row[i];
+    }
+    x
+}
+
+#[test]
+fn a_correction_that_diverges_is_dropped() {
+    for seed in 0..3 {
+        let mut random = Random::new(seed);
+        let points: Vec<_> = (0..60).map(|_| [random.centred(), random.centred()]).collect();
+        let square = |i: usize, j: usize, axis: usize| (points[i][axis] - points[j][axis]).powi(2);
+        let a = matrix(60, 60, |i, j| (-2.0 * (square(i, j, 0) + square(i, j, 1))).exp()).to_f64();
+        let b: Vec<_> = points.iter().map(|[x, y]| (3.0 * x).sin() * (2.0 * y).cos()).collect();
+        let residual = |x: &[f64]| {
+            let product = |row: &[f64]| row.iter().zip(x).map(|(a, x)| a * x).sum::<f64>();
+            largest(a.chunks(60).zip(&b).map(|(row, b)| b - product(row)))
+        };
+        let plain = residual(&eliminate(&a, &b));
+        in_every_form(&a, &b, |result, x| {
+            assert_eq!(status(result), Status::IllConditioned);
+            assert!(residual(x) <= 3.0 * plain, "{:e} against {plain:e}", residual(x));
+        });
+    }
+}
+
+#[test]
+fn the_bound_is_for_x_in_the_users_units() {
+    let mut random = Random::new(5);
+    let a = matrix(100, 100, |_, j| random.centred() * 10f64.powf(16.0 * j as f64 / 99.0 - 8.0))
+        .to_f64();
+    let b: Vec<_> = a.chunks(100).map(|row| row.iter().sum()).collect();
+    in_every_form(&a, &b, |result, x| {
+        let report = &result.as_ref().unwrap().report;
+        let bound = report.solve.as_ref().unwrap().error_bound;
+        assert!(!report.warnings.is_empty() && wide::error(x, &[1.0; 100]) <= bound, "{report:?}");
+    });
+}
+
+#[test]
+fn answers_underflow_gradually() {
+    for (options, order) in everywhere().iter().flat_map(|options| [(options, 2), (options, 100)]) {
+        let a = matrix(order, order, |i, j| 3.0 * f64::from(i == j)).with_precision(Dtype::F32);
+        let b = Array::new(&[order, 2], [1.0, 1e-40f32].repeat(order));
+        for lead in [&[][..], &[1]] {
+            let [a, b] = [&a, &b].map(|array| array.reshaped(&[lead, array.shape()].concat()));
+            let outcome = solve(&a, &b, options).unwrap();
+            assert_eq!(outcome.report.status, Status::Ok);
+            assert_eq!(
+                outcome.arrays[0].values::<f32>(),
+                [1.0 / 3.0, 1e-40f32 / 3.0].repeat(order)
+            );
+        }
+    }
+}
+
+#[test]
+fn members_that_are_not_finite_or_overflow_spoil_only_themselves() {
+    let members = [
+        (2.0, 1.0),
+        (f64::NAN, 1.0),
+        (1e-300, 1e300),
+        (4.0, f64::INFINITY),
+        (0.0, 1.0),
+        (8.0, 1.0),
+    ];
+    for (options, order) in
+        everywhere().into_iter().flat_map(|options| [(options.clone(), 3), (options, 130)])
+    {
+        let a = matrix(
+            6 * order,
+            order,
+            |i, j| if i % order == j { members[i / order].0 } else { 0.0 },
+        );
+        let b = matrix(6, order, |member, _| members[member].1);
+        let mut job = Job::solve(a.reshaped(&[6, order, order]), b, options);
+        assert_eq!(ENGINE.run(&job, &Default::default()).unwrap_err().code, "not_finite");
+
+        job.parameters = Parameters::default().with("partial", true).with("member-rcond", true);
+        let Outcome { arrays, report, .. } = ENGINE.run(&job, &Default::default()).unwrap();
+        let firsts: Vec<_> = arrays[0].to_f64().into_iter().step_by(order).collect();
+        assert_eq!(format!("{firsts:?}"), "[0.5, NaN, NaN, NaN, NaN, 0.125]");
+        assert_eq!(
+            (report.status, report.error.unwrap().details.member),
+            (Status::BadInput, Some(1))
+        );
+        let solve = report.solve.unwrap();
+        let failed: Vec<_> = solve.failed.unwrap().iter().map(|member| member.status).collect();
+        assert_eq!(failed, [Status::BadInput, Status::Failed, Status::BadInput, Status::Singular]);
+        assert_eq!(
+            solve.member_rcond.unwrap(),
+            [Some(1.0), None, None, None, Some(0.0), Some(1.0)]
+        );
+    }
+}
+
+#[test]
+fn kept_factors_warn_as_a_solve_does() {
+    for (options, order) in everywhere().iter().flat_map(|options| [(options, 14), (options, 6)]) {
+        let hilbert = matrix(order, order, |i, j| 1.0 / (i + j + 1) as f64);
+        let solved = solve(&hilbert, &matrix(order, 1, |_, _| 1.0), options).unwrap().report;
+        let context = ENGINE.context(options, &Default::default()).unwrap();
+        let factored = Factored::new(context, &hilbert).unwrap().1.report;
+        for report in [solved, factored] {
+            assert_eq!(
+                report.status,
+                if order == 14 { Status::IllConditioned } else { Status::Ok }
+            );
+            assert_eq!(report.warnings.len(), usize::from(order == 14));
+        }
     }
 }

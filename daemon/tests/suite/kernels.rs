@@ -5,13 +5,18 @@ use crate::common::{ENGINE, largest, vulkan};
 use rowband_client::shared::Shared;
 use rowband_core::internal::accuracy::Standard;
 use rowband_core::internal::array::{Array, Dtype};
-use rowband_core::internal::kernels::equilibrate::{Equilibrate, Pass};
+use rowband_core::internal::kernels::equilibrate::{Equilibrate, Pass, TABLE_ROWS};
 use rowband_core::internal::kernels::split_product::{Pack, Packed, SplitProduct};
 use rowband_core::internal::kernels::substitute::{Substitute, Triangle};
 use rowband_core::internal::kernels::{
-    batch::SolveBatch, convert::Convert, exchange::Exchange, fill::Fill,
+    batch::{SolveBatch, Verdict},
+    convert::Convert,
+    exchange::Exchange,
+    fill::Fill,
 };
-use rowband_core::internal::kernels::{pivot_round::PivotRound, product::Product};
+use rowband_core::internal::kernels::{
+    pivot_round::PivotRound, product::Product, residual::Residual,
+};
 use rowband_core::internal::{layout::Region, random::Random};
 use rowband_scheduler::devices::Cpu;
 use rowband_scheduler::engine::Engine;
@@ -100,7 +105,7 @@ fn conform(name: &str, tolerance: f64, case: impl Fn(&mut Rig) -> Vec<Region>) {
 }
 
 fn roundoffs(count: f64, dtype: Dtype) -> f64 {
-    count * Standard::new(1, dtype).roundoff
+    count * dtype.roundoff()
 }
 
 #[test]
@@ -109,7 +114,9 @@ fn fill_and_convert() {
         conform("convert", 0.0, |rig| {
             let (source, target) = (rig.operand(from, 5, 1030, false), rig.random(to, 12, 1040));
             rig.plan.run(Convert::copy(source, target.rows(..5).columns(3..1033)));
-            rig.plan.run(Convert::add(source, target.rows(5..10).columns(..1030)));
+            let weights = rig.filled(to, 1, 5, |_, row, _| 2f64.powi(row as i32 - 2));
+            rig.plan.run(Convert::add(weights, source, target.rows(5..10).columns(..1030)));
+            rig.plan.run(Convert::magnitudes(source.rows(..1), target.rows(11..).columns(..1030)));
             rig.plan.run(Fill::counting(target.rows(10..11).columns(7..300)));
             rig.plan.run(Fill::ones_on_diagonal(target.rows(..9).columns(1031..)));
             vec![target]
@@ -127,28 +134,67 @@ fn fill_and_convert() {
 
 #[test]
 fn equilibrate() {
-    for (height, width) in [(1, 1), (33, 1025), (70, 255)] {
+    for (order, is_transposed) in [(1, false), (1025, false), (70, false), (70, true)] {
         conform("equilibrate", 1e-13, |rig| {
-            let scale = |row: usize, column: usize| {
-                [1.0, 1e300, 1e-310, 1e-20][row % 4] * [1.0, 1e-9, 64.0][column % 3]
-            };
-            let matrix = rig
-                .filled(Dtype::F64, height, width, |row, column, draw| draw * scale(row, column));
-            let (row_exponents, column_exponents) =
-                (rig.zeros(Dtype::U32, 1, height), rig.zeros(Dtype::U32, 1, width));
-            let row_sums = rig.zeros(Dtype::F64, 1, height);
-            for pass in [Pass::Rows, Pass::Columns, Pass::Scale] {
-                rig.plan.run(Equilibrate {
-                    pass,
-                    matrix,
-                    row_exponents,
-                    column_exponents,
-                    row_sums,
-                });
+            let size =
+                |i: usize, j: usize| [1.0, 1e300, 1e-310, 1e-20][i % 4] * [1.0, 1e-3, 64.0][j % 3];
+            let matrix = rig.filled(Dtype::F64, order, order, |i, j, draw| {
+                let entry = draw * if is_transposed { size(j, i) } else { size(i, j) };
+                if i == j || (i + j) % 5 > 0 { entry } else { 0.0 }
+            });
+            let exponents = rig.zeros(Dtype::U32, TABLE_ROWS, order);
+            let sums = rig.zeros(Dtype::F64, 1, order);
+            for pass in [Pass::Survey, Pass::SurveyScaled, Pass::Choose, Pass::Scale] {
+                for rows in
+                    [order / 3..order, 0..order / 3].into_iter().filter(|rows| !rows.is_empty())
+                {
+                    let band = matrix.rows(rows.clone());
+                    rig.plan.run(Equilibrate {
+                        pass,
+                        band,
+                        top: rows.start,
+                        exponents,
+                        row_sums: sums.columns(rows),
+                    });
+                }
             }
-            vec![row_exponents, column_exponents, matrix, row_sums]
+            vec![exponents, matrix, sums]
         });
     }
+}
+
+#[test]
+fn residual() {
+    for (count, height, width) in [(1, 1, 1), (2, 7, 1500), (3, 33, 130), (6, 10, 65)] {
+        conform("residual", roundoffs(30.0, Dtype::F64), |rig| {
+            let matrix = rig.operand(Dtype::F64, height, width, false);
+            let x = rig.operand(Dtype::F64, count, width, false);
+            let whole = rig.random(Dtype::F64, 2 * count, height + 3);
+            rig.plan.run(Residual {
+                matrix,
+                x,
+                results: whole.columns(2..2 + height),
+                is_precise: false,
+            });
+            vec![whole.rows(..count), whole.rows(count..)]
+        });
+    }
+}
+
+/// The second half of each row all but cancels the first, so plain sums would keep few digits.
+#[test]
+fn precise_residual() {
+    conform("precise residual", 1e-9, |rig| {
+        let halves: Vec<_> = (0..9 * 300).map(|_| rig.random.centred()).collect();
+        let matrix =
+            rig.filled(Dtype::F64, 7, 600, |i, j, draw| halves[i * 300 + j % 300] + draw * 1e-12);
+        let x = rig.filled(Dtype::F64, 2, 600, |i, j, _| {
+            halves[(7 + i) * 300 + j % 300] * [1.0, -1.0][j / 300]
+        });
+        let results = rig.zeros(Dtype::F64, 4, 7);
+        rig.plan.run(Residual { matrix, x, results, is_precise: true });
+        vec![results.rows(..2), results.rows(2..)]
+    });
 }
 
 #[test]
@@ -316,21 +362,22 @@ fn solve_batch() {
             let matrices = rig.filled(dtype, 37, order * order, |member, at, draw| {
                 if member == 5 { 0.0 } else { (draw + weight(at)) * (1 + at % order) as f64 }
             });
-            let (sides, verdicts) =
-                (rig.random(dtype, 37, 2 * order), rig.zeros(Dtype::F32, 37, 2));
+            let rhs = rig.random(dtype, 37, 2 * order);
+            let verdicts = rig.zeros(Dtype::F32, 37, 4);
             let standard = Standard::new(order, dtype);
-            rig.plan.run(SolveBatch { order, matrices, sides, verdicts, standard });
+            rig.plan.run(SolveBatch { order, matrices, rhs, verdicts, standard });
             // Verdicts cannot be compared, since the reference only estimates rcond.
-            for (member, verdict) in rig.fetch(verdicts).chunks(2).enumerate() {
-                let is_settled =
-                    verdict[0] <= standard.limit && (standard.roundoff..=1.0).contains(&verdict[1]);
-                assert_eq!(
-                    is_settled,
-                    member != 5,
-                    "member {member} of order {order}: {verdict:?}"
-                );
+            let verdicts: Vec<_> =
+                rig.fetch(verdicts).into_iter().map(|figure| figure as f32).collect();
+            for (member, verdict) in
+                bytemuck::cast_slice::<_, Verdict>(&verdicts).iter().enumerate()
+            {
+                let is_good = verdict
+                    .quality(&standard)
+                    .is_some_and(|it| it.rcond > 1e-4 && it.error_bound < 1e-6);
+                assert_eq!(is_good, member != 5, "member {member} of order {order}: {verdict:?}");
             }
-            vec![sides.rows(..5), sides.rows(6..)]
+            vec![rhs.rows(..5), rhs.rows(6..)]
         });
     }
 }

@@ -14,4 +14,5 @@ mod offsets;
 mod operations;
 mod service;
 mod solver;
+mod wide;
 mod workloads;

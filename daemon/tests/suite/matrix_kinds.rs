@@ -1,11 +1,11 @@
 //! LAPACK's kinds of test matrix, in every precision and strategy.
 
 use crate::common::*;
-use crate::solver::system;
+use crate::{solver::system, wide};
 use rowband_core::internal::array::{Array, Dtype};
 use rowband_lab::generate::{Kind, Recipe};
 use rowband_scheduler::job::{Bands, Options, Strategy};
-use rowband_scheduler::report::Status;
+use rowband_scheduler::report::{Outcome, Status};
 
 /// Each kind's name and matrix, and whether it is regular.
 fn kinds(order: usize, part: Dtype) -> Vec<(&'static str, Array, bool)> {
@@ -49,86 +49,57 @@ fn kinds(order: usize, part: Dtype) -> Vec<(&'static str, Array, bool)> {
     ]
 }
 
-/// rcond of the equilibrated matrix, from a Gauss-Jordan inverse in twice the precision of `f64`.
-fn true_rcond(a: &Array) -> f64 {
-    type Wide = (f64, f64);
-    let normalised = |high: f64, low: f64| (high + low, low - ((high + low) - high));
-    let subtract_product = |c: Wide, a: Wide, b: Wide| {
-        let (product, sum) = (a.0 * b.0, c.0 - a.0 * b.0);
-        let lost = (c.0 - (sum - (sum - c.0))) - (product + (sum - c.0));
-        normalised(sum, lost + c.1 - a.0.mul_add(b.0, -product) - a.0 * b.1 - a.1 * b.0)
+/// rcond of the equilibrated matrix.
+fn true_rcond(a: &[f64], order: usize) -> f64 {
+    let scaled = equilibrated(a, order).0;
+    let inverse = wide::solve(&scaled, &matrix(order, order, |i, j| f64::from(i == j)).to_f64());
+    let norm = |entries: &[f64]| {
+        largest(entries.chunks(order).map(|row| row.iter().map(|it| it.abs()).sum()))
     };
-    let order = a.shape()[0];
-    let scaled = equilibrated(&a.to_f64(), order).0;
-    let augmented = |(i, row): (usize, &[f64])| {
-        row.iter()
-            .copied()
-            .chain((0..order).map(|j| f64::from(i == j)))
-            .map(|entry| (entry, 0.0))
-            .collect()
-    };
-    let mut rows: Vec<Vec<Wide>> = scaled.chunks(order).enumerate().map(augmented).collect();
-    for step in 0..order {
-        let best = (step..order)
-            .max_by(|&i, &j| rows[i][step].0.abs().total_cmp(&rows[j][step].0.abs()))
-            .unwrap();
-        rows.swap(step, best);
-        let pivot = rows[step].clone();
-        for (_, row) in rows.iter_mut().enumerate().filter(|row| row.0 != step) {
-            let rough = row[step].0 / pivot[step].0;
-            let factor = normalised(
-                rough,
-                subtract_product(row[step], (rough, 0.0), pivot[step]).0 / pivot[step].0,
-            );
-            row.iter_mut()
-                .zip(&pivot)
-                .for_each(|(entry, &above)| *entry = subtract_product(*entry, factor, above));
-        }
-    }
-    let inverse_norm =
-        largest(rows.iter().enumerate().map(|(i, row)| {
-            row[order..].iter().map(|entry| entry.0.abs()).sum::<f64>() / row[i].0
-        }));
-    1.0 / (inverse_norm
-        * largest(scaled.chunks(order).map(|row| row.iter().map(|entry| entry.abs()).sum())))
+    1.0 / (norm(&scaled) * norm(&inverse))
 }
 
 fn check_every_kind(order: usize, is_batch: bool, setups: &[Options]) {
-    for (part, roundoff) in [(Dtype::F64, 2f64.powi(-53)), (Dtype::F32, 2f64.powi(-24))] {
+    let x = system(order, 2).1.to_f64();
+    for part in [Dtype::F64, Dtype::F32] {
         for (name, a, is_regular) in kinds(order, part) {
-            let (a, x) = (a.with_precision(part), system(order, 2).1.to_f64());
-            let (entries, truth) = (a.to_f64(), if is_regular { true_rcond(&a) } else { 0.0 });
-            let b = matrix(order, 2, |i, side| {
-                (0..order).map(|j| entries[i * order + j] * x[2 * j + side]).sum()
-            })
-            .with_precision(part);
-            let [a, b] = [a, b].map(|array| {
-                if is_batch { array.reshaped(&[&[1], array.shape()].concat()) } else { array }
+            let entries = a.with_precision(part).to_f64();
+            let b = matrix(order, 2, |i, k| {
+                (0..order).map(|j| entries[i * order + j] * x[2 * j + k]).sum()
             });
+            let [a, b] = [a, b].map(|array| {
+                let lead = if is_batch { &[1][..] } else { &[] };
+                array.with_precision(part).reshaped(&[lead, array.shape()].concat())
+            });
+            let truth = is_regular
+                .then(|| (true_rcond(&entries, order), wide::solve(&entries, &b.to_f64())));
             for options in setups {
-                let (result, case) = (
-                    solve(&a, &b, options),
-                    format!("{name} of order {order} in {part:?} with {options:?}"),
-                );
-                if !is_regular {
+                let result = solve(&a, &b, options);
+                let case = format!("{name} of order {order} in {part:?} with {options:?}");
+                let Some((rcond, exact)) = &truth else {
                     assert_eq!(status(&result), Status::Singular, "{case}");
                     continue;
-                }
-                let outcome = result.unwrap_or_else(|error| panic!("{case}: {error}"));
-                let (ratio, rcond) = (
-                    error_over_bound(&a, &b, &outcome.arrays[0]),
-                    outcome.report.solve.unwrap().rcond,
-                );
-                assert!(ratio <= 1.0, "{case}: the backward error is {ratio} of its bound");
+                };
+                let Outcome { arrays, report, .. } =
+                    result.unwrap_or_else(|error| panic!("{case}: {error}"));
+                let figures = report.solve.unwrap();
+                let case = format!("{case}: {figures:?}");
+                assert!(error_over_bound(&a, &b, &arrays[0]) <= 1.0, "{case}");
                 assert!(
-                    (0.1..10.0).contains(&(rcond / truth)),
-                    "{case}: rcond is {rcond:e}, not {truth:e}"
+                    (0.1..10.0).contains(&(figures.rcond / rcond)),
+                    "{case}: rcond is {rcond:e}"
                 );
-                assert_eq!(
-                    outcome.report.status,
-                    if rcond >= roundoff { Status::Ok } else { Status::IllConditioned },
-                    "{case}"
-                );
+                // b = A x keeps no trace of the unknowns whose columns are tiny.
+                let is_easy = *rcond > 1e3 * part.roundoff() && name != "badly scaled columns";
+                if report.status == Status::Ok {
+                    assert!(
+                        wide::error(&arrays[0].to_f64(), exact) <= figures.error_bound,
+                        "{case}"
+                    );
+                    assert!(*rcond > part.roundoff() / 100.0, "{case}");
+                } else {
+                    assert!(report.status == Status::IllConditioned && !is_easy, "{case}");
+                }
             }
         }
     }

@@ -44,6 +44,29 @@ fn each_rung_answers_without_falling_back() {
     }
 }
 
+/// Sound factors gain four digits a step or more, so poor ones would show in the count.
+#[test]
+fn refinement_takes_few_steps() {
+    let (a, b) = system(400, 1);
+    for options in in_every_precision(teams(&["cpu", "vk0", "vk0,cpu"])) {
+        let outcome = solve_well(&a, &b, &Options { band_height: Some(128), ..options });
+        let most = if rung(&outcome) == Rung::F64 { 2 } else { 4 };
+        assert!(
+            outcome.report.solve.as_ref().unwrap().refinement_steps <= most,
+            "{:?}",
+            outcome.report
+        );
+    }
+}
+
+#[test]
+fn a_large_random_f32_system_does_not_warn() {
+    let (a, b) = system(4096, 1);
+    let [a, b] = [a, b].map(|array| array.with_precision(Dtype::F32));
+    let report = solve_well(&a, &b, &teams(&["cpu"])[0]).report;
+    assert!(report.warnings.is_empty(), "{report:?}");
+}
+
 #[test]
 fn tall_bands_and_three_round_tournaments_work() {
     let (a, b) = system(700, 1);

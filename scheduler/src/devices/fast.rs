@@ -1,13 +1,15 @@
-//! The kernels that the CPU hands to faer, for its SIMD code.
+//! The kernels for which the CPU has SIMD code, most of it faer's.
 
 use super::heap::Claim;
 use faer::linalg::{matmul::matmul, triangular_solve};
 use faer::traits::RealField;
-use faer::{Accum, MatMut, Par};
+use faer::{Accum, MatMut, MatRef, Par};
 use rayon::prelude::*;
+use rowband_core::internal::accuracy::dot;
 use rowband_core::internal::element::Real;
 use rowband_core::internal::kernel::Kernel;
 use rowband_core::internal::kernels::product::{Product, THIN};
+use rowband_core::internal::kernels::residual::Residual;
 use rowband_core::internal::kernels::substitute::Substitute;
 use rowband_core::internal::with_real;
 use std::any::Any;
@@ -23,7 +25,7 @@ pub fn path(kernel: &dyn Kernel) -> Option<FastPath> {
     } else if let Some(substitute) = kernel.downcast_ref::<Substitute>() {
         Some(with_real!(substitute.rows.dtype, T => trsm::<T> as FastPath))
     } else {
-        None
+        kernel.is::<Residual>().then_some(residual)
     }
 }
 
@@ -80,5 +82,24 @@ fn trsm<T: Real + RealField>(claim: Claim, shares: usize) {
             (false, false) => triangular_solve::solve_upper_triangular_in_place,
         };
         solve(square, rhs, Par::Seq);
+    });
+}
+
+fn residual(claim: Claim, shares: usize) {
+    fn row(matrix: MatRef<'_, f64>, index: usize) -> &[f64] {
+        matrix.row(index).try_as_row_major().expect("it is not transposed").as_slice()
+    }
+    let &Residual { matrix, x, results, is_precise } = kernel(&claim);
+    let (results, [matrix, x]) = claim.into_matrices::<f64, 2>(results, [matrix, x]);
+    let dot = if is_precise { dot::residual::<true> } else { dot::residual::<false> };
+    share_columns(results, 8, shares, |first, mut results| {
+        for at in 0..results.ncols() {
+            for vector in 0..x.nrows() {
+                let (residual, magnitude) =
+                    dot(results[(vector, at)], row(matrix, first + at), row(x, vector));
+                results[(vector, at)] = residual;
+                results[(x.nrows() + vector, at)] = magnitude;
+            }
+        }
     });
 }

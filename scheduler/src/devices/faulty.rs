@@ -97,7 +97,7 @@ fn factors_written(command: &Command) -> Option<Region> {
     let region = command.accesses().iter().find(|access| access.writes)?.region;
     let is_block =
         region.height.min(region.width) > THIN && [Dtype::F32, Dtype::F64].contains(&region.dtype);
-    (is_block && !["convert", "equilibrate", "solve_batch"].contains(&kernel.name()))
+    (is_block && !["convert", "equilibrate", "residual", "solve_batch"].contains(&kernel.name()))
         .then_some(region)
 }
 

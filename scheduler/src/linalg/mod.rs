@@ -1,105 +1,63 @@
 //! Solves A X = B, and never without checking.
 //!
 //! `problem` checks the arguments. A `batch` of small systems has one fused kernel. A larger system
-//! goes down the `ladder`: each rung has a `placement` of bands on devices, puts the `system` there,
-//! makes factors (`factor`, or `robust` on the host), and has `refine` judge them.
+//! goes down the `ladder`: each rung has a `placement` of a band `matrix` on devices, and makes a
+//! `factorisation` of it, by `lu` or `qr`. `refine` then gets a `solution` from those factors.
 
 mod batch;
-mod blocks;
-mod estimate;
-mod factor;
+mod blas;
+mod condition;
+mod cost;
+mod equilibration;
+mod factorisation;
+mod gmres;
 mod ladder;
+mod lu;
+mod matrix;
 mod placement;
 mod problem;
+mod qr;
 mod refine;
-mod resident;
-mod robust;
+mod site;
+mod small;
+mod solution;
+mod solver;
+mod sweep;
 mod system;
-mod track;
-mod workspace;
 
-use crate::job::{Job, Options};
-use crate::report::{Error, Outcome, Rung, SolveReport, Status};
+use crate::job::Options;
+use crate::report::{Error, Outcome};
 use crate::runtime::Context;
+pub use batch::BatchOptions;
 use ladder::Ladder;
+pub(crate) use problem::check_shapes;
 use problem::{Matrices, Problem};
-use rowband_core::internal::accuracy::{Standard, error_bound};
 use rowband_core::internal::array::Array;
+use solution::Solution;
 
-/// The estimated relative error of x above which an answer comes with a warning.
-const WORRYING_ERROR: f64 = 1e-2;
-
-/// How one system was solved, or the worst of several.
-#[derive(Clone, Copy, Debug)]
-struct Quality {
-    rung: Rung,
-    steps: usize,
-    backward_error: f64,
-    rcond: f64,
-}
-
-impl Quality {
-    /// That of a system with nothing to solve.
-    const PERFECT: Self = Self { rung: Rung::F64, steps: 0, backward_error: 0.0, rcond: 1.0 };
-
-    fn worst(self, other: Self) -> Self {
-        Self {
-            rung: self.rung.max(other.rung),
-            steps: self.steps.max(other.steps),
-            backward_error: self.backward_error.max(other.backward_error),
-            rcond: self.rcond.min(other.rcond),
-        }
-    }
-
-    fn status(&self, standard: &Standard) -> Status {
-        if self.rcond >= standard.roundoff { Status::Ok } else { Status::IllConditioned }
-    }
-
-    fn report(self, context: &mut Context, problem: &Problem) {
-        let Self { rung, steps, backward_error, rcond } = self;
-        let error_bound = error_bound(backward_error, rcond, problem.standard.roundoff);
-        let report = &mut context.report;
-        report.status = self.status(&problem.standard);
-        if report.status == Status::IllConditioned {
-            report.warnings.push(format!(
-                "the matrix is ill-conditioned (rcond {rcond:.1e}): x may have no correct digit"
-            ));
-        } else if error_bound > WORRYING_ERROR {
-            report.warnings.push(format!(
-                "the relative error of x may reach {error_bound:.1e} (rcond {rcond:.1e})"
-            ));
-        }
-        let n = problem.matrices.equations;
-        report.solve = Some(SolveReport {
-            n,
-            factors: rung,
-            refinement_steps: steps,
-            backward_error,
-            rcond,
-            error_bound,
-            failed: None,
-        });
-    }
-}
-
-pub(crate) fn solve(context: &mut Context, job: &Job) -> Result<Vec<Array>, Error> {
-    let ([a, b], true) = (&job.inputs[..], job.parameters.0.is_empty()) else {
-        return Err(Error::bad_input("solve takes two inputs, A and B, and no parameters"));
-    };
+/// Solves one system, or a batch.
+pub(crate) fn solve(
+    context: &mut Context,
+    a: &Array,
+    b: &Array,
+    options: BatchOptions,
+) -> Result<Array, Error> {
     let problem = Problem::new(Matrices::new(a, b.dtype().is_complex())?, b)?;
     if problem.matrices.is_batch {
-        return Ok(vec![batch::solve(context, &problem)?]);
+        return batch::solve(context, &problem, options);
     }
-    let (x, quality) = match batch::solve_on_this_thread(context, &problem) {
-        Some(solved) => solved?,
-        None => Ladder::new(problem.matrices.member(0)).solve(
-            context,
-            &problem.sides_of(0),
-            &problem.standard,
-        )?,
+    let solution = if small::suits(context, &problem) {
+        context.report.reason = "so small a system is solved before a device could start".into();
+        small::solve(&problem, 0)?
+    } else {
+        Ladder::new(problem.matrices.member(0)).solve(context, &problem, 0)?
     };
-    quality.report(context, &problem);
-    Ok(vec![problem.answer(&x)?])
+    deliver(context, &problem, solution)
+}
+
+fn deliver(context: &mut Context, problem: &Problem, solution: Solution) -> Result<Array, Error> {
+    solution.grade.report(&mut context.report, problem.matrices.equations);
+    problem.answer(&solution.x)
 }
 
 /// A matrix whose factors stay on the devices until this is dropped.
@@ -110,7 +68,7 @@ pub struct Factored {
 }
 
 impl Factored {
-    /// Factors `a`. The outcome has no array, and a report with the condition estimate.
+    /// Factors `a`. The outcome has no array, and the report that a typical solve would have.
     pub fn new(context: Context, a: &Array) -> Result<(Self, Outcome), Error> {
         let matrices = Matrices::new(a, false)?;
         if matrices.is_batch {
@@ -130,10 +88,9 @@ impl Factored {
     /// device is lost, are replaced.
     pub fn solve(&mut self, mut context: Context, b: &Array) -> Result<Outcome, Error> {
         let problem = Problem::new(self.matrices.clone(), b)?;
-        let (x, quality) =
-            self.ladder.solve(&mut context, &problem.sides_of(0), &problem.standard)?;
-        quality.report(&mut context, &problem);
-        Ok(context.finish(vec![problem.answer(&x)?]))
+        let solution = self.ladder.solve(&mut context, &problem, 0)?;
+        let x = deliver(&mut context, &problem, solution)?;
+        Ok(context.finish(vec![x]))
     }
 
     /// Those of the job that made it, for the context of each later solve.

@@ -1,21 +1,12 @@
-//! Decides which device owns each band of the factors, and which keeps that band of A.
-//!
-//! A band of A stays with its owner, unless the owner has no `f64` or no room for both. Then the
-//! host keeps it, and computes its residuals.
+//! Which device owns each band of the factors, and which keeps that band of A.
 
-use super::estimate::{self, product_rate};
-use crate::job::{Bands, Precision, Strategy};
-use crate::report::{Error, Rung};
-use crate::runtime::Context;
-use crate::split::{self, Choice};
+use super::matrix::BandMap;
+use crate::report::Rung;
+use crate::split::Choice;
 use rowband_core::internal::array::Dtype;
-use rowband_core::internal::device::{DeviceInfo, DeviceKind};
-use rowband_core::internal::kernels::{pivot_round::STRIP, split_product::GRANULE};
-use rowband_core::internal::text::size_text;
-use std::ops::Range;
 
-/// The most right-hand sides that are refined together.
-pub const MOST_SIDES: usize = 512;
+/// The most right-hand sides that are refined together: enough to keep a product near its best rate.
+pub const MOST_RHS: usize = 512;
 
 /// One rung's work, laid out on devices.
 #[derive(Clone)]
@@ -32,6 +23,8 @@ pub struct Placement {
     /// The bytes that each device needs.
     pub bytes: Vec<usize>,
     pub choice: Choice,
+    /// The user's choice of the most candidates in a group of the pivot tournament.
+    pub pivot_group: Option<usize>,
 }
 
 impl Rung {
@@ -41,195 +34,16 @@ impl Rung {
 }
 
 impl Placement {
-    /// Places the first rung from `least` on that is worth trying, for `sides` right-hand sides.
-    pub fn new(context: &Context, least: Rung, order: usize, sides: usize) -> Result<Self, Error> {
-        let mut candidates = context.usable.clone();
-        if candidates.is_empty() {
-            return Err(context.no_device());
-        }
-        if least == Rung::F64 {
-            candidates.retain(|&device| context.devices()[device].has_f64);
-            if candidates.is_empty() {
-                candidates.push(context.host());
-            }
-        }
-        // Asking a driver for its budget takes longer than a small solve.
-        let room = |(device, info): (usize, &DeviceInfo)| {
-            if order < 2048 { info.memory } else { context.room(device) }
-        };
-        let site = Site {
-            context,
-            least,
-            order,
-            sides,
-            room: context.devices().iter().enumerate().map(room).collect(),
-        };
-        // One system has no frames to alternate, and no samples.
-        let asked = match context.options.strategy {
-            Strategy::Afr | Strategy::Samples => Strategy::Single,
-            asked => asked,
-        };
-        let choice = split::choose(context.devices(), &candidates, asked, Strategy::Sfr, |team| {
-            Some(estimate::seconds(&site.fit(team)?, context.devices()))
-        });
-        let everyone = Choice {
-            devices: candidates,
-            strategy: Strategy::Sfr,
-            reason: "no fewer devices have the memory".into(),
-        };
-        let choices =
-            std::iter::once(choice.clone()).chain((asked == Strategy::Auto).then_some(everyone));
-        let fitted = choices
-            .clone()
-            .find_map(|choice| Some(Self { choice: choice.clone(), ..site.fit(&choice.devices)? }));
-        fitted.ok_or_else(|| site.refusal(&choices.last().unwrap_or(choice).devices))
+    pub fn map_of_a(&self) -> BandMap {
+        self.map(self.order, &self.keepers)
     }
 
-    /// The rows of each band of the factors.
-    pub fn bands(&self) -> impl Iterator<Item = Range<usize>> + use<> {
-        let Self { padded, height, .. } = *self;
-        (0..padded).step_by(height).map(move |top| top..padded.min(top + height))
+    pub fn map_of_factors(&self) -> BandMap {
+        self.map(self.padded, &self.owners)
     }
 
-    /// Whether both have the same bands of A in the same places.
-    pub fn keeps_like(&self, other: &Self) -> bool {
-        (self.height, &self.keepers) == (other.height, &other.keepers)
-    }
-}
-
-/// Each device once, in order.
-pub fn distinct(devices: &[usize]) -> Vec<usize> {
-    std::collections::BTreeSet::from_iter(devices.iter().copied()).into_iter().collect()
-}
-
-/// What every candidate placement starts from.
-struct Site<'a> {
-    context: &'a Context,
-    least: Rung,
-    order: usize,
-    sides: usize,
-    room: Vec<usize>,
-}
-
-impl Site<'_> {
-    fn info(&self, device: usize) -> &DeviceInfo {
-        &self.context.devices()[device]
-    }
-
-    fn height(&self, team: &[usize]) -> usize {
-        let is_all = |kind| team.iter().all(|&device| self.info(device).kind == kind);
-        // A taller band makes the trailing product deeper and so faster, but leaves less to share.
-        let best = match self.order / team.len() {
-            _ if is_all(DeviceKind::Software) => 128,
-            ..2048 if is_all(DeviceKind::Cpu) => 128,
-            _ if is_all(DeviceKind::Cpu) => 256,
-            // A GPU's time on a small system is its count of dispatches, which is least in one band.
-            ..=1024 if team.len() == 1 => 1024,
-            ..4096 => 512,
-            _ => 1024,
-        };
-        let largest =
-            team.iter().map(|&device| self.info(device).largest_buffer).min().unwrap_or(0);
-        let tallest = largest / 8 / (self.order + GRANULE) / GRANULE * GRANULE;
-        self.context
-            .options
-            .band_height
-            .unwrap_or(best.min(tallest.saturating_sub(GRANULE)).max(STRIP))
-    }
-
-    fn rung(&self, team: &[usize], height: usize) -> Rung {
-        let any =
-            |test: &dyn Fn(&DeviceInfo) -> bool| team.iter().any(|&device| test(self.info(device)));
-        let insists = self.context.options.precision == Precision::Mixed;
-        let splits = any(&|info| {
-            info.tensor_tile.is_some() && (insists || info.rates.split > info.rates.single)
-        });
-        match self.least {
-            Rung::SplitF16 if splits && self.order > height && height.is_multiple_of(GRANULE) => {
-                Rung::SplitF16
-            }
-            least => least.max(Rung::F32),
-        }
-    }
-
-    fn fit(&self, team: &[usize]) -> Option<Placement> {
-        let spread = self.fill(team, true).or_else(|| self.fill(team, false))?;
-        let mut homes: Vec<_> = spread.owners.iter().copied().zip(spread.keepers.clone()).collect();
-        homes.sort_by_key(|home| team.iter().position(|&device| device == home.0));
-        let (owners, keepers) = homes.into_iter().unzip();
-        let gathered = Placement { owners, keepers, ..spread.clone() };
-        // Bands that lie together share the work less evenly, but spare each solve its many hops.
-        let seconds = |placement| estimate::seconds(placement, self.context.devices());
-        let gathers = match (self.context.options.bands, self.context.options.strategy) {
-            (None, Strategy::Auto) => seconds(&gathered) < seconds(&spread),
-            (bands, _) => matches!(bands, Some(Bands::Equal | Bands::Weighted)),
-        };
-        Some(if gathers { gathered } else { spread })
-    }
-
-    /// Gives each band to the device that lags most behind its share, among those with room.
-    fn fill(&self, team: &[usize], owners_keep: bool) -> Option<Placement> {
-        let (height, host) = (self.height(team), self.context.host());
-        let rung = self.rung(team, height);
-        let padded =
-            self.order.next_multiple_of(if rung == Rung::SplitF16 { GRANULE } else { STRIP });
-        let (count, tallest, size) =
-            (padded.div_ceil(height), height.min(padded), rung.dtype().size());
-        // A band has its row of origins, two inverted triangles and a packed block of L.
-        let factor_band = (tallest + 1) * padded * size + 3 * tallest * tallest * size;
-        let kept_band = tallest * self.order * 8;
-        // Each device has room for a packed band, a band in transit, and vectors.
-        let fixed = 2 * factor_band + (self.sides + 4).min(MOST_SIDES) * padded * 40;
-
-        let bands = self.context.options.bands;
-        let weight = |device| {
-            if bands == Some(Bands::Equal) { 1.0 } else { product_rate(self.info(device), rung) }
-        };
-        let (mut bytes, mut counts) = (vec![0; self.room.len()], vec![0; self.room.len()]);
-        let keeper_for =
-            |owner: usize| if owners_keep && self.info(owner).has_f64 { owner } else { host };
-        let mut owners = Vec::new();
-        for _ in 0..count {
-            let after = |owner: usize| {
-                bytes[owner].max(fixed)
-                    + factor_band
-                    + if keeper_for(owner) == owner { kept_band } else { 0 }
-            };
-            let lag = |&device: &usize| (f64::from(counts[device]) + 0.5) / weight(device);
-            let roomy = team.iter().copied().filter(|&device| after(device) <= self.room[device]);
-            let owner = roomy.min_by(|a, b| lag(a).total_cmp(&lag(b)))?;
-            bytes[owner] = bytes[owner].max(fixed) + factor_band;
-            bytes[keeper_for(owner)] = bytes[keeper_for(owner)].max(fixed) + kept_band;
-            counts[owner] += 1;
-            owners.push(owner);
-        }
-        let keepers = owners.iter().map(|&owner| keeper_for(owner)).collect();
-        let choice =
-            Choice { devices: team.to_vec(), strategy: Strategy::Sfr, reason: String::new() };
-        (bytes[host] <= self.room[host]).then_some(Placement {
-            rung,
-            order: self.order,
-            padded,
-            height,
-            owners,
-            keepers,
-            bytes,
-            choice,
-        })
-    }
-
-    fn refusal(&self, team: &[usize]) -> Error {
-        let (order, dtype) = (self.order, self.least.dtype());
-        let offers: Vec<_> = team
-            .iter()
-            .map(|&device| format!("{} has {}", self.info(device).id, size_text(self.room[device])))
-            .collect();
-        let (factors, matrix) =
-            (size_text(order * order * dtype.size()), size_text(order * order * 8));
-        let message = format!(
-            "a system of order {order} does not fit: its factors need {factors} plus workspace, and A {matrix} there or on the host, but {}",
-            offers.join(" and ")
-        );
-        Error::failed("no_memory", message)
+    fn map(&self, order: usize, devices: &[usize]) -> BandMap {
+        let bands = (0..order).step_by(self.height).map(|top| top..order.min(top + self.height));
+        bands.zip(devices.iter().copied()).collect()
     }
 }

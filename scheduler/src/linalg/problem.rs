@@ -44,42 +44,63 @@ fn shape_text(shape: &[usize]) -> String {
     }
 }
 
+/// The sizes of a solve.
+pub struct Shape {
+    pub order: usize,
+    /// Right-hand sides of each system.
+    columns: usize,
+}
+
+/// The count of systems and their order, if A is square.
+fn check_square(a: &[usize]) -> Result<(usize, usize), Error> {
+    match *a {
+        [rows, columns] if rows == columns => Ok((1, rows)),
+        [count, rows, columns] if rows == columns => Ok((count, rows)),
+        _ => {
+            let why = format!("A is {}, but must be n x n or count x n x n", shape_text(a));
+            Err(Error::bad_input(why).in_inputs(&[0]))
+        }
+    }
+}
+
+/// Checks that A is square, and that B has a row for each of its rows.
+pub fn check_shapes(a: &[usize], b: &[usize]) -> Result<Shape, Error> {
+    let (_, order) = check_square(a)?;
+    let leading = &a[..a.len() - 1];
+    match b.strip_prefix(leading) {
+        Some([]) => Ok(Shape { order, columns: 1 }),
+        Some(&[columns]) => Ok(Shape { order, columns }),
+        _ => {
+            let [a, b] = [a, b].map(shape_text);
+            let wanted = dimensions(leading);
+            let why = format!("A is {a}, so B must be {wanted} or {wanted} x k, but it is {b}");
+            Err(Error::bad_input(why).in_inputs(&[0, 1]))
+        }
+    }
+}
+
 impl Matrices {
     /// Checks `a`. It is taken as complex if it is, or if `is_complex`.
     pub fn new(a: &Array, is_complex: bool) -> Result<Self, Error> {
-        let (count, equations) = match *a.shape() {
-            [rows, columns] if rows == columns => (1, rows),
-            [count, rows, columns] if rows == columns => (count, rows),
-            _ => {
-                return Err(Error::bad_input(format!(
-                    "A is {}, but must be n x n or count x n x n",
-                    shape_text(a.shape())
-                ))
-                .in_inputs(&[0]));
-            }
-        };
-        let (is_batch, is_complex) = (a.shape().len() == 3, is_complex || a.dtype().is_complex());
-        let (a, order) = (
-            a.with_precision(a.dtype().precision()),
-            if is_complex { 2 * equations } else { equations },
-        );
-        let real = match is_complex {
-            true => with_real!(a.dtype().part(), T => real_form::<T>(&a, count, equations))?,
-            false => a.reshaped(&[count, order, order]),
+        let (count, equations) = check_square(a.shape())?;
+        let is_batch = a.shape().len() == 3;
+        let is_complex = is_complex || a.dtype().is_complex();
+        let a = a.with_precision(a.dtype().precision());
+        let order = if is_complex { 2 * equations } else { equations };
+        let real = if is_complex {
+            with_real!(a.dtype().part(), T => real_form::<T>(&a, count, equations))?
+        } else {
+            a.reshaped(&[count, order, order])
         };
         Ok(Self { real, count, order, equations, is_batch, is_complex })
     }
 
     pub fn member(&self, index: usize) -> Matrix {
-        let (order, dtype) = (self.order, self.real.dtype());
-        let size = order * order * dtype.size();
-        let entries = Array::from_bytes(
-            dtype,
-            &[order, order],
-            self.real.bytes().slice(index * size..(index + 1) * size),
-        );
+        let order = self.order;
+        let size = order * order * self.real.dtype().size();
+        let bytes = self.real.bytes().slice(index * size..(index + 1) * size);
         Matrix {
-            entries,
+            entries: Array::from_bytes(self.real.dtype(), &[order, order], bytes),
             order,
             parts: 1 + usize::from(self.is_complex),
             member: self.is_batch.then_some(index),
@@ -88,7 +109,8 @@ impl Matrices {
 }
 
 fn real_form<T: Real>(a: &Array, count: usize, equations: usize) -> Result<Array, Error> {
-    let (order, values) = (2 * equations, a.values::<T>());
+    let order = 2 * equations;
+    let values = a.values::<T>();
     let entry = |index: usize| match a.dtype().is_complex() {
         true => (values[2 * index], values[2 * index + 1]),
         false => (values[index], T::zeroed()),
@@ -166,7 +188,7 @@ fn not_finite(input: usize, member: Option<usize>, row: usize, column: usize, va
 pub struct Problem {
     pub matrices: Matrices,
     /// count x order x width, in the answer's precision.
-    pub sides: Array,
+    pub rhs: Array,
     /// Real right-hand sides of each system. A complex one of a real matrix counts as two.
     pub width: usize,
     pub standard: Standard,
@@ -177,24 +199,11 @@ pub struct Problem {
 impl Problem {
     pub fn new(matrices: Matrices, b: &Array) -> Result<Self, Error> {
         let Matrices { count, order, equations, is_batch, is_complex, .. } = matrices;
-        let leading = &[count, equations][usize::from(!is_batch)..];
-        let columns = match b.shape().strip_prefix(leading) {
-            Some([]) => 1,
-            Some(&[columns]) => columns,
-            _ => {
-                let (a, b) = (shape_text(&[leading, &[equations]].concat()), shape_text(b.shape()));
-                let wanted = dimensions(leading);
-                return Err(Error::bad_input(format!(
-                    "A is {a}, so B must be {wanted} or {wanted} x k, but it is {b}"
-                ))
-                .in_inputs(&[0, 1]));
-            }
-        };
+        let Shape { columns, .. } =
+            check_shapes(&[count, equations, equations][usize::from(!is_batch)..], b.shape())?;
         let part =
             if matrices.real.dtype() == Dtype::F32 { b.dtype().precision() } else { Dtype::F64 };
-        let (b, shape) = (b.with_precision(part), b.shape().to_vec());
-        with_real!(part, T => check_finite::<T>(&b, &matrices, columns))?;
-
+        let b = b.with_precision(part);
         let dtype = if is_complex || b.dtype().is_complex() { part.complex() } else { part };
         let width = if !is_complex && b.dtype().is_complex() { 2 * columns } else { columns };
         let bytes = match (is_complex, b.dtype().is_complex()) {
@@ -202,63 +211,53 @@ impl Problem {
             (true, true) => transpose_blocks(&b, columns, 2)?.bytes().clone(),
             (true, false) => {
                 let row_bytes = (columns * part.size()).max(1);
-                let rows = b
-                    .bytes()
+                let zeros = std::iter::repeat_n(&0, row_bytes);
+                b.bytes()
                     .chunks(row_bytes)
-                    .flat_map(|row| row.iter().copied().chain(std::iter::repeat_n(0, row_bytes)));
-                rows.collect()
+                    .flat_map(|row| row.iter().chain(zeros.clone()))
+                    .copied()
+                    .collect()
             }
         };
-        let sides = Array::from_bytes(part, &[count, order, width], bytes);
-        Ok(Self { standard: Standard::new(equations, dtype), matrices, sides, width, dtype, shape })
+        let rhs = Array::from_bytes(part, &[count, order, width], bytes);
+        let standard = Standard::new(equations, dtype);
+        Ok(Self { standard, matrices, rhs, width, dtype, shape: b.shape().to_vec() })
     }
 
-    /// The right-hand sides of one system, one after another.
-    pub fn sides_of(&self, member: usize) -> Vec<f64> {
-        let (order, width) = (self.matrices.order, self.width);
-        with_real!(self.sides.dtype(), T => {
-            transpose(&self.sides.values::<T>()[member * order * width..][..order * width], width, widen)
+    /// The right-hand sides of one system, one after another, if they are finite.
+    pub fn rhs_of(&self, member: usize) -> Result<Vec<f64>, Error> {
+        let Matrices { order, is_batch, is_complex, .. } = self.matrices;
+        let width = self.width;
+        with_real!(self.rhs.dtype(), T => {
+            let values = &self.rhs.values::<T>()[member * order * width..][..order * width];
+            let Some(at) = values.iter().position(|&value| !widen(value).is_finite()) else {
+                return Ok(transpose(values, width, widen));
+            };
+            let row = at / width / (1 + usize::from(is_complex));
+            let column = at % width / (1 + usize::from(!is_complex && self.dtype.is_complex()));
+            Err(not_finite(1, is_batch.then_some(member), row, column, widen(values[at])))
         })
     }
 
-    /// Writes one system's answers, laid out as [`Self::sides_of`] gives them, as a part of X.
+    /// Writes one system's answers, laid out as [`Self::rhs_of`] gives them, as a part of X.
     pub fn store(&self, answers: &[f64], part_of_x: &mut [u8]) {
-        with_real!(self.sides.dtype(), T => {
+        with_real!(self.rhs.dtype(), T => {
             part_of_x.copy_from_slice(bytemuck::cast_slice(&transpose(answers, self.matrices.order, T::of)));
         })
     }
 
     /// X in the user's shape and type, from the answers of a lone system.
     pub fn answer(&self, answers: &[f64]) -> Result<Array, Error> {
-        let mut x = HostBuffer::new(self.sides.bytes().len())?;
+        let mut x = HostBuffer::new(self.rhs.bytes().len())?;
         self.store(answers, x.values_mut());
         self.deliver(x)
     }
 
-    /// X in the user's shape and type, from an array like [`Self::sides`].
+    /// X in the user's shape and type, from an array like [`Self::rhs`].
     pub fn deliver(&self, x: HostBuffer) -> Result<Array, Error> {
         let x = x.into_array(self.dtype, &self.shape);
         if self.matrices.is_complex { transpose_blocks(&x, 2, self.width) } else { Ok(x) }
     }
-}
-
-fn check_finite<T: Real>(b: &Array, matrices: &Matrices, columns: usize) -> Result<(), Error> {
-    let values = b.values::<T>();
-    let is_bad = |&value: &T| !widen(value).is_finite();
-    let is_large = values.len() > 1 << 18;
-    if is_large && !values.par_chunks(1 << 16).any(|chunk| chunk.iter().any(is_bad)) {
-        return Ok(());
-    }
-    let Some(index) = values.iter().position(is_bad) else { return Ok(()) };
-    let entry = if b.dtype().is_complex() { index / 2 } else { index };
-    let (row, equations) = (entry / columns, matrices.equations);
-    Err(not_finite(
-        1,
-        matrices.is_batch.then_some(row / equations),
-        row % equations,
-        entry % columns,
-        widen(values[index]),
-    ))
 }
 
 /// The transpose of a row-major matrix of `width` columns, with `convert` applied.
@@ -272,7 +271,8 @@ fn transpose<T: Copy, U>(values: &[T], width: usize, convert: impl Fn(T) -> U) -
 
 /// Transposes each run of `height` x `width` parts of a complex array.
 fn transpose_blocks(array: &Array, height: usize, width: usize) -> Result<Array, Error> {
-    let (mut result, block) = (HostBuffer::new(array.bytes().len())?, (height * width).max(1));
+    let mut result = HostBuffer::new(array.bytes().len())?;
+    let block = (height * width).max(1);
     with_real!(array.dtype().part(), T => {
         for (to, from) in result.values_mut::<T>().chunks_mut(block).zip(array.values::<T>().chunks(block)) {
             (0..block).for_each(|index| to[index % width * height + index / width] = from[index]);

@@ -1,204 +1,151 @@
-//! Iterative refinement, and the verdict on a set of factors.
+//! Iterative refinement of many right-hand sides at once, with any factors.
 //!
-//! An answer counts only by its own residual against the `f64` matrix, so no error in the factors
-//! can make a wrong one pass. The condition estimate does rest on the factors. It counts only if
-//! they also solve a random probe well, which convergence on b cannot show: b may be zero.
+//! `accuracy::refinement` steers each of them, and `accuracy::audit` judges them all.
 
-use super::placement::MOST_SIDES;
-use super::system::Scaling;
-use super::track::Track;
-use crate::report::Error;
+use super::condition::{Condition, Estimate};
+use super::gmres::Gmres;
+use super::placement::MOST_RHS;
+use super::solver::Solver;
 use crate::runtime::Halt;
-use rowband_core::internal::accuracy::{Ascent, Standard, scale};
+use rayon::prelude::*;
+use rowband_core::internal::accuracy::audit::Audit;
+use rowband_core::internal::accuracy::refinement::{Polish, Refinement};
+use rowband_core::internal::accuracy::scaling::Scaling;
+use rowband_core::internal::accuracy::{Quality, Stability, Standard};
 use rowband_core::internal::kernels::product::THIN;
 
-const MOST_STEPS: usize = 40;
+/// The most terms, n^2 for each right-hand side, that are always polished: a few milliseconds' work
+/// for one core. It is spent on orders up to 256, where elimination in `f64` is hard to match.
+const ALWAYS_POLISHED_TERMS: usize = 1 << 21;
 
-/// Approximate solves with an equilibrated matrix. Vectors lie one after another.
-pub trait Factors {
-    /// Replaces `vector` by about the inverse, or its transpose, times it.
-    fn solve(&mut self, vector: &mut [f64], transposed: bool) -> Result<(), Halt>;
+/// The most right-hand sides that are ever polished. A precise residual reads A once for every four.
+const MOST_POLISHED_RHS: usize = 16;
 
-    /// Gives notice of the next [`Self::solve`], which may then start early.
-    fn announce(&mut self, _vector: &[f64], _transposed: bool) -> Result<(), Halt> {
-        Ok(())
-    }
+/// The entries of x that make it worth waking another thread to judge them.
+const ENTRIES_FOR_A_THREAD: usize = 1 << 15;
 
-    /// Adds the solution for each residual to its answer, and computes the new residuals. It may
-    /// advance `estimate`, to keep the devices busy while the host thinks about those.
-    fn improve(
-        &mut self,
-        sides: &[f64],
-        answers: &mut [f64],
-        residuals: &mut [f64],
-        estimate: Option<&mut Estimate>,
-    ) -> Result<(), Halt>;
+/// Right-hand sides, one after another, and what is asked of their answers.
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    pub rhs: &'a [f64],
+    pub scaling: Scaling<'a>,
+    pub standard: Standard,
+    /// Work stops as soon as one answer ends up worse than this.
+    pub least: Stability,
 }
 
-/// A condition estimate that is under way.
-pub struct Estimate {
-    ascent: Ascent,
-    vector: Vec<f64>,
-    /// Whether the solve that has been announced is transposed.
-    announced: Option<bool>,
-    is_done: bool,
-}
-
-impl Estimate {
-    fn new(probe: &Track) -> Self {
-        Self {
-            ascent: Ascent::default(),
-            vector: probe.first.clone(),
-            announced: None,
-            is_done: false,
-        }
-    }
-
-    /// Takes the last solve, and announces the next.
-    pub fn advance(&mut self, factors: &mut dyn Factors) -> Result<(), Halt> {
-        if let Some(transposed) = self.announced.take() {
-            factors.solve(&mut self.vector, transposed)?;
-        }
-        if !self.is_done {
-            self.announced = self.ascent.advance(&mut self.vector);
-            self.is_done = self.announced.is_none();
-        }
-        self.announced.map_or(Ok(()), |transposed| factors.announce(&self.vector, transposed))
-    }
-}
-
-/// Checked answers.
-pub struct Solution {
-    pub answers: Vec<f64>,
-    pub steps: usize,
-    pub backward_error: f64,
-}
-
-/// Solves for `sides`, and estimates `rcond` if it is not known yet. Gives nothing if these factors
-/// are not good enough.
-pub fn solve(
-    factors: &mut dyn Factors,
-    scaling: &Scaling,
-    sides: &[f64],
-    standard: &Standard,
-    rcond: &mut Option<f64>,
-) -> Result<Option<Solution>, Halt> {
-    let order = scaling.rows.len();
-    let mut solution =
-        Solution { answers: Vec::with_capacity(sides.len()), steps: 0, backward_error: 0.0 };
-    let mut batches = sides.chunks((MOST_SIDES - 1) * order).peekable();
-    while batches.peek().is_some() || rcond.is_none() {
-        let mut tracks: Vec<_> = batches
-            .next()
-            .unwrap_or_default()
-            .chunks(order)
-            .map(|b| Track::new(b, scaling, standard))
+/// Gives the answers and their quality, or nothing if the factors are not good enough. The first
+/// right-hand sides share their steps with the probe, unless the `condition` is known.
+pub fn refine(
+    solver: &mut Solver,
+    request: Request,
+    condition: &mut Option<Condition>,
+) -> Result<Option<(Vec<f64>, Quality)>, Halt> {
+    let Request { rhs, scaling, standard, least } = request;
+    let order = solver.a.order();
+    let polish = polish(order, rhs.len() / order);
+    let mut x = Vec::with_capacity(rhs.len());
+    let mut weights = vec![0.0; order];
+    let mut audit = Audit::new(scaling, standard, &mut weights);
+    let mut passes = rhs.chunks((MOST_RHS - 1) * order).peekable();
+    while passes.peek().is_some() || condition.is_none() {
+        let rhs = passes.next().unwrap_or_default();
+        let mut workspace = vec![0.0; Refinement::VECTORS * (rhs.len() + order)];
+        let mut rooms = workspace.chunks_mut(Refinement::VECTORS * order);
+        let mut all: Vec<_> = (rhs.chunks(order).zip(&mut rooms))
+            .map(|(b, room)| Refinement::new(|row| b[row], scaling, standard, polish, room))
             .collect();
-        if rcond.is_none() {
-            tracks.push(Track::probe(order));
-        }
-        let mut estimate = None;
-        let Some(steps) = converge(factors, &mut tracks, scaling.norm, &mut estimate)? else {
+        all.extend(
+            rooms.filter(|_| condition.is_none()).map(|room| Refinement::of_probe(scaling, room)),
+        );
+        if !converge(solver, &mut all, least, condition)? {
             return Ok(None);
-        };
-        if let (Some(probe), Some(mut estimate)) = (tracks.pop_if(|track| track.is_probe), estimate)
-        {
-            if !probe.vouches_for_factors() {
-                return Ok(None);
-            }
-            while !estimate.is_done {
-                estimate.advance(factors)?;
-            }
-            *rcond = Some(1.0 / (scaling.norm * estimate.ascent.inverse_norm));
         }
-        solution.steps = solution.steps.max(steps);
-        deliver(factors, tracks, scaling, standard, &mut solution)?;
+        for refinement in &all[..rhs.len() / order] {
+            audit.deliver(refinement, |_, value| x.push(value));
+        }
     }
-    Ok(Some(solution))
+    let conditioning = condition.as_ref().expect("the probe has converged").conditioning();
+    let solve = |vector: &mut [f64], transposed| solver.solve(vector, transposed);
+    Ok(Some((x, audit.conclude(conditioning, &mut vec![0.0; order], solve)?)))
 }
 
-/// Does the device work of a typical [`solve`], for simulated devices, which give nothing to judge.
-pub fn rehearse(factors: &mut dyn Factors, order: usize, sides: usize) -> Result<Solution, Halt> {
+/// Steps until all are done, and says whether they came to anything. If the `condition` is not
+/// known, the last is the probe.
+fn converge(
+    solver: &mut Solver,
+    all: &mut [Refinement],
+    least: Stability,
+    condition: &mut Option<Condition>,
+) -> Result<bool, Halt> {
+    // With many vectors, the host's share of acceleration would cost more than the steps saved.
+    let accelerated = if all.len() <= THIN { all.len() } else { 0 };
+    let mut gmres: Vec<_> = std::iter::repeat_with(Gmres::default).take(accelerated).collect();
+    let mut estimate = None;
+    while !all.iter().all(Refinement::is_done) {
+        step(solver, all, estimate.as_mut())?;
+        if all.iter().any(|each| each.is_done() && each.stability() > least) {
+            return Ok(false);
+        }
+        if condition.is_none() && estimate.is_none() {
+            estimate = all.last().map(Estimate::new);
+        }
+        for (each, gmres) in all.iter_mut().zip(&mut gmres).filter(|pair| pair.0.is_far_from_goal())
+        {
+            gmres.accelerate(&mut each.iterate);
+        }
+    }
+    if let Some((estimate, probe)) = estimate.zip(all.last()) {
+        *condition = estimate.conclude(solver, probe)?;
+    }
+    Ok(condition.is_some())
+}
+
+/// One step of those that are not done. The estimate's next solve runs while the host judges it.
+fn step(
+    solver: &mut Solver,
+    all: &mut [Refinement],
+    estimate: Option<&mut Estimate>,
+) -> Result<(), Halt> {
+    let mut open: Vec<_> = all.iter_mut().filter(|each| !each.is_done()).collect();
+    let stepping = solver.start_step(&open)?;
+    if let Some(estimate) = estimate {
+        estimate.advance(solver)?;
+    }
+    solver.finish_step(stepping, &mut open)?;
+    let share = ENTRIES_FOR_A_THREAD.div_ceil(solver.a.order());
+    open.into_par_iter().with_min_len(share).for_each(Refinement::advance);
+    Ok(())
+}
+
+fn polish(order: usize, count: usize) -> Polish {
+    if order <= 256 && order * order * count <= ALWAYS_POLISHED_TERMS {
+        Polish::Always
+    } else if count <= MOST_POLISHED_RHS {
+        Polish::IfAccurate
+    } else {
+        Polish::Never
+    }
+}
+
+/// Does the device work of a typical [`refine`], for simulated devices, which give nothing to judge.
+pub fn rehearse(solver: &mut Solver, request: Request) -> Result<(Vec<f64>, Quality), Halt> {
+    let order = solver.a.order();
     // Uniform random matrices take about this many corrections.
     let steps = 2 + order.ilog2().saturating_sub(10) as usize;
-    let vectors = vec![0.0; sides + order];
-    for batch in vectors.chunks(MOST_SIDES * order) {
+    let count = request.rhs.len() / order + 1;
+    let mut workspace = vec![0.0; Refinement::VECTORS * count.min(MOST_RHS) * order];
+    let rooms = workspace.chunks_mut(Refinement::VECTORS * order);
+    let mut all: Vec<_> = rooms.map(|room| Refinement::of_probe(request.scaling, room)).collect();
+    for first in (0..count).step_by(MOST_RHS) {
+        let mut open: Vec<_> = all.iter_mut().take(count - first).collect();
         for _ in 0..=steps {
-            factors.improve(batch, &mut batch.to_vec(), &mut batch.to_vec(), None)?;
+            let stepping = solver.start_step(&open)?;
+            solver.finish_step(stepping, &mut open)?;
         }
     }
     for transposed in [true, false] {
-        factors.solve(&mut vec![0.0; order], transposed)?;
+        solver.solve(&mut vec![0.0; order], transposed)?;
     }
-    Ok(Solution { answers: vec![0.0; sides], steps, backward_error: 0.0 })
-}
-
-/// Refines until every track is settled, and gives the count of corrections, or gives up. A probe's
-/// first answer starts `estimate`.
-fn converge(
-    factors: &mut dyn Factors,
-    tracks: &mut [Track],
-    matrix_norm: f64,
-    estimate: &mut Option<Estimate>,
-) -> Result<Option<usize>, Halt> {
-    // With many vectors, the host's share of acceleration would cost more than the steps saved.
-    let accelerates = tracks.len() <= THIN;
-    for step in 0..MOST_STEPS {
-        let mut open: Vec<_> = tracks.iter_mut().filter(|track| !track.is_settled).collect();
-        let join = |vector: fn(&Track) -> &Vec<f64>| {
-            open.iter().map(|track| &vector(track)[..]).collect::<Vec<_>>().concat()
-        };
-        let (sides, mut answers, mut residuals) =
-            (join(|t| &t.side), join(|t| &t.answer), join(|t| &t.residual));
-        factors.improve(&sides, &mut answers, &mut residuals, estimate.as_mut())?;
-        let order = sides.len() / open.len();
-        for ((track, answer), residual) in
-            open.iter_mut().zip(answers.chunks(order)).zip(residuals.chunks(order))
-        {
-            track.advance(answer, residual, matrix_norm, accelerates);
-            if track.is_probe && step == 0 {
-                *estimate = Some(Estimate::new(track));
-            }
-        }
-        if open.iter().any(|track| track.is_settled && track.error > track.limit) {
-            break;
-        } else if open.iter().all(|track| track.is_settled) {
-            return Ok(Some(step));
-        }
-    }
-    Ok(None)
-}
-
-/// Scales the answers back. If that or the answer's type rounds them, they are checked once more.
-fn deliver(
-    factors: &mut dyn Factors,
-    tracks: Vec<Track>,
-    scaling: &Scaling,
-    standard: &Standard,
-    solution: &mut Solution,
-) -> Result<(), Halt> {
-    let mut rounded = Vec::new();
-    for track in &tracks {
-        for (&x, column) in track.best.iter().zip(&scaling.columns) {
-            let delivered = standard.deliver(x, track.shift - column);
-            solution.answers.push(delivered);
-            rounded.push(scale(delivered, column - track.shift));
-        }
-    }
-    let mut errors: Vec<_> = tracks.iter().map(|track| track.error).collect();
-    if !tracks.iter().flat_map(|track| &track.best).eq(&rounded) {
-        let sides: Vec<_> = tracks.iter().flat_map(|track| &track.side).copied().collect();
-        let (order, mut residuals) = (scaling.rows.len(), vec![0.0; sides.len()]);
-        factors.improve(&sides, &mut rounded, &mut residuals, None)?;
-        let measured = tracks.iter().zip(rounded.chunks(order).zip(residuals.chunks(order)));
-        errors = measured
-            .map(|(track, (answer, residual))| track.measure(answer, residual, scaling.norm))
-            .collect();
-    }
-    solution.backward_error = errors.into_iter().fold(solution.backward_error, f64::max);
-    if solution.backward_error <= standard.limit { Ok(()) } else { Err(out_of_range().into()) }
-}
-
-pub fn out_of_range() -> Error {
-    Error::failed("out_of_range", "the answer overflows or underflows its type")
+    Ok((vec![0.0; request.rhs.len()], Quality { steps, ..Quality::PERFECT }))
 }

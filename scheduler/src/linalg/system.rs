@@ -1,145 +1,127 @@
-//! A, equilibrated, in `f64` bands on the devices that keep them.
+//! One rung of the ladder: A on the devices, its factors, and whether those are good enough.
 
-use super::placement::{Placement, distinct};
+use super::condition::Condition;
+use super::equilibration::{Scales, equilibrate};
+use super::factorisation::Factorisation;
+use super::lu::Lu;
+use super::matrix::BandMatrix;
+use super::placement::Placement;
 use super::problem::Matrix;
-use crate::report::Error;
-use crate::runtime::{Fault, Halt, Pending, Plan};
-use rowband_core::internal::accuracy::norm;
-use rowband_core::internal::array::Dtype;
-use rowband_core::internal::device::DeviceError;
-use rowband_core::internal::kernels::convert::Convert;
-use rowband_core::internal::kernels::equilibrate::{BIAS, Equilibrate, NOT_FINITE, Pass};
-use rowband_core::internal::layout::Region;
-use std::ops::Range;
+use super::qr::Qr;
+use super::refine::{Request, refine, rehearse};
+use super::solution::{Grade, Solution};
+use super::solver::Solver;
+use crate::report::{Error, Rung};
+use crate::runtime::{Context, Halt, Plan};
+use rowband_core::internal::accuracy::{Stability, Standard};
+use std::time::Duration;
 
-/// How A was scaled: entry (i, j) was divided by 2^(`rows[i]` + `columns[j]`).
-#[derive(Clone, Default)]
-pub struct Scaling {
-    pub rows: Vec<i32>,
-    pub columns: Vec<i32>,
-    /// The norm of the result.
-    pub norm: f64,
+/// The rcond under which a matrix may be singular, which only `f64` factors can settle. It is a
+/// thousand roundoffs, since `f32` factors may miss so small a singular value by as much.
+const NEAR_SINGULAR: f64 = 1e-13;
+
+/// A, equilibrated, with factors unless the last ones failed.
+pub struct System {
+    pub plan: Plan,
+    pub placement: Placement,
+    a: BandMatrix,
+    scales: Scales,
+    factors: Option<Factors>,
 }
 
-/// Some rows of A on one device.
-#[derive(Clone)]
-pub struct KeptBand {
-    pub rows: Range<usize>,
-    pub entries: Region,
+struct Factors {
+    factorisation: Box<dyn Factorisation>,
+    has_zero_pivot: bool,
+    /// Once they have proved themselves.
+    condition: Option<Condition>,
 }
 
-/// Uploads A as it is.
-pub fn upload(plan: &mut Plan, matrix: &Matrix, placement: &Placement) -> Vec<KeptBand> {
-    let (order, dtype) = (matrix.order, matrix.entries.dtype());
-    let band = |(rows, &keeper): (Range<usize>, &usize)| {
-        let rows = rows.start..rows.end.min(order);
-        let bytes = matrix
-            .entries
-            .bytes()
-            .slice(rows.start * order * dtype.size()..rows.end * order * dtype.size());
-        let entries = plan.allocate(keeper, Dtype::F64, rows.len(), order);
-        if dtype == Dtype::F64 {
-            plan.upload(bytes, entries);
+impl System {
+    /// Factors `matrix`. It is uploaded unless the `old` system has it in the same places.
+    pub fn factor(
+        context: &Context,
+        matrix: &Matrix,
+        placement: Placement,
+        old: Option<Self>,
+        uploading: &mut Duration,
+    ) -> Result<Self, Halt> {
+        let old = old.filter(|old| old.placement.map_of_a() == placement.map_of_a());
+        let old = old.and_then(|mut old| old.plan.reserve(&placement.bytes).is_ok().then_some(old));
+        let mut findings = None;
+        let mut system = if let Some(old) = old {
+            Self { placement, ..old }
         } else {
-            let narrow = plan.allocate(keeper, dtype, rows.len(), order);
-            plan.upload(bytes, narrow);
-            plan.run(Convert::copy(narrow, entries));
-            plan.free(narrow);
-            plan.flush(keeper);
-        }
-        KeptBand { rows, entries }
-    };
-    placement.bands().zip(&placement.keepers).map(band).collect()
-}
+            let mut plan = context.plan();
+            plan.reserve(&placement.bytes)?;
+            let started = plan.now();
+            let a = BandMatrix::upload(&mut plan, &matrix.entries, placement.map_of_a());
+            plan.drain()?;
+            *uploading += plan.now() - started;
+            findings = Some(equilibrate(&mut plan, &a)?);
+            Self { plan, placement, a, scales: Scales::default(), factors: None }
+        };
 
-/// Scales the bands in place.
-pub fn equilibrate(plan: &mut Plan, bands: &[KeptBand]) -> Result<Findings, Halt> {
-    let order = bands[0].entries.width;
-    let keepers =
-        distinct(&bands.iter().map(|band| band.entries.buffer.device).collect::<Vec<_>>());
-    // Each keeper has the exponents of rows, then of columns, and the sums. Others' rows stay zero.
-    let tables: Vec<_> =
-        keepers.iter().map(|&keeper| plan.allocate(keeper, Dtype::U32, 2, order)).collect();
-    let sums: Vec<_> =
-        keepers.iter().map(|&keeper| plan.allocate(keeper, Dtype::F64, 1, order)).collect();
-    let run = |plan: &mut Plan, pass| {
-        for KeptBand { rows, entries } in bands {
-            let keeper = keepers.binary_search(&entries.buffer.device).expect("it is listed");
-            let (row_exponents, column_exponents) =
-                (tables[keeper].rows(..1).columns(rows.clone()), tables[keeper].rows(1..));
-            plan.run(Equilibrate {
-                pass,
-                matrix: *entries,
-                row_exponents,
-                column_exponents,
-                row_sums: sums[keeper].columns(rows.clone()),
-            });
+        let Self { plan, placement, a, scales, .. } = &mut system;
+        let mut factorisation: Box<dyn Factorisation> = match placement.rung {
+            Rung::Robust => Box::new(Qr::factor(plan, a, placement)?),
+            _ => Box::new(Lu::factor(plan, a, placement)?),
+        };
+        if let Some(findings) = findings {
+            *scales = findings.receive(plan, matrix)?;
         }
-    };
-
-    run(plan, Pass::Rows);
-    run(plan, Pass::Columns);
-    if keepers.len() > 1 {
-        let pending = download_all(plan, &tables)?;
-        let exponents = gather::<u32>(plan, pending)?;
-        tables.iter().for_each(|&table| plan.upload_values(exponents.clone(), table));
+        let has_zero_pivot = factorisation.finish(plan)?;
+        system.factors = Some(Factors { factorisation, has_zero_pivot, condition: None });
+        Ok(system)
     }
-    run(plan, Pass::Scale);
-    let findings = Findings {
-        exponents: download_all(plan, &tables[..1])?,
-        row_sums: download_all(plan, &sums)?,
-        device: keepers[0],
-    };
-    tables.into_iter().chain(sums).for_each(|region| plan.free(region));
-    Ok(findings)
-}
 
-/// What equilibration found, on its way to the host. The factorisation need not wait for it.
-pub struct Findings {
-    exponents: Vec<Pending>,
-    row_sums: Vec<Pending>,
-    device: usize,
-}
+    pub fn is_factored(&self) -> bool {
+        self.factors.is_some()
+    }
 
-impl Findings {
-    /// Gives the scaling, or names an entry that is not finite, or a row or column of zeros.
-    pub fn receive(self, plan: &mut Plan, matrix: &Matrix) -> Result<Scaling, Halt> {
-        let (order, exponents) = (matrix.order, gather::<u32>(plan, self.exponents)?);
-        let norm = norm(gather::<u64>(plan, self.row_sums)?.into_iter().map(f64::from_bits));
-        let (rows, columns) = exponents.split_at(order);
-        let unbiased =
-            |stored: &[u32]| stored.iter().map(|&exponent| exponent as i32 - BIAS).collect();
-        let is_empty = |&exponent: &u32| exponent == 0 && !plan.is_simulated();
-        // The host confirms each finding, so that a faulty device cannot condemn a sound matrix.
-        let finding = match (
-            rows.iter().position(|&row| row >= NOT_FINITE),
-            exponents.iter().position(is_empty),
-        ) {
-            (Some(row), _) => matrix.non_finite(row),
-            (None, Some(line)) => matrix.zero_line(line % order, line < order),
-            (None, None) => {
-                return Ok(Scaling { rows: unbiased(rows), columns: unbiased(columns), norm });
+    pub fn discard_factors(&mut self) {
+        self.factors
+            .take()
+            .into_iter()
+            .for_each(|factors| factors.factorisation.free(&mut self.plan));
+    }
+
+    /// Solves, or gives nothing if these factors cannot be relied on.
+    pub fn solve(&mut self, rhs: &[f64], standard: Standard) -> Result<Option<Solution>, Halt> {
+        let Self { plan, placement, a, scales, factors } = self;
+        let Factors { factorisation, has_zero_pivot, condition } =
+            factors.as_mut().expect("it is factored");
+        let rung = placement.rung;
+        let request = Request {
+            rhs: if *has_zero_pivot { &[] } else { rhs },
+            scaling: scales.scaling(),
+            standard,
+            least: if rung < Rung::F64 { Stability::Componentwise } else { Stability::Unstable },
+        };
+        let solution = loop {
+            let solver = &mut Solver { plan, a, factors: &**factorisation };
+            let solved = match solver.plan.is_simulated() {
+                true => Some(rehearse(solver, request)?),
+                false => refine(solver, request, condition)?,
+            };
+            let solution =
+                solved.map(|(x, quality)| Solution { x, grade: Grade { rung, quality } });
+            if solution.as_ref().is_some_and(Solution::is_stable)
+                || rung < Rung::F64
+                || !factorisation.stabilise(plan)
+            {
+                break solution;
             }
         };
-        let error = DeviceError::Refused("it misread the matrix".into());
-        Err(finding.map_or(Halt::Fault(Fault { device: self.device, error }), Halt::Error))
+        let is_near_singular =
+            solution.as_ref().is_some_and(|it| it.grade.quality.rcond < NEAR_SINGULAR);
+        match (*has_zero_pivot, is_near_singular) {
+            // Growth can make a zero pivot too, so it is believed only of factors that are sound.
+            (true, true) => Err(Error::singular("elimination met a zero pivot").into()),
+            (true, false) => Ok(None),
+            (false, true) if rung < Rung::F64 => Ok(None),
+            (false, _) => {
+                Ok(solution.filter(|it| rung == Rung::Robust || it.grade.quality.is_acceptable()))
+            }
+        }
     }
-}
-
-fn download_all(plan: &mut Plan, tables: &[Region]) -> Result<Vec<Pending>, Error> {
-    tables.iter().map(|&table| plan.download(table)).collect()
-}
-
-/// Takes the elementwise maximum of the devices' tables. Magnitudes order as their bits do.
-fn gather<T: bytemuck::Pod + Ord>(plan: &mut Plan, tables: Vec<Pending>) -> Result<Vec<T>, Halt> {
-    let mut largest = Vec::new();
-    for pending in tables {
-        let mut table = plan.receive(pending)?;
-        largest.resize(table.values_mut::<T>().len(), T::zeroed());
-        largest
-            .iter_mut()
-            .zip(table.values_mut::<T>())
-            .for_each(|(largest, value)| *largest = (*largest).max(*value));
-    }
-    Ok(largest)
 }

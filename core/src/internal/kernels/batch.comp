@@ -5,15 +5,16 @@
 
 layout(local_size_x = MEMBERS * SIZE * SLICES) in;
 layout(push_constant) uniform Arguments {
-    View matrices, sides;
+    View matrices, rhs;
     Floats verdicts;
     uint order;
-    float error_limit, least_rcond, growth_limit;
+    float normwise_limit, componentwise_limit, condition_limit, growth_limit;
 };
 
 const uint WIDTH = SIZE / SLICES, CLUSTER = SIZE < SUBGROUP ? SIZE : SUBGROUP;
 const uint ROW_BITS = 127;
 const uint ONE = 1023 << 20, RANGE = 300 << 20; // magnitudes in 2^-300 .. 2^300 are safe to scale
+const double ROUNDOFF = 1.0lf / 9007199254740992.0lf;
 const double TINY = 1e-80lf; // in place of a zero pivot, it makes rcond too small to pass
 
 shared uint column_bits[MEMBERS][SIZE + 1], best_bids[MEMBERS][SIZE + 1];
@@ -130,42 +131,92 @@ bool invert() {
 // A whole row stays in registers for the residuals. Longer ones are read again.
 #if SLICES == 1
 double kept_row[WIDTH];
+#define FOR_TERMS UNROLL(i, WIDTH)
+#define COLUMN i
+#define SCALED_ENTRY kept_row[i]
+#else
+#define FOR_TERMS [[dont_unroll]] for (uint base = 0; base < WIDTH; base += 8) UNROLL(i, 8)
+#define COLUMN (slice * WIDTH + base + i)
+#define SCALED_ENTRY entry(base + i) * row_scale * column_scale(COLUMN)
 #endif
 
-// Solves for one right-hand side, corrects once, and gives the backward error.
-double solve(uint side, uint width, double matrix_norm, bool is_stored) {
-    double given = row < order ? READ(sides, row * width + side) : 0, b = given * row_scale;
+// The norms of A, of its inverse times that, and of the inverse with its rows in the user's units.
+double matrix_norm, condition, sensitivity;
+
+double times_inverse(double value) {
+    share(won_at, value);
+    double sum = 0;
+    UNROLL(i, WIDTH) sum = fma(inverse_row[i], vector[team][slice * WIDTH + i], sum);
+    return over_row(sum, true) * pivot_reciprocal;
+}
+
+// b - A x to about 79 bits, for an x of 26 bits. The sum starts at an offset that dwarfs its terms,
+// so that what each addition loses is known exactly (Dekker's FastTwoSum).
+double precise_residual(double b, double x, double offset) {
+    share(won_at, x);
+    precise double sum = offset;
+    precise double lost = 0;
+    FOR_TERMS {
+        double a = SCALED_ENTRY;
+        double value = vector[team][COLUMN];
+        precise double next = fma(high_half(a), value, sum);
+        lost = fma(a - high_half(a), value, lost + fma(high_half(a), value, sum - next));
+        sum = next;
+    }
+    precise double residual = (b - over_row(sum - offset, true)) - over_row(lost, true);
+    return residual;
+}
+
+// The bits of a quotient, from those of its terms. It is too large by at most an eighth.
+uint quotient(uint part, uint whole) { return part == 0 ? 0 : max(part + ONE, whole) - whole; }
+
+// The bits of the normwise and the componentwise backward error, and of |A| |x| + |b| in norms.
+uvec3 measure(double b, double x, double b_norm, bool is_given) {
+    share(won_at, x);
+    double sum = 0;
+    double magnitude = 0;
+    FOR_TERMS {
+        double a = SCALED_ENTRY;
+        sum = fma(a, vector[team][COLUMN], sum);
+        magnitude = fma(abs(a), abs(vector[team][COLUMN]), magnitude);
+    }
+    uint residual = magnitude_bits(b - over_row(sum, true));
+    uint row_size = max(magnitude_bits(over_row(magnitude, true) + abs(b)), uint(is_given));
+    uint of_row = row_size == 0 || is_in_range(row_size) ? quotient(residual, row_size) : ONE;
+    uint size = magnitude_bits(matrix_norm * member_norm(x) + b_norm);
+    return uvec3(quotient(member_max(residual), size), member_max(of_row), size);
+}
+
+bool is_under(uint bits, float limit) { return bits < magnitude_bits(double(limit)); }
+
+// Solves for one right-hand side, and corrects once. Gives the bits of both backward errors, of
+// which the first is 1 if the answer is not good enough, and of the first-order error bound.
+uvec3 solve(uint rhs_index, uint width, bool is_stored) {
+    double given = row < order ? READ(rhs, row * width + rhs_index) : 0;
     uvec2 words = unpackDouble2x32(given);
-    uint b_bits = member_max(max(magnitude_bits(b), min(words.x | words.y << 1, 1)));
-    double x = 0, residual = b, delivered;
-    [[dont_unroll]] for (uint pass = 0; pass < 2; pass++) {
-        share(won_at, residual);
-        double sum = 0;
-        UNROLL(i, WIDTH) sum = fma(inverse_row[i], vector[team][slice * WIDTH + i], sum);
-        delivered = fma(over_row(sum, true), pivot_reciprocal, x) * column_scale(won_at);
-        if (IS_SINGLE != 0) delivered = widen(floatBitsToUint(float(delivered)));
-        x = delivered * from_bits(column_bits[team][won_at] & 0x7ff00000);
-        share(won_at, x);
-        sum = 0;
-#if SLICES == 1
-        UNROLL(i, WIDTH) sum = fma(kept_row[i], vector[team][i], sum);
-#else
-        [[dont_unroll]] for (uint base = 0; base < WIDTH; base += 8) UNROLL(i, 8) {
-            uint column = slice * WIDTH + base + i;
-            sum = fma(entry(base + i) * row_scale * column_scale(column), vector[team][column], sum);
-        }
-#endif
-        residual = b - over_row(sum, true);
-    }
-    double size = matrix_norm * member_norm(x) + from_bits(b_bits), error = member_norm(residual) / size;
-    if (is_stored && slice == 0 && won_at < order) {
+    bool is_given = (words.x | words.y << 1) != 0;
+    double b = given * row_scale;
+    double b_norm = member_norm(b);
+    double x = high_half(times_inverse(b));
+    x += times_inverse(precise_residual(b, x, 4 * condition * b_norm));
+    double delivered = x * column_scale(won_at);
+
+    uvec3 errors = measure(b, x, b_norm, is_given);
+    uint of_x = quotient(magnitude_bits(sensitivity * from_bits(errors.z)), member_max(magnitude_bits(delivered)));
+    errors.z = magnitude_bits(from_bits(of_x) * (from_bits(errors.y) + ROUNDOFF));
+    bool is_settled = is_under(errors.x, normwise_limit) && is_under(errors.y, componentwise_limit) && is_under(of_x, condition_limit);
+    is_stored = is_stored && slice == 0 && won_at < order;
 #if IS_SINGLE
-        AT(Floats, sides, member, won_at * width + side) = float(delivered);
+    float narrow = float(delivered);
+    if (is_stored) AT(Floats, rhs, member, won_at * width + rhs_index) = narrow;
+    x = widen(floatBitsToUint(narrow)) * from_bits(column_bits[team][won_at] & 0x7ff00000);
+    errors.xy = measure(b, x, b_norm, is_given).xy;
+    // Only overflow or underflow takes it past two roundoffs of f32.
+    is_settled = is_settled && errors.y < ONE - (23 << 20);
 #else
-        AT(Doubles, sides, member, won_at * width + side) = delivered;
+    if (is_stored) AT(Doubles, rhs, member, won_at * width + rhs_index) = delivered;
 #endif
-    }
-    return b_bits == 0 && size == 0 ? 0 : is_in_range(b_bits) && is_in_range(magnitude_bits(size)) ? error : 1;
+    return uvec3(is_settled ? errors.x : ONE, errors.yz);
 }
 
 void main() {
@@ -200,20 +251,22 @@ void main() {
         kept_row[i] = inverse_row[i];
 #endif
     }
-    double matrix_norm = member_norm(over_row(sum, true));
+    matrix_norm = member_norm(over_row(sum, true));
 
     bool is_sound = invert() && is_in_range(row_bits) && is_in_range(column_bits[team][row]);
     sum = 0;
     UNROLL(i, WIDTH) sum += abs(inverse_row[i]);
-    sum = over_row(sum, true) * pivot_reciprocal;
-    uint condition_bits = member_max(is_sound ? magnitude_bits(row < order ? sum * matrix_norm : 0) : ONE + RANGE);
+    sum = over_row(sum, true) * (row < order ? pivot_reciprocal : 0);
+    uint condition_bits = member_max(is_sound ? magnitude_bits(sum * matrix_norm) : ONE + RANGE);
+    condition = from_bits(condition_bits);
+    sensitivity = member_norm(sum * column_scale(won_at));
 
-    uint width = sides.width / order, error_bits = 0;
-    for (uint side = 0; side < width; side++) error_bits = max(error_bits, magnitude_bits(solve(side, width, matrix_norm, is_stored)));
+    uint width = rhs.width / order;
+    uvec3 worst = uvec3(is_under(condition_bits, condition_limit) ? 0 : ONE, 0, 0);
+    for (uint rhs_index = 0; rhs_index < width; rhs_index++) worst = max(worst, solve(rhs_index, width, is_stored));
 
     if (is_stored && row == 0 && slice == 0) {
-        bool is_settled = error_bits < magnitude_bits(double(error_limit)) && condition_bits < magnitude_bits(double(1 / least_rcond));
-        verdicts.at[2 * member] = is_settled ? float(from_bits(error_bits)) : uintBitsToFloat(0x7f800000);
-        verdicts.at[2 * member + 1] = is_settled ? min(1 / float(from_bits(condition_bits)), 1) : 0;
+        UNROLL(i, 3) verdicts.at[4 * member + i] = float(from_bits(worst[i]));
+        verdicts.at[4 * member + 3] = min(1 / float(condition), 1);
     }
 }

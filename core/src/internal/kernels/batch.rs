@@ -3,11 +3,11 @@
 //! The shader takes the common case only. A member that is singular, ill-conditioned, extremely
 //! scaled or prone to growth is marked unsettled, for the host to solve and classify.
 
-use crate::internal::accuracy::Standard;
+use crate::internal::accuracy::{Quality, Stability, Standard};
 use crate::internal::element::{Dtype, Real};
 use crate::internal::kernel::{Arguments, Cost, Gpu, Kernel, Launch};
 use crate::internal::layout::{Memory, Region};
-use crate::internal::small::{Factored, GROWTH_LIMIT, workspace_len};
+use crate::internal::small::{Factored, lu::GROWTH_LIMIT, workspace_len};
 use crate::internal::with_real;
 use core::ops::Range;
 
@@ -15,10 +15,37 @@ use core::ops::Range;
 pub const LARGEST_ORDER: usize = 128;
 
 /// The most right-hand sides of a member.
-pub const MOST_SIDES: usize = 256;
+pub const MOST_RHS: usize = 256;
 
-/// The least rcond that the shader's explicit inverse is trusted with.
-const LEAST_RCOND: f64 = 1e-10;
+/// The largest condition number that the shader's explicit inverse is trusted with. Six digits of
+/// that are right, and no answer's error bound comes near a warning.
+const CONDITION_LIMIT: f64 = 1e10;
+
+/// What the kernel found of one member.
+#[derive(Clone, Copy, Debug, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub struct Verdict {
+    /// It is 1 for a member that is not settled.
+    normwise: f32,
+    componentwise: f32,
+    first_order_error: f32,
+    rcond: f32,
+}
+
+impl Verdict {
+    /// The quality of the member's answer, if it is settled.
+    #[inline]
+    pub fn quality(&self, standard: &Standard) -> Option<Quality> {
+        (self.normwise < 1.0).then(|| Quality {
+            steps: 1,
+            normwise: self.normwise.into(),
+            componentwise: self.componentwise.into(),
+            rcond: self.rcond.into(),
+            error_bound: standard.error_bound(self.first_order_error.into(), 0.0),
+            ..Quality::PERFECT
+        })
+    }
+}
 
 /// A batch, with one member in each row of every region.
 pub struct SolveBatch {
@@ -27,8 +54,8 @@ pub struct SolveBatch {
     /// Each A, row-major.
     pub matrices: Region,
     /// Each B, row-major, replaced by X.
-    pub sides: Region,
-    /// Two `f32`s: the backward error, which is infinite for an unsettled member, and rcond.
+    pub rhs: Region,
+    /// Each [`Verdict`], as four `f32`s.
     pub verdicts: Region,
     /// What an answer must meet.
     pub standard: Standard,
@@ -36,36 +63,40 @@ pub struct SolveBatch {
 
 impl SolveBatch {
     /// The work for one member.
-    pub fn member_cost(order: usize, sides: usize, dtype: Dtype) -> Cost {
+    pub fn member_cost(order: usize, rhs: usize, dtype: Dtype) -> Cost {
         // Pivot searches and barriers hold the arithmetic far below a product's rate.
-        let operations = 8 * order * order * (order + 4 * sides + 16);
-        Cost::new(Dtype::F64, operations, order * (order + 2 * sides) * dtype.size())
+        let operations = 8 * order * order * (order + 4 * rhs + 16);
+        Cost::new(Dtype::F64, operations, order * (order + 2 * rhs) * dtype.size())
+    }
+
+    fn condition_limit(&self) -> f64 {
+        CONDITION_LIMIT.min(1.0 / self.standard.data_error)
     }
 
     fn solve<T: Real>(&self, memory: &dyn Memory, members: Range<usize>) {
-        let (matrices, sides) = (memory.view::<T>(self.matrices), memory.view::<T>(self.sides));
-        let width = self.sides.width / self.order;
+        let matrices = memory.view::<T>(self.matrices);
+        let rhs = memory.view::<T>(self.rhs);
+        let width = self.rhs.width / self.order;
         let mut workspace = [0.0; workspace_len(LARGEST_ORDER)];
         for member in members {
-            let mut verdict = [f64::INFINITY, 0.0];
             let factored =
                 Factored::new(self.order, matrices.row(member).map(T::into), &mut workspace);
-            if let Some(mut factored) =
-                factored.ok().filter(|f| f.rcond >= LEAST_RCOND && !f.is_robust)
-            {
-                let mut worst = 0f64;
-                for side in 0..width {
-                    let (x, refined) = factored
-                        .solve(|row| sides.get(member, row * width + side).into(), &self.standard);
-                    x.iter()
-                        .enumerate()
-                        .for_each(|(row, &x)| sides.set(member, row * width + side, T::of(x)));
-                    worst = worst.max(refined.backward_error);
-                }
-                if worst <= self.standard.limit {
-                    verdict = [worst, factored.rcond];
-                }
-            }
+            let quality = factored.ok().filter(|factored| !factored.is_robust).map(|factored| {
+                factored.solve(
+                    width,
+                    self.standard,
+                    |row, column| rhs.get(member, row * width + column).into(),
+                    |row, column, x| rhs.set(member, row * width + column, T::of(x)),
+                )
+            });
+            let settled = quality.filter(|quality| {
+                quality.stability == Stability::Componentwise
+                    && quality.rcond * self.condition_limit() > 1.0
+                    && quality.error_bound < CONDITION_LIMIT * self.standard.componentwise_limit
+            });
+            let verdict = settled.map_or([1.0; 4], |quality| {
+                [quality.normwise, quality.componentwise, quality.error_bound, quality.rcond]
+            });
             memory.view::<f32>(self.verdicts).set_row(member, verdict.into_iter().map(f32::of));
         }
     }
@@ -79,16 +110,17 @@ impl Kernel for SolveBatch {
     fn arguments(&self) -> Arguments {
         Arguments::default()
             .reads(self.matrices)
-            .writes(self.sides)
+            .writes(self.rhs)
             .address(self.verdicts, true)
             .count(self.order)
-            .value(self.standard.limit as f32)
-            .value(LEAST_RCOND as f32)
+            .value(self.standard.normwise_limit as f32)
+            .value(self.standard.componentwise_limit as f32)
+            .value(self.condition_limit() as f32)
             .value(GROWTH_LIMIT as f32)
     }
 
     fn cost(&self) -> Cost {
-        let each = Self::member_cost(self.order, self.sides.width / self.order, self.sides.dtype);
+        let each = Self::member_cost(self.order, self.rhs.width / self.order, self.rhs.dtype);
         let members = self.parts() as f64;
         Cost { operations: each.operations * members, bytes: each.bytes * members, ..each }
     }
@@ -103,7 +135,7 @@ impl Kernel for SolveBatch {
             .define("SIZE", size)
             .define("SLICES", slices)
             .define("MEMBERS", members)
-            .define("IS_SINGLE", self.sides.dtype == Dtype::F32)
+            .define("IS_SINGLE", self.rhs.dtype == Dtype::F32)
     }
 
     fn parts(&self) -> usize {
@@ -111,6 +143,6 @@ impl Kernel for SolveBatch {
     }
 
     fn reference(&self, memory: &dyn Memory, members: Range<usize>) {
-        with_real!(self.sides.dtype, T => self.solve::<T>(memory, members))
+        with_real!(self.rhs.dtype, T => self.solve::<T>(memory, members))
     }
 }

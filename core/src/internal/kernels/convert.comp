@@ -1,6 +1,6 @@
 // A workgroup converts 1024 entries of one row.
 layout(local_size_x = 256) in;
-layout(push_constant) uniform Arguments { View from, to; uint adds; };
+layout(push_constant) uniform Arguments { View from, to; Floats weights; };
 
 #if DOUBLE && !FROM_DOUBLE
 #define READ(row, column) widen(AT(Uints, from, row, column))
@@ -26,8 +26,8 @@ void main() {
     UNROLL(i, 4) {
         uint column = first + i * 256;
         if (column < to.width) {
-            if (adds != 0) values[i] += AT(Targets, to, row, column);
-            AT(Targets, to, row, column) = values[i];
+            if (ADDS != 0) values[i] = fma(values[i], Targets(weights).at[row], AT(Targets, to, row, column));
+            AT(Targets, to, row, column) = DROPS_SIGNS != 0 ? abs(values[i]) : values[i];
         }
     }
 }

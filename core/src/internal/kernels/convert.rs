@@ -6,24 +6,46 @@ use crate::internal::layout::{Memory, Region};
 use crate::internal::with_real;
 use core::ops::Range;
 
-/// `to` = `from`, or `to` += `from`. Neither is transposed.
-#[allow(missing_docs)]
+/// Writes `from` to `to`, in one of the ways below. Neither is transposed.
 pub struct Convert {
-    pub from: Region,
-    pub to: Region,
-    pub adds: bool,
+    from: Region,
+    to: Region,
+    weights: Option<Region>,
+    drops_signs: bool,
 }
 
 impl Convert {
     /// `to` = `from`.
     pub fn copy(from: Region, to: Region) -> Self {
         assert_eq!((from.height, from.width), (to.height, to.width));
-        Self { from, to, adds: false }
+        Self { from, to, weights: None, drops_signs: false }
     }
 
-    /// `to` += `from`.
-    pub fn add(from: Region, to: Region) -> Self {
-        Self { adds: true, ..Self::copy(from, to) }
+    /// `to` = |`from`|.
+    pub fn magnitudes(from: Region, to: Region) -> Self {
+        Self { drops_signs: true, ..Self::copy(from, to) }
+    }
+
+    /// Adds each row of `from`, times its power of two in the row `weights`, to that of `to`.
+    pub fn add(weights: Region, from: Region, to: Region) -> Self {
+        assert_eq!((weights.dtype, weights.width), (to.dtype, to.height));
+        Self { weights: Some(weights), ..Self::copy(from, to) }
+    }
+
+    fn convert<From: Real, To: Real>(&self, memory: &dyn Memory, rows: Range<usize>) {
+        let from = memory.view::<From>(self.from);
+        let to = memory.view::<To>(self.to);
+        for row in rows {
+            let values = from.row(row).map(|value| To::of(value.into()));
+            if let Some(weights) = self.weights {
+                let weight = memory.view::<To>(weights).get(0, row);
+                to.set_row(row, values.zip(to.row(row)).map(|(value, old)| old + weight * value));
+            } else if self.drops_signs {
+                to.set_row(row, values.map(|value| To::of(value.into().abs())));
+            } else {
+                to.set_row(row, values);
+            }
+        }
     }
 }
 
@@ -33,7 +55,8 @@ impl Kernel for Convert {
     }
 
     fn arguments(&self) -> Arguments {
-        Arguments::default().reads(self.from).writes(self.to).count(self.adds.into())
+        let arguments = Arguments::default().reads(self.from).writes(self.to);
+        arguments.address(self.weights.unwrap_or(self.from), false)
     }
 
     fn cost(&self) -> Cost {
@@ -47,6 +70,8 @@ impl Kernel for Convert {
             .define("DOUBLE", from_double || to_double)
             .define("FROM_DOUBLE", from_double)
             .define("TO_DOUBLE", to_double)
+            .define("ADDS", self.weights.is_some())
+            .define("DROPS_SIGNS", self.drops_signs)
     }
 
     fn parts(&self) -> usize {
@@ -57,19 +82,5 @@ impl Kernel for Convert {
         with_real!(self.from.dtype, From => with_real!(self.to.dtype, To => {
             self.convert::<From, To>(memory, rows)
         }))
-    }
-}
-
-impl Convert {
-    fn convert<From: Real, To: Real>(&self, memory: &dyn Memory, rows: Range<usize>) {
-        let (from, to) = (memory.view::<From>(self.from), memory.view::<To>(self.to));
-        for row in rows {
-            let values = from.row(row).map(|value| To::of(value.into()));
-            if self.adds {
-                to.set_row(row, values.zip(to.row(row)).map(|(value, old)| old + value));
-            } else {
-                to.set_row(row, values);
-            }
-        }
     }
 }

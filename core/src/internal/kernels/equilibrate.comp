@@ -1,11 +1,13 @@
 // Entries are handled as bits, because a device may flush subnormal values in arithmetic.
 layout(local_size_x = 256) in;
 layout(push_constant) uniform Arguments {
-    View matrix;
-    Uints row_exponents, column_exponents;
-    Doubles row_sums;
+    View band;
+    Uints known, found;
+    uint top;
 };
 layout(buffer_reference, buffer_reference_align = 8) buffer Words { uvec2 at[]; };
+
+#define ENTRY(table, row, column) table.at[(row) * band.width + (column)]
 
 const uint FRACTION = 0xfffff, SIGN = 0x80000000u;
 
@@ -17,6 +19,62 @@ uint stored_exponent(uvec2 entry) {
     return entry.x == 0 ? 0 : findMSB(entry.x) + BIAS - 1074;
 }
 
+#if PASS < 2
+
+shared uint row_maxima[ROWS];
+
+// A survey. A workgroup takes ROWS rows of 1024 columns.
+void main() {
+    uint groups_in_row = (band.width + 1023) / 1024;
+    uint first_row = GROUP / groups_in_row * ROWS;
+    uint first_column = GROUP % groups_in_row * 1024 + THREAD;
+    if (first_row >= band.height) return;
+    if (THREAD < ROWS) row_maxima[THREAD] = 0;
+    barrier();
+
+    uvec4 columns = min(first_column + 256 * uvec4(0, 1, 2, 3), band.width - 1);
+    uvec4 column_shifts, column_maxima = uvec4(0);
+    UNROLL(j, 4) column_shifts[j] = PASS == 0 ? 0 : BIAS - ENTRY(known, 1, columns[j]);
+    for (uint base = 0; base < ROWS; base += 4) {
+        uvec4 rows = min(first_row + base + uvec4(0, 1, 2, 3), band.height - 1);
+        uvec2 entries[4][4];
+        UNROLL(i, 4) UNROLL(j, 4) entries[i][j] = AT(Words, band, rows[i], columns[j]);
+        UNROLL(i, 4) {
+            uint row_shift = PASS == 0 ? 0 : BIAS - ENTRY(known, 0, top + rows[i]);
+            uint largest = 0;
+            UNROLL(j, 4) {
+                uint stored = stored_exponent(entries[i][j]);
+                largest = max(largest, stored == 0 ? 0 : stored + column_shifts[j]);
+                column_maxima[j] = max(column_maxima[j], stored == 0 ? 0 : stored + row_shift);
+            }
+            largest = subgroupMax(largest);
+            if (gl_SubgroupInvocationID == 0) atomicMax(row_maxima[base + i], largest);
+        }
+    }
+    UNROLL(j, 4) if (first_column + 256 * j < band.width) atomicMax(ENTRY(found, 1, columns[j]), column_maxima[j]);
+    barrier();
+    if (THREAD < min(ROWS, band.height - first_row)) atomicMax(ENTRY(found, 0, top + first_row + THREAD), row_maxima[THREAD]);
+}
+
+#elif PASS == 2
+
+shared int leads[256 / SUBGROUP];
+
+// The choice, in one workgroup.
+void main() {
+    int lead = 0;
+    for (uint at = THREAD; at < band.width; at += 256)
+        lead += int(ENTRY(known, 0, at) + ENTRY(known, 3, at) - ENTRY(known, 1, at) - ENTRY(known, 2, at));
+    leads[gl_SubgroupID] = subgroupAdd(lead);
+    barrier();
+    lead = 0;
+    UNROLL(subgroup, 256 / SUBGROUP) lead += leads[subgroup];
+    uvec2 chosen = lead > COLUMNS_FIRST_LEAD ? uvec2(2, 1) : uvec2(0, 3);
+    for (uint at = THREAD; at < band.width; at += 256) UNROLL(i, 2) ENTRY(found, i, at) = ENTRY(known, chosen[i], at);
+}
+
+#else
+
 // entry * 2^shift. What would be subnormal becomes zero: beside the row's 1, it is nothing.
 double scale(uvec2 entry, int shift) {
     int stored = int(stored_exponent(entry)), biased = stored - BIAS + shift + 1023;
@@ -26,56 +84,32 @@ double scale(uvec2 entry, int shift) {
     return packDouble2x32(uvec2(normal.x, entry.y & SIGN | biased << 20 | normal.y & FRACTION));
 }
 
-#if PASS == 1
-
-// A workgroup takes 32 rows of 256 columns.
-void main() {
-    uint groups_in_row = (matrix.width + 255) / 256, first = GROUP / groups_in_row * 32;
-    uint column = GROUP % groups_in_row * 256 + THREAD, largest = 0;
-    if (first >= matrix.height || column >= matrix.width) return;
-    for (uint base = first; base < first + 32; base += 8) UNROLL(i, 8) {
-        uint row = min(base + i, matrix.height - 1), stored = stored_exponent(AT(Words, matrix, row, column));
-        largest = max(largest, stored == 0 ? 0 : stored + BIAS - row_exponents.at[row]);
-    }
-    atomicMax(column_exponents.at[column], largest);
-}
-
-#else
-
 shared double sums[256 / SUBGROUP];
-shared uint maxima[256 / SUBGROUP];
 
-// A workgroup takes one row.
+// The scaling. A workgroup takes one row.
 void main() {
-    uint row = GROUP, largest = 0;
-    if (row >= matrix.height) return;
+    uint row = GROUP;
+    if (row >= band.height) return;
     double sum = 0;
-    int shift = PASS == 0 ? 0 : 2 * BIAS - int(row_exponents.at[row]);
-    for (uint first = THREAD; first < matrix.width; first += 1024) {
+    int shift = 2 * BIAS - int(ENTRY(known, 0, top + row));
+    for (uint first = THREAD; first < band.width; first += 1024) {
         uvec2 entries[4];
-        UNROLL(i, 4) entries[i] = AT(Words, matrix, row, min(first + i * 256, matrix.width - 1));
+        UNROLL(i, 4) entries[i] = AT(Words, band, row, min(first + i * 256, band.width - 1));
         UNROLL(i, 4) {
             uint column = first + i * 256;
-            if (PASS == 0) {
-                largest = max(largest, stored_exponent(entries[i]));
-            } else if (column < matrix.width) {
-                double scaled = scale(entries[i], shift - int(column_exponents.at[column]));
-                AT(Doubles, matrix, row, column) = scaled;
+            if (column < band.width) {
+                double scaled = scale(entries[i], shift - int(ENTRY(known, 1, column)));
+                AT(Doubles, band, row, column) = scaled;
                 sum += abs(scaled);
             }
         }
     }
-    if (PASS == 0) maxima[gl_SubgroupID] = subgroupMax(largest);
-    else sums[gl_SubgroupID] = subgroupAdd(sum);
+    sums[gl_SubgroupID] = subgroupAdd(sum);
     barrier();
     if (THREAD != 0) return;
     sum = 0;
-    UNROLL(subgroup, 256 / SUBGROUP) {
-        if (PASS == 0) largest = max(largest, maxima[subgroup]);
-        else sum += sums[subgroup];
-    }
-    if (PASS == 0) row_exponents.at[row] = largest;
-    else row_sums.at[row] = sum;
+    UNROLL(subgroup, 256 / SUBGROUP) sum += sums[subgroup];
+    Doubles(found).at[row] = sum;
 }
 
 #endif

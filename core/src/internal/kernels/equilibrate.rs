@@ -1,8 +1,9 @@
-//! Scales the rows, then the columns, of an `f64` matrix by powers of two, in three passes.
+//! Scales an `f64` matrix by powers of two, as `accuracy::scaling` describes, a band at a time.
 //!
 //! Only exponents are compared, as integers, so nothing overflows or underflows on the way.
 
-use crate::internal::accuracy::{exponent, norm, scale};
+use crate::internal::accuracy::scaling::COLUMNS_FIRST_LEAD;
+use crate::internal::accuracy::{exponent, scale};
 use crate::internal::element::Dtype;
 use crate::internal::kernel::{Arguments, Cost, Gpu, Kernel, Launch};
 use crate::internal::layout::{Memory, Region};
@@ -14,33 +15,104 @@ pub const BIAS: i32 = 4096;
 /// The stored exponent of a row with an infinity or a NaN.
 pub const NOT_FINITE: u32 = (BIAS + 1024) as u32;
 
+/// The height of the table of exponents. Each of the first three passes fills two of its rows: one
+/// for the matrix's rows, and one for its columns.
+pub const TABLE_ROWS: usize = 6;
+
+/// Columns that one part of a survey takes. A workgroup takes four times as many.
+const COLUMNS: usize = 256;
+
+/// Rows that one workgroup of a survey takes.
+const ROWS: usize = 16;
+
 /// Which pass to make.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pass {
-    /// Sets each row's exponent to that of its largest entry.
-    Rows,
-    /// Raises each column's exponent to that of its largest entry, were the rows scaled.
-    Columns,
-    /// Scales the matrix by both, and sums the magnitudes in each row.
+    /// Raises the exponent of each row and column to that of its largest entry.
+    Survey,
+    /// The same for each row were the columns scaled, and for each column were the rows.
+    SurveyScaled,
+    /// Chooses between rows first and columns first. It is made once, and not for each band.
+    Choose,
+    /// Scales the band, and sums the magnitudes in each row.
     Scale,
 }
 
-/// One pass over a band. The exponents are rows of `u32`, and the sums a row of `f64`.
+/// One pass over a band.
 #[derive(Clone, Copy)]
-#[allow(missing_docs)]
 pub struct Equilibrate {
+    /// What to do.
     pub pass: Pass,
-    pub matrix: Region,
-    pub row_exponents: Region,
-    pub column_exponents: Region,
+    /// The band's entries.
+    pub band: Region,
+    /// The band's first row.
+    pub top: usize,
+    /// The table, of `u32`, which starts as zeros.
+    pub exponents: Region,
+    /// A row of `f64`, with a place for each of the band's rows.
     pub row_sums: Region,
 }
 
-/// Columns that one workgroup, or one part, takes in the second pass.
-const COLUMNS: usize = 256;
+impl Equilibrate {
+    /// The rows of the table that the pass reads, and what it writes.
+    fn known_and_found(&self) -> (Region, Region) {
+        let table = |rows: Range<usize>| self.exponents.rows(rows);
+        match self.pass {
+            Pass::Survey => (table(4..6), table(0..2)),
+            Pass::SurveyScaled => (table(0..2), table(2..4)),
+            Pass::Choose => (table(0..4), table(4..6)),
+            Pass::Scale => (table(4..6), self.row_sums),
+        }
+    }
 
-fn stored_exponent(value: f64) -> u32 {
-    exponent(value).map_or(0, |exponent| (exponent + BIAS) as u32)
+    /// Surveys a share of the rows, and then one of the columns.
+    fn survey(&self, memory: &dyn Memory, parts: Range<usize>) {
+        let (known, found) = self.known_and_found();
+        let bias = if self.pass == Pass::Survey { BIAS } else { 2 * BIAS };
+        let stored =
+            |entry: f64, known: u32| exponent(entry).map_or(0, |of| (of + bias) as u32 - known);
+        let view = |region: Region, columns: &Range<usize>| {
+            memory.view::<u32>(region.columns(columns.clone()))
+        };
+
+        let all = 0..self.band.width;
+        let [first, end] =
+            [parts.start, parts.end].map(|part| part * self.band.height / self.parts());
+        for row in first..end {
+            let entries = memory.view::<f64>(self.band).row(row).zip(view(known, &all).row(1));
+            let largest = entries.map(|(entry, column)| stored(entry, column)).max();
+            view(found, &all).set(0, self.top + row, largest.unwrap_or(0));
+        }
+
+        let some = parts.start * COLUMNS..self.band.width.min(parts.end * COLUMNS);
+        let entries = memory.view::<f64>(self.band.columns(some.clone()));
+        let found = view(found, &some);
+        for row in 0..self.band.height {
+            let of_row = view(known, &all).get(0, self.top + row);
+            let pairs = entries.row(row).zip(found.row(1));
+            found.set_row(1, pairs.map(|(entry, old)| stored(entry, of_row).max(old)));
+        }
+    }
+
+    fn choose(&self, memory: &dyn Memory) {
+        let table = memory.view::<u32>(self.exponents);
+        let sum = |row| table.row(row).map(i64::from).sum::<i64>();
+        let lead = sum(0) + sum(3) - sum(1) - sum(2);
+        let [rows, columns] = if lead > COLUMNS_FIRST_LEAD.into() { [2, 1] } else { [0, 3] };
+        table.set_row(4, table.row(rows));
+        table.set_row(5, table.row(columns));
+    }
+
+    fn scale(&self, memory: &dyn Memory, rows: Range<usize>) {
+        let band = memory.view::<f64>(self.band);
+        let table = memory.view::<u32>(self.exponents);
+        for row in rows {
+            let shift = 2 * BIAS - table.get(4, self.top + row) as i32;
+            let entries = band.row(row).zip(table.row(5));
+            band.set_row(row, entries.map(|(entry, column)| scale(entry, shift - column as i32)));
+            memory.view(self.row_sums).set(0, row, band.row(row).map(f64::abs).sum::<f64>());
+        }
+    }
 }
 
 impl Kernel for Equilibrate {
@@ -49,63 +121,54 @@ impl Kernel for Equilibrate {
     }
 
     fn arguments(&self) -> Arguments {
+        let (known, found) = self.known_and_found();
         let arguments = Arguments::default();
-        let scales = self.pass == Pass::Scale;
-        if scales { arguments.writes(self.matrix) } else { arguments.reads(self.matrix) }
-            .address(self.row_exponents, self.pass == Pass::Rows)
-            .address(self.column_exponents, self.pass == Pass::Columns)
-            .address(self.row_sums, scales)
+        if self.pass == Pass::Scale {
+            arguments.writes(self.band)
+        } else {
+            arguments.reads(self.band)
+        }
+        .address(known, false)
+        .address(found, true)
+        .count(self.top)
     }
 
     fn cost(&self) -> Cost {
-        Cost::moving(self.matrix.bytes() * if self.pass == Pass::Scale { 2 } else { 1 })
+        Cost::moving(match self.pass {
+            Pass::Survey | Pass::SurveyScaled => self.band.bytes(),
+            Pass::Choose => self.exponents.bytes(),
+            Pass::Scale => 2 * self.band.bytes(),
+        })
     }
 
     fn launch(&self, _: &Gpu) -> Launch<'_> {
-        let slabs = if self.pass == Pass::Columns { self.matrix.height.div_ceil(32) } else { 1 };
-        Launch::new(&[include_str!("equilibrate.comp")], self.parts() * slabs)
+        let groups = match self.pass {
+            Pass::Survey | Pass::SurveyScaled => {
+                self.parts().div_ceil(4) * self.band.height.div_ceil(ROWS)
+            }
+            Pass::Choose | Pass::Scale => self.parts(),
+        };
+        Launch::new(&[include_str!("equilibrate.comp")], groups)
             .real(Dtype::F64)
             .define("PASS", self.pass as usize)
             .define("BIAS", BIAS as usize)
+            .define("ROWS", ROWS)
+            .define("COLUMNS_FIRST_LEAD", COLUMNS_FIRST_LEAD as usize)
     }
 
     fn parts(&self) -> usize {
-        if self.pass == Pass::Columns {
-            self.matrix.width.div_ceil(COLUMNS)
-        } else {
-            self.matrix.height
+        match self.pass {
+            Pass::Survey | Pass::SurveyScaled => self.band.width.div_ceil(COLUMNS),
+            Pass::Choose => 1,
+            Pass::Scale => self.band.height,
         }
     }
 
     fn reference(&self, memory: &dyn Memory, parts: Range<usize>) {
-        let span = match self.pass {
-            Pass::Columns => parts.start * COLUMNS..self.matrix.width.min(parts.end * COLUMNS),
-            _ => 0..self.matrix.width,
-        };
-        let matrix = memory.view::<f64>(self.matrix.columns(span.clone()));
-        let columns = memory.view::<u32>(self.column_exponents.columns(span));
-        let rows = memory.view::<u32>(self.row_exponents);
         match self.pass {
-            Pass::Rows => {
-                parts.for_each(|row| rows.set(0, row, stored_exponent(norm(matrix.row(row)))))
-            }
-            Pass::Columns => (0..self.matrix.height).for_each(|row| {
-                let of_row = rows.get(0, row);
-                let scaled = matrix.row(row).map(|entry| match stored_exponent(entry) {
-                    0 => 0,
-                    stored => stored + BIAS as u32 - of_row,
-                });
-                columns.set_row(0, scaled.zip(columns.row(0)).map(|(new, old)| new.max(old)));
-            }),
-            Pass::Scale => parts.for_each(|row| {
-                let shift = 2 * BIAS - rows.get(0, row) as i32;
-                let entries = matrix.row(row).zip(columns.row(0));
-                matrix.set_row(
-                    row,
-                    entries.map(|(entry, column)| scale(entry, shift - column as i32)),
-                );
-                memory.view(self.row_sums).set(0, row, matrix.row(row).map(f64::abs).sum::<f64>());
-            }),
+            Pass::Survey | Pass::SurveyScaled => self.survey(memory, parts),
+            Pass::Choose => self.choose(memory),
+            Pass::Scale => self.scale(memory, parts),
         }
     }
 }

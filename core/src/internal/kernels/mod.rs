@@ -7,5 +7,6 @@ pub mod exchange;
 pub mod fill;
 pub mod pivot_round;
 pub mod product;
+pub mod residual;
 pub mod split_product;
 pub mod substitute;

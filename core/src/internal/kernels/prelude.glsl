@@ -44,6 +44,9 @@ layout(buffer_reference, buffer_reference_align = 8) buffer Doubles { double at[
 // The leading 32 bits of a magnitude. As integers they order magnitudes, with NaN on top.
 uint magnitude_bits(double value) { return unpackDouble2x32(value).y & 0x7fffffffu; }
 
+// The leading 26 bits of a value. The product of two such is exact.
+double high_half(double value) { return packDouble2x32(unpackDouble2x32(value) & uvec2(0xf8000000u, ~0u)); }
+
 // Exact for subnormal values too, which a device may flush in a plain conversion.
 double widen(uint bits) {
     if ((bits & 0x7f800000u) != 0) return double(uintBitsToFloat(bits));

@@ -12,6 +12,12 @@ pub const THIN: usize = 4;
 /// The least depth that a shader covers in one turn of its loop.
 pub const LEAST_SLAB: usize = 8;
 
+/// The workgroup of a kernel that streams through a matrix. Narrow subgroups mean few cores, on
+/// which a large workgroup is mostly idle invocations.
+pub(super) fn streaming_group(gpu: &Gpu) -> usize {
+    (gpu.subgroup * gpu.subgroup / 4).clamp(16, 256)
+}
+
 /// `result` -= `left` `right`, or `result` = `left` `right`. Either factor may be transposed.
 #[allow(missing_docs)]
 pub struct Product {
@@ -38,8 +44,7 @@ impl Product {
     }
 
     fn thin_launch(&self, gpu: &Gpu) -> Launch<'_> {
-        // Narrow subgroups mean few cores, on which a large workgroup is mostly idle invocations.
-        let size = (gpu.subgroup * gpu.subgroup / 4).clamp(16, 256);
+        let size = streaming_group(gpu);
         let lanes = if self.right.is_transposed { 1 } else { (size / 16).min(8) };
         Launch::new(&[include_str!("thin_product.comp")], self.result.width.div_ceil(4 * lanes))
             .define("ROWS", self.result.height.next_power_of_two())

@@ -1,8 +1,9 @@
 //! The time of a whole solve from the devices' rates, quick enough to ask before every job.
 
-use super::placement::{Placement, distinct};
+use super::placement::Placement;
 use crate::report::Rung;
 use rowband_core::internal::device::DeviceInfo;
+use std::collections::BTreeSet;
 
 /// Passes through the factors in a typical solve: its refinement and its condition estimate.
 const PASSES: f64 = 8.0;
@@ -36,7 +37,7 @@ pub fn seconds(placement: &Placement, devices: &[DeviceInfo]) -> f64 {
         true => 0.0,
         false => 2.0 * (devices[pair[0]].rates.submit + devices[pair[1]].rates.submit),
     };
-    distinct(keepers).into_iter().map(upload).fold(0.0, f64::max)
+    BTreeSet::from_iter(keepers).into_iter().copied().map(upload).fold(0.0, f64::max)
         + owners.iter().zip(keepers).map(remote).sum::<f64>()
         + factoring(placement, devices)
         + PASSES * owners.windows(2).map(hop).sum::<f64>()
@@ -46,12 +47,13 @@ pub fn seconds(placement: &Placement, devices: &[DeviceInfo]) -> f64 {
 /// At each band, its owner's chain of small kernels races with everyone's products.
 fn factoring(placement: &Placement, devices: &[DeviceInfo]) -> f64 {
     let Placement { rung, padded, ref owners, .. } = *placement;
-    let team = distinct(owners);
+    let team: BTreeSet<_> = owners.iter().copied().collect();
     let mut waiting = vec![0.0; devices.len()];
     owners.iter().for_each(|&owner| waiting[owner] += 1.0);
     let mut total = 0.0;
-    for (index, (rows, &owner)) in placement.bands().zip(owners).enumerate() {
-        let (height, width) = (rows.len() as f64, (padded - rows.start) as f64);
+    for (index, (rows, owner)) in placement.map_of_factors().into_iter().enumerate() {
+        let height = rows.len() as f64;
+        let width = (padded - rows.start) as f64;
         waiting[owner] -= 1.0;
         let is_sent = team.iter().any(|&device| device != owner && waiting[device] > 0.0);
         let sent = if is_sent { height * width * rung.dtype().size() as f64 } else { 0.0 };

@@ -1,0 +1,115 @@
+//! Delivers refined answers in the user's units and type, and bounds their error there.
+//!
+//! The bound is that of LAPACK's DGERFS: ‖D |inverse of A| g‖ / ‖D x‖, where D gives x its units,
+//! and g = |residual| + roundoff (|A| |x| + |b|). It also covers a rounding of each entry of A and b.
+
+use super::condition::{Conditioning, weighted_inverse_norm};
+use super::refinement::Refinement;
+use super::scaling::Scaling;
+use super::{Quality, ROUNDOFF, Standard, WORRYING_ERROR, fraction, norm, scale};
+use crate::internal::element::Dtype;
+
+/// A bound under this is not worth the three or more solves that a tighter one takes.
+const HARMLESS_ERROR: f64 = 1e-3 * WORRYING_ERROR;
+
+/// The worst of the answers that have been delivered so far.
+pub struct Audit<'a> {
+    scaling: Scaling<'a>,
+    standard: Standard,
+    /// g / ‖D x‖, the largest in each row.
+    weights: &'a mut [f64],
+    quality: Quality,
+    /// The componentwise error before x was rounded to its type.
+    componentwise: f64,
+    doubt: f64,
+    /// The relative change that rounding to the type made, underflow included.
+    rounding: f64,
+    /// The largest entry that was delivered.
+    largest: f64,
+}
+
+impl<'a> Audit<'a> {
+    /// An audit of no answers. `weights` is workspace, of the system's order.
+    pub fn new(scaling: Scaling<'a>, standard: Standard, weights: &'a mut [f64]) -> Self {
+        weights.fill(0.0);
+        Self {
+            scaling,
+            standard,
+            weights,
+            quality: Quality::PERFECT,
+            componentwise: 0.0,
+            doubt: 0.0,
+            rounding: 0.0,
+            largest: 0.0,
+        }
+    }
+
+    /// Hands each entry of a finished refinement's answer to `store`, with its index.
+    pub fn deliver(&mut self, refined: &Refinement, mut store: impl FnMut(usize, f64)) {
+        let mut rounding = 0.0;
+        for (at, (&x, column)) in refined.best.iter().zip(self.scaling.columns).enumerate() {
+            let wide = scale(x, refined.shift - column);
+            let delivered =
+                if self.standard.part == Dtype::F32 { f64::from(wide as f32) } else { wide };
+            let change = scale(delivered, column - refined.shift) - x;
+            rounding = norm([rounding, self.scaling.in_user_units(change, at)]);
+            self.largest = norm([self.largest, delivered]);
+            store(at, delivered);
+        }
+        let x_norm = self.scaling.user_norm(refined.best.iter().copied());
+        for (weight, &uncertainty) in self.weights.iter_mut().zip(&*refined.uncertainty) {
+            *weight = weight.max(fraction(uncertainty, x_norm));
+        }
+        self.rounding = self.rounding.max(fraction(rounding, x_norm));
+        self.doubt = self.doubt.max(refined.doubt);
+        self.componentwise = self.componentwise.max(refined.errors.componentwise);
+        self.quality = self.quality.worst(Quality {
+            steps: refined.steps,
+            normwise: refined.rounded_errors.normwise,
+            componentwise: refined.rounded_errors.componentwise,
+            stability: refined.stability(),
+            ..Quality::PERFECT
+        });
+    }
+
+    /// Judges them all. `solve` applies the inverse of A, or of its transpose, to `scratch`.
+    pub fn conclude<E>(
+        self,
+        conditioning: Conditioning,
+        scratch: &mut [f64],
+        mut solve: impl FnMut(&mut [f64], bool) -> Result<(), E>,
+    ) -> Result<Quality, E> {
+        let Standard { data_error, componentwise_limit, .. } = self.standard;
+        let harmless = HARMLESS_ERROR.min(WORRYING_ERROR * ROUNDOFF / data_error);
+        let mut estimate = |units: &dyn Fn(f64, usize) -> f64, weights: &[f64]| match conditioning
+            .inverse_norm
+            * norm(weights.iter().copied())
+        {
+            loose if loose <= harmless => Ok(loose),
+            _ => weighted_inverse_norm(units, weights, scratch, &mut solve),
+        };
+        let rcond = 1.0 / (self.scaling.norm * conditioning.inverse_norm);
+        let own = estimate(&|value, at| self.scaling.in_user_units(value, at), self.weights)?;
+        let mut first_order = own.max(self.doubt);
+        // Skeel's condition number of x
+        let mut condition = own / (ROUNDOFF + self.componentwise.min(componentwise_limit));
+
+        // A tiny rcond may only mean that no scaling suits the matrix, as with many triangular ones.
+        // But this b may also hide that it is singular, which the probe does not.
+        let may_be_singular = rcond < data_error;
+        let is_all_zeros = self.largest == 0.0;
+        if may_be_singular || is_all_zeros {
+            let of_probe = estimate(&|value, _| value, conditioning.probe_weights)?;
+            condition = condition.max(of_probe / ROUNDOFF);
+            first_order = first_order.max(if is_all_zeros { of_probe } else { 0.0 });
+        }
+        let tolerated = if may_be_singular { WORRYING_ERROR } else { 1.0 };
+        let least_bound = if condition * data_error < tolerated { 0.0 } else { 1.0 };
+        Ok(Quality {
+            rcond,
+            error_bound: self.standard.error_bound(first_order, self.rounding).max(least_bound),
+            is_out_of_range: !self.largest.is_finite() || (is_all_zeros && self.rounding > 0.0),
+            ..self.quality
+        })
+    }
+}

@@ -1,0 +1,186 @@
+//! How an answer is made accurate, and how it is judged, whatever factors it came from.
+//!
+//! A system is brought to a common size by `scaling`. Each right-hand side goes through
+//! `refinement`, on residuals like those of `dot`. An `audit` then delivers the answers, and bounds
+//! their error with an estimate of the `condition`.
+//!
+//! Norms are infinity norms, |A| is the matrix of magnitudes, and NaN fails every test.
+
+pub mod audit;
+pub mod condition;
+pub mod dot;
+pub mod refinement;
+pub mod scaling;
+
+use super::element::Dtype;
+
+/// The unit roundoff of `f64`, in which every answer is refined.
+pub const ROUNDOFF: f64 = Dtype::F64.roundoff();
+
+/// The error bound above which an answer comes with a warning: it may have under two right digits.
+pub const WORRYING_ERROR: f64 = 1e-2;
+
+/// The standard that an answer of some order and type must meet.
+#[derive(Clone, Copy, Debug)]
+pub struct Standard {
+    /// The type of the answer's numbers, or of their parts.
+    pub part: Dtype,
+    /// The largest componentwise backward error: max(8, sqrt n) roundoffs, as in LAPACK's DSGESV.
+    pub componentwise_limit: f64,
+    /// The largest normwise backward error. Half of the promised bound is left for the rounding of
+    /// the residual, and for the norms of a complex system's real form.
+    pub normwise_limit: f64,
+    /// The normwise backward error at which refinement stops trying. For random systems the
+    /// componentwise error is four or five times the normwise one, and so it passes too.
+    pub goal: f64,
+    /// How far the entries of A and b are taken to be from what the user meant. Times a condition
+    /// number of over 1, it makes a system ill-conditioned.
+    pub data_error: f64,
+}
+
+impl Standard {
+    /// The standard for `order` equations in `dtype`.
+    pub fn new(order: usize, dtype: Dtype) -> Self {
+        let order = order as f64;
+        let bound = libm::sqrt(order).max(8.0) * ROUNDOFF;
+        // A condition number takes the worst signs in two sums of n terms. Roundings have random
+        // signs, and do about n times less harm. A margin of 64 is kept.
+        let cancellation = (order / 64.0).max(1.0);
+        Self {
+            part: dtype.part(),
+            componentwise_limit: bound,
+            normwise_limit: bound / 2.0,
+            goal: bound / 8.0,
+            data_error: (dtype.roundoff() / cancellation).max(ROUNDOFF),
+        }
+    }
+
+    /// What backward errors of these sizes amount to.
+    pub fn stability(&self, normwise: f64, componentwise: f64) -> Stability {
+        if normwise <= self.normwise_limit && componentwise <= self.componentwise_limit {
+            Stability::Componentwise
+        } else if normwise <= self.normwise_limit {
+            Stability::Normwise
+        } else if normwise <= 64.0 * self.normwise_limit {
+            Stability::Unrefined
+        } else {
+            Stability::Unstable
+        }
+    }
+
+    /// The bound on the relative error of a delivered x. `first_order` bounds that of the `f64`
+    /// answer, relative to itself and not to the true x. `rounding` is what delivery added.
+    pub fn error_bound(&self, first_order: f64, rounding: f64) -> f64 {
+        let bound = first_order / (1.0 - first_order).max(0.5) + rounding.max(self.part.roundoff());
+        if bound.is_finite() { bound } else { f64::MAX }
+    }
+}
+
+/// Which backward errors are small, from the best case to the worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stability {
+    /// Both are within their limits.
+    Componentwise,
+    /// Only the normwise one is.
+    Normwise,
+    /// The normwise one is no worse than sound `f64` factors leave it with no refinement.
+    Unrefined,
+    /// Not even that.
+    Unstable,
+}
+
+/// How good an answer is, or the worst of several.
+#[derive(Clone, Copy, Debug)]
+pub struct Quality {
+    /// The corrections that were made.
+    pub steps: usize,
+    /// ‖b - A x‖ / (‖A‖ ‖x‖ + ‖b‖), on the equilibrated system.
+    pub normwise: f64,
+    /// The largest |b - A x| / (|A| |x| + |b|) over the rows, which no scaling changes.
+    pub componentwise: f64,
+    /// What those two amounted to before x was rounded to its type.
+    pub stability: Stability,
+    /// An estimate of 1 / (‖A‖ ‖inverse of A‖), for the equilibrated matrix.
+    pub rcond: f64,
+    /// A bound on the relative error of x as it is delivered.
+    pub error_bound: f64,
+    /// Whether an entry of x overflowed its type, or all of x underflowed to zero.
+    pub is_out_of_range: bool,
+}
+
+impl Quality {
+    /// That of a system with nothing to solve.
+    pub const PERFECT: Self = Self {
+        steps: 0,
+        normwise: 0.0,
+        componentwise: 0.0,
+        stability: Stability::Componentwise,
+        rcond: 1.0,
+        error_bound: 0.0,
+        is_out_of_range: false,
+    };
+
+    /// The worse of each figure.
+    pub fn worst(self, other: Self) -> Self {
+        Self {
+            steps: self.steps.max(other.steps),
+            normwise: self.normwise.max(other.normwise),
+            componentwise: self.componentwise.max(other.componentwise),
+            stability: self.stability.max(other.stability),
+            rcond: self.rcond.min(other.rcond),
+            error_bound: self.error_bound.max(other.error_bound),
+            is_out_of_range: self.is_out_of_range || other.is_out_of_range,
+        }
+    }
+
+    /// Whether x may have no correct digit.
+    pub fn is_ill_conditioned(&self) -> bool {
+        self.error_bound >= 1.0
+    }
+
+    /// Whether it may be given out once no better factors can be had. Refinement cannot work on an
+    /// ill-conditioned system, so it is not required there.
+    pub fn is_acceptable(&self) -> bool {
+        self.stability
+            <= if self.is_ill_conditioned() { Stability::Unrefined } else { Stability::Normwise }
+    }
+}
+
+/// `value` times 2^`exponent`.
+#[inline]
+pub fn scale(value: f64, exponent: i32) -> f64 {
+    match exponent {
+        -1022..=1023 => value * f64::from_bits(((exponent + 1023) as u64) << 52),
+        _ => libm::scalbn(value, exponent),
+    }
+}
+
+/// floor(log2 |`value`|) of a finite value, or nothing for zero.
+#[inline]
+pub fn exponent(value: f64) -> Option<i32> {
+    match (value.abs().to_bits() >> 52) as i32 {
+        0 if value == 0.0 => None,
+        0 => Some(libm::ilogb(value)),
+        biased => Some(biased - 1023),
+    }
+}
+
+/// The largest magnitude, or NaN if there is one.
+pub fn norm(values: impl IntoIterator<Item = f64>) -> f64 {
+    f64::from_bits(values.into_iter().map(|value| value.abs().to_bits()).max().unwrap_or(0))
+}
+
+/// `part` / `whole`, where no part of nothing is 0, and NaN is infinite.
+#[inline]
+fn fraction(part: f64, whole: f64) -> f64 {
+    match part / whole {
+        _ if part == 0.0 => 0.0,
+        fraction if fraction.is_nan() => f64::INFINITY,
+        fraction => fraction,
+    }
+}
+
+/// Splits `N` vectors of `length` from the front of a workspace.
+pub fn take<'a, T, const N: usize>(workspace: &mut &'a mut [T], length: usize) -> [&'a mut [T]; N] {
+    core::array::from_fn(|_| workspace.split_off_mut(..length).expect("the workspace is too short"))
+}

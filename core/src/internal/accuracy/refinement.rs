@@ -1,0 +1,302 @@
+//! The course of one right-hand side's iterative refinement: which answer to keep, what to solve for
+//! next, and when to stop. The caller does each step's arithmetic, wherever its factors lie.
+//!
+//! An answer counts only by its own residual against the `f64` matrix, so no error in the factors
+//! can make a wrong one pass.
+
+use super::condition::fill_probe;
+use super::scaling::Scaling;
+use super::{ROUNDOFF, Stability, Standard, fraction, norm, scale, take};
+use crate::internal::element::Dtype;
+
+/// Factors that only just pass the test for a stall gain a bit a step, and cannot be waited for.
+const MOST_STEPS: usize = 40;
+
+/// The vectors of one step, which the caller makes: x += (inverse of A) `residual`, and then
+/// `residual` = `b` - A x and `magnitudes` = |A| |x|. All are of the equilibrated system.
+#[allow(missing_docs)]
+pub struct Iterate<'a> {
+    pub b: &'a [f64],
+    pub x: &'a mut [f64],
+    pub residual: &'a mut [f64],
+    pub magnitudes: &'a mut [f64],
+}
+
+/// When to polish: to go on, with residuals in twice the precision, until x itself stops changing.
+/// That makes x right to its last digits, where a small backward error leaves it as wrong as the
+/// condition allows. Elimination in `f64` often does better than that on a matrix with structure.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Polish {
+    /// From the start.
+    Always,
+    /// If the first answer's backward error is at most two roundoffs of `f32`. Elimination then
+    /// lost next to nothing, and in `f64` it would have beaten the goal.
+    IfAccurate,
+    /// Not at all.
+    Never,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    /// Corrections bring the whole residual down.
+    Converging,
+    /// They bring down the residuals of the rows whose terms are too small to show in the whole.
+    Peeling,
+    /// The best answer has been rounded to `f32`, and is measured once more.
+    Rounding,
+    Done,
+}
+
+/// What a residual says of an answer.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Errors {
+    pub normwise: f64,
+    pub componentwise: f64,
+    residual: f64,
+    /// ‖A‖ ‖x‖ + ‖b‖
+    size: f64,
+    /// The largest residual among the rows that are over the componentwise limit.
+    excess: f64,
+}
+
+/// One right-hand side under refinement.
+pub struct Refinement<'a> {
+    /// What the next step works on.
+    pub iterate: Iterate<'a>,
+    /// The answer to keep.
+    pub best: &'a mut [f64],
+    /// Of `best`: |residual| + roundoff (|A| |x| + |b|), which the inverse turns into its error.
+    pub(super) uncertainty: &'a mut [f64],
+    pub(super) errors: Errors,
+    /// Those of `best` once it is rounded to the answer's precision.
+    pub(super) rounded_errors: Errors,
+    /// The relative size of the last correction, if corrections had stopped shrinking.
+    pub(super) doubt: f64,
+    /// The user's x is this one times 2^(`shift` - the column's exponent).
+    pub(super) shift: i32,
+    pub(super) steps: usize,
+    scaling: Scaling<'a>,
+    standard: Standard,
+    polish: Polish,
+    /// A residual so small that the x which would mend it underflows.
+    negligible: f64,
+    phase: Phase,
+    previous_x: &'a mut [f64],
+    previous_correction: f64,
+    /// The last two values of what this phase brings down, the newer first.
+    history: [Option<f64>; 2],
+}
+
+impl<'a> Refinement<'a> {
+    /// The vectors that one takes from its workspace.
+    pub const VECTORS: usize = 7;
+
+    /// Starts on the user's right-hand side `b(0)`, `b(1)`, and so on.
+    pub fn new(
+        b: impl Fn(usize) -> f64,
+        scaling: Scaling<'a>,
+        standard: Standard,
+        polish: Polish,
+        workspace: &'a mut [f64],
+    ) -> Self {
+        let shift = scaling.shift(&b);
+        for (at, (entry, row)) in workspace.iter_mut().zip(scaling.rows).enumerate() {
+            *entry = scale(b(at), -row - shift);
+        }
+        let least_x = if standard.part == Dtype::F32 { -149 } else { -1074 };
+        let least_x = scale(1.0, least_x + scaling.least_column - shift).max(f64::MIN_POSITIVE);
+        let negligible = scaling.norm * least_x;
+        Self { shift, polish, negligible, ..Self::start(scaling, standard, workspace) }
+    }
+
+    /// Starts on the probe, whose normwise error alone matters.
+    pub fn of_probe(scaling: Scaling<'a>, workspace: &'a mut [f64]) -> Self {
+        let order = scaling.rows.len();
+        fill_probe(&mut workspace[..order]);
+        Self::start(scaling, Standard::new(order, Dtype::F64), workspace)
+    }
+
+    /// Starts on the scaled right-hand side at the front of `workspace`.
+    fn start(scaling: Scaling<'a>, standard: Standard, mut workspace: &'a mut [f64]) -> Self {
+        let [b, x, residual, magnitudes, best, uncertainty, previous_x] =
+            take(&mut workspace, scaling.rows.len());
+        residual.copy_from_slice(b);
+        x.fill(0.0);
+        previous_x.fill(0.0);
+        Self {
+            iterate: Iterate { b, x, residual, magnitudes },
+            best,
+            uncertainty,
+            errors: Errors::default(),
+            rounded_errors: Errors::default(),
+            doubt: 0.0,
+            shift: 0,
+            steps: 0,
+            scaling,
+            standard,
+            polish: Polish::Never,
+            negligible: f64::INFINITY,
+            phase: Phase::Converging,
+            previous_x,
+            previous_correction: f64::INFINITY,
+            history: [None; 2],
+        }
+    }
+
+    /// Whether it needs no further step.
+    pub fn is_done(&self) -> bool {
+        self.phase == Phase::Done
+    }
+
+    /// Whether the next residual is wanted in twice the precision.
+    pub fn is_polishing(&self) -> bool {
+        self.polish == Polish::Always
+    }
+
+    /// Whether the residual is still so large that differences of residuals are not mere rounding.
+    pub fn is_far_from_goal(&self) -> bool {
+        self.phase == Phase::Converging && self.history[0] > Some(1e3 * self.standard.goal)
+    }
+
+    /// What the best answer's backward errors amount to.
+    pub fn stability(&self) -> Stability {
+        self.standard.stability(self.errors.normwise, self.errors.componentwise)
+    }
+
+    /// Takes the result of a step, and sets up the next.
+    pub fn advance(&mut self) {
+        let errors = self.measure();
+        match self.phase {
+            Phase::Converging => self.converge(errors),
+            Phase::Peeling => self.peel(errors),
+            Phase::Rounding | Phase::Done => {
+                self.rounded_errors = errors;
+                self.phase = Phase::Done;
+            }
+        }
+        self.previous_x.copy_from_slice(self.iterate.x);
+    }
+
+    fn converge(&mut self, errors: Errors) {
+        let x = || self.iterate.x.iter().copied();
+        let x_norm = self.scaling.user_norm(x());
+        let correction = self.scaling.user_norm(x().zip(&*self.previous_x).map(|(x, old)| x - old));
+        let contraction = fraction(correction, self.previous_correction);
+        let contracts = contraction <= 0.5;
+        self.previous_correction = correction;
+        self.doubt = if contracts { 0.0 } else { fraction(correction, x_norm) };
+
+        // A diverging x shrinks the backward error, so it is the residual that must fall. Once that
+        // is mere rounding it cannot, and shrinking corrections are the sign of progress.
+        let is_rounding =
+            errors.residual <= (ROUNDOFF * errors.size).max(2.0 * self.errors.residual);
+        if self.steps == 0 || errors.residual < self.errors.residual || (contracts && is_rounding) {
+            self.keep(errors);
+        }
+        if self.steps == 0 && self.polish == Polish::IfAccurate {
+            let is_accurate = errors.normwise <= 2.0 * Dtype::F32.roundoff();
+            self.polish = if is_accurate { Polish::Always } else { Polish::Never };
+        }
+
+        // One correction is always made: it is cheap, and turns 0.9999999999999999 into 1.
+        let has_arrived = self.history[0].is_some_and(|last| {
+            let slows = errors.normwise > last / 2.0;
+            self.errors.normwise
+                <= if slows { self.standard.normwise_limit } else { self.standard.goal }
+        });
+        let has_stalled = self.stalls_at(errors.normwise);
+        let next_correction = contraction * correction;
+        let would_gain =
+            self.is_polishing() && contracts && next_correction > ROUNDOFF / 4.0 * x_norm;
+        let can_go_on =
+            errors.normwise > 0.0 && errors.normwise.is_finite() && self.steps < MOST_STEPS;
+        if can_go_on && (would_gain || !(has_arrived || has_stalled)) {
+            self.steps += 1;
+        } else if can_go_on && self.stability() == Stability::Normwise {
+            self.phase = Phase::Peeling;
+            self.history = [None; 2];
+            self.steps += 1;
+        } else {
+            self.finish();
+        }
+    }
+
+    /// The large rows' residuals are rounding, which a solve would spread over the small entries of
+    /// x, or which would push theirs out of the range of `f32`. So they are left out, layer by layer.
+    fn peel(&mut self, errors: Errors) {
+        let limit = self.standard.normwise_limit * self.errors.size.min(errors.size);
+        if errors.excess < self.errors.excess && errors.residual <= limit {
+            self.keep(errors);
+        }
+        if self.errors.excess == 0.0 || errors.normwise.is_infinite() {
+            self.finish();
+        } else if self.zero_cancelled_entries() {
+            self.iterate.residual.fill(0.0);
+        } else if self.stalls_at(errors.excess) || self.steps >= MOST_STEPS {
+            self.finish();
+        } else {
+            let large = self.iterate.residual.iter_mut().filter(|row| row.abs() > errors.excess);
+            large.for_each(|residual| *residual = 0.0);
+            self.steps += 1;
+        }
+    }
+
+    /// An entry that should be zero only shrinks with each correction, and a row of such entries
+    /// never passes. So one that a correction all but cancelled is tried as zero.
+    fn zero_cancelled_entries(&mut self) -> bool {
+        let entries = self.iterate.x.iter_mut().zip(&*self.previous_x);
+        let cancelled = entries.filter(|(x, old)| **x != 0.0 && 16.0 * x.abs() <= old.abs());
+        cancelled.map(|(x, _)| *x = 0.0).count() > 0
+    }
+
+    /// Notes a step's figure, and says whether two steps have failed to divide it by four.
+    fn stalls_at(&mut self, figure: f64) -> bool {
+        let [last, before_last] = self.history;
+        self.history = [Some(figure), last];
+        before_last.is_some_and(|before_last| figure > before_last / 4.0)
+    }
+
+    fn keep(&mut self, errors: Errors) {
+        self.errors = errors;
+        self.best.copy_from_slice(self.iterate.x);
+        for (uncertainty, (residual, size)) in self.uncertainty.iter_mut().zip(self.iterate.rows())
+        {
+            *uncertainty = residual + ROUNDOFF * size;
+        }
+    }
+
+    fn finish(&mut self) {
+        self.rounded_errors = self.errors;
+        self.phase = Phase::Done;
+        if self.standard.part == Dtype::F32 {
+            // x keeps 24 bits, whatever its exponent. The audit accounts for underflow.
+            let rounded = |x: f64| f64::from_bits(x.to_bits().wrapping_add(1 << 28) >> 29 << 29);
+            self.iterate.x.iter_mut().zip(&*self.best).for_each(|(x, &best)| *x = rounded(best));
+            self.iterate.residual.fill(0.0);
+            self.phase = Phase::Rounding;
+        }
+    }
+
+    fn measure(&self) -> Errors {
+        let Iterate { b, x, residual, .. } = &self.iterate;
+        let [b, x, residual] = [*b, x, residual].map(|vector| norm(vector.iter().copied()));
+        let size = self.scaling.norm * x + b;
+        let normwise = if size.is_finite() { fraction(residual, size) } else { f64::INFINITY };
+        let mut errors = Errors { normwise, residual, size, ..Errors::default() };
+        for (residual, size) in self.iterate.rows().filter(|row| row.0 > self.negligible) {
+            errors.componentwise = errors.componentwise.max(residual / size);
+            if residual / size > self.standard.componentwise_limit {
+                errors.excess = errors.excess.max(residual);
+            }
+        }
+        errors
+    }
+}
+
+impl Iterate<'_> {
+    /// |residual| and |A| |x| + |b| in each row.
+    fn rows(&self) -> impl Iterator<Item = (f64, f64)> {
+        let sizes = self.magnitudes.iter().zip(self.b).map(|(magnitude, b)| magnitude + b.abs());
+        self.residual.iter().map(|residual| residual.abs()).zip(sizes)
+    }
+}

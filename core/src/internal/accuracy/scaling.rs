@@ -1,0 +1,121 @@
+//! Equilibration by powers of two, which rounds nothing.
+//!
+//! Scaling the rows to a largest entry in [1, 2), and then the columns, ruins a matrix whose columns
+//! differ in size. The other order ruins one whose rows do. Both leave no entry over 2, so the one
+//! that leaves the larger determinant is further from singular, and that one is taken.
+
+use super::{exponent, norm, scale, take};
+
+/// The bits of determinant by which columns first must win. Each exponent is rounded down by up to
+/// one bit, so a small lead means nothing.
+pub const COLUMNS_FIRST_LEAD: i32 = 8;
+
+/// Why a matrix has no factors.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Defect {
+    NotFinite,
+    Singular,
+}
+
+/// How A was scaled: entry (i, j) was divided by 2^(`rows[i]` + `columns[j]`).
+#[derive(Clone, Copy)]
+pub struct Scaling<'a> {
+    pub(super) rows: &'a [i32],
+    pub(super) columns: &'a [i32],
+    pub(super) least_column: i32,
+    /// The norm of the scaled matrix.
+    pub norm: f64,
+}
+
+impl<'a> Scaling<'a> {
+    /// The scaling with these exponents, which left a matrix of this norm.
+    pub fn new(rows: &'a [i32], columns: &'a [i32], norm: f64) -> Self {
+        Self { rows, columns, norm, least_column: columns.iter().copied().min().unwrap_or(0) }
+    }
+
+    /// Scales a square matrix in place. `workspace` has room for four exponents a row.
+    pub fn equilibrate(matrix: &mut [f64], mut workspace: &'a mut [i32]) -> Result<Self, Defect> {
+        if !norm(matrix.iter().copied()).is_finite() {
+            return Err(Defect::NotFinite);
+        }
+        let order = workspace.len() / 4;
+        workspace.fill(i32::MIN);
+        let [rows, columns, rows_after_columns, columns_after_rows] = take(&mut workspace, order);
+        for_each_exponent(matrix, order, |i, j, exponent| {
+            rows[i] = rows[i].max(exponent);
+            columns[j] = columns[j].max(exponent);
+        });
+        if rows.contains(&i32::MIN) || columns.contains(&i32::MIN) {
+            return Err(Defect::Singular);
+        }
+        for_each_exponent(matrix, order, |i, j, exponent| {
+            rows_after_columns[i] = rows_after_columns[i].max(exponent - columns[j]);
+            columns_after_rows[j] = columns_after_rows[j].max(exponent - rows[i]);
+        });
+        let lead = |k: usize| rows[k] + columns_after_rows[k] - columns[k] - rows_after_columns[k];
+        let (rows, columns) = if (0..order).map(lead).sum::<i32>() > COLUMNS_FIRST_LEAD {
+            (rows_after_columns, columns)
+        } else {
+            (rows, columns_after_rows)
+        };
+        for (entries, row) in matrix.chunks_mut(order).zip(&*rows) {
+            for (entry, column) in entries.iter_mut().zip(&*columns) {
+                *entry = scale(*entry, -row - column);
+            }
+        }
+        let row_sums = matrix.chunks(order).map(|row| row.iter().map(|entry| entry.abs()).sum());
+        Ok(Self::new(rows, columns, norm(row_sums)))
+    }
+
+    /// The power of two that b is divided by, beside the rows' own.
+    pub(super) fn shift(&self, b: impl Fn(usize) -> f64) -> i32 {
+        let exponents =
+            || self.rows.iter().zip(0..).filter_map(|(row, i)| Some(exponent(b(i))? - row));
+        let largest = exponents().max().unwrap_or(0);
+        let least = exponents().min().unwrap_or(0);
+        // The least x that the user can hold, 2^-1074, should be a normal number here, with 64 bits
+        // to spare for its residual. But above 2^480, squares and ill-conditioned answers overflow.
+        let for_x = (largest - self.least_column + 1074 - 1022 + 64).clamp(0, 480);
+        // Every entry of b comes first, again with the 53 bits of its residual.
+        let for_b = (largest - least - 1022 + 53).min(1000);
+        largest - for_x.max(for_b)
+    }
+
+    /// An entry of the scaled x in the user's units, up to a factor that all entries share.
+    pub(super) fn in_user_units(&self, value: f64, column: usize) -> f64 {
+        scale(value, self.least_column - self.columns[column])
+    }
+
+    /// The norm of a whole x in those units.
+    pub(super) fn user_norm(&self, x: impl IntoIterator<Item = f64>) -> f64 {
+        norm(x.into_iter().zip(0..).map(|(value, column)| self.in_user_units(value, column)))
+    }
+}
+
+/// Visits the row, column and exponent of each entry but the zeros.
+fn for_each_exponent(matrix: &[f64], order: usize, mut visit: impl FnMut(usize, usize, i32)) {
+    for (i, row) in matrix.chunks(order).enumerate() {
+        for (j, &entry) in row.iter().enumerate() {
+            if let Some(exponent) = exponent(entry) {
+                visit(i, j, exponent);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_badly_scaled_row_or_column_is_undone() {
+        let even = [1.0, 1.0, 0.0, 1.0, -1.0, 1.0, 0.0, 1.0, 1.0];
+        for is_scaled in [|at| at / 3 == 1, |at| at % 3 == 1] as [fn(usize) -> bool; 2] {
+            let mut matrix: [f64; 9] =
+                core::array::from_fn(|at| scale(even[at], if is_scaled(at) { 60 } else { 0 }));
+            assert_eq!(Scaling::equilibrate(&mut matrix, &mut [0; 12]).unwrap().norm, 3.0);
+            assert_eq!(matrix, even);
+        }
+    }
+}

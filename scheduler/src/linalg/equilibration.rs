@@ -1,0 +1,111 @@
+//! Scales a band matrix where it lies, as `accuracy::scaling` describes.
+
+use super::matrix::BandMatrix;
+use super::problem::Matrix;
+use crate::report::Error;
+use crate::runtime::{Fault, Halt, Pending, Plan};
+use rowband_core::internal::accuracy::{norm, scaling::Scaling};
+use rowband_core::internal::array::Dtype;
+use rowband_core::internal::device::DeviceError;
+use rowband_core::internal::kernels::equilibrate::{
+    BIAS, Equilibrate, NOT_FINITE, Pass, TABLE_ROWS,
+};
+use rowband_core::internal::layout::Region;
+
+/// The numbers that a [`Scaling`] borrows.
+#[derive(Default)]
+pub struct Scales {
+    rows: Vec<i32>,
+    columns: Vec<i32>,
+    norm: f64,
+}
+
+impl Scales {
+    pub fn scaling(&self) -> Scaling<'_> {
+        Scaling::new(&self.rows, &self.columns, self.norm)
+    }
+}
+
+/// Records the scaling of `a`. It waits only if several devices must pool what they find.
+pub fn equilibrate(plan: &mut Plan, a: &BandMatrix) -> Result<Findings, Halt> {
+    let devices = Vec::from_iter(a.devices());
+    let mut on_each = |dtype, height| -> Vec<_> {
+        devices.iter().map(|&device| plan.allocate(device, dtype, height, a.order())).collect()
+    };
+    // A device leaves zeros in the places of the others' rows.
+    let tables = on_each(Dtype::U32, TABLE_ROWS);
+    let sums = on_each(Dtype::F64, 1);
+    for pass in [Pass::Survey, Pass::SurveyScaled, Pass::Choose, Pass::Scale] {
+        for (&exponents, sums) in tables.iter().zip(&sums) {
+            let bands = a.bands_on(exponents.buffer.device);
+            for band in bands.take(if pass == Pass::Choose { 1 } else { usize::MAX }) {
+                let row_sums = sums.columns(band.rows.clone());
+                let top = band.rows.start;
+                plan.run(Equilibrate { pass, band: band.entries(), top, exponents, row_sums });
+            }
+        }
+        if devices.len() > 1 && matches!(pass, Pass::Survey | Pass::SurveyScaled) {
+            let pending = download_all(plan, &tables)?;
+            let pooled = largest::<u32>(plan, pending)?;
+            tables.iter().for_each(|&table| plan.upload_values(pooled.clone(), table));
+        }
+    }
+    let table = plan.download(tables[0])?;
+    let findings = Findings { table, row_sums: download_all(plan, &sums)?, device: devices[0] };
+    tables.into_iter().chain(sums).for_each(|region| plan.free(region));
+    Ok(findings)
+}
+
+/// What equilibration found, on its way to the host. The factorisation need not wait for it.
+pub struct Findings {
+    table: Pending,
+    row_sums: Vec<Pending>,
+    device: usize,
+}
+
+impl Findings {
+    /// Gives the scales, or names an entry that is not finite, or a row or column of zeros.
+    pub fn receive(self, plan: &mut Plan, matrix: &Matrix) -> Result<Scales, Halt> {
+        let order = matrix.order;
+        let mut table = plan.receive(self.table)?;
+        let table = &*table.values_mut::<u32>();
+        let norm = norm(largest::<u64>(plan, self.row_sums)?.into_iter().map(f64::from_bits));
+        let not_finite = table[..order].iter().position(|&row| row >= NOT_FINITE);
+        let empty = table[..2 * order].iter().position(|&line| line == 0 && !plan.is_simulated());
+        // The host confirms each finding, so that a faulty device cannot condemn a sound matrix.
+        let finding = match (not_finite, empty) {
+            (Some(row), _) => matrix.non_finite(row),
+            (None, Some(line)) => matrix.zero_line(line % order, line < order),
+            (None, None) => {
+                let [rows, columns] = [TABLE_ROWS - 2, TABLE_ROWS - 1].map(|row| {
+                    table[row * order..][..order]
+                        .iter()
+                        .map(|&stored| stored as i32 - BIAS)
+                        .collect()
+                });
+                return Ok(Scales { rows, columns, norm });
+            }
+        };
+        let error = DeviceError::Refused("it misread the matrix".into());
+        Err(finding.map_or(Halt::Fault(Fault { device: self.device, error }), Halt::Error))
+    }
+}
+
+fn download_all(plan: &mut Plan, tables: &[Region]) -> Result<Vec<Pending>, Error> {
+    tables.iter().map(|&table| plan.download(table)).collect()
+}
+
+/// The elementwise maximum of the devices' tables. Magnitudes order as their bits do.
+fn largest<T: bytemuck::Pod + Ord>(plan: &mut Plan, tables: Vec<Pending>) -> Result<Vec<T>, Halt> {
+    let mut largest = Vec::new();
+    for pending in tables {
+        let mut table = plan.receive(pending)?;
+        let table = table.values_mut::<T>();
+        largest.resize(table.len(), T::zeroed());
+        largest
+            .iter_mut()
+            .zip(table)
+            .for_each(|(largest, value)| *largest = (*largest).max(*value));
+    }
+    Ok(largest)
+}

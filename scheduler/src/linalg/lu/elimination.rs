@@ -1,0 +1,161 @@
+//! The steps of LU's sweep, with tournament pivoting in strips.
+
+use crate::linalg::blas::{Packing, gemm, middle, trsm};
+use crate::linalg::matrix::{Band, BandMatrix};
+use crate::linalg::placement::Placement;
+use crate::linalg::sweep::Steps;
+use crate::report::Rung;
+use crate::runtime::Plan;
+use rowband_core::internal::array::Dtype;
+use rowband_core::internal::device::DeviceKind;
+use rowband_core::internal::kernels::pivot_round::{LARGEST_GROUP, PivotRound, STRIP};
+use rowband_core::internal::kernels::split_product::GRANULE;
+use rowband_core::internal::kernels::substitute::Triangle;
+use rowband_core::internal::kernels::{exchange::Exchange, fill::Fill};
+use rowband_core::internal::layout::Region;
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+/// The least depth at which tensor cores save more, within a band, than their two packings cost.
+const SPLIT_DEPTH: usize = 256;
+
+/// For each column from a band's diagonal on, where it stood before that band's exchanges.
+pub fn origins(band: &Band) -> Region {
+    band.store.rows(band.rows.len()..).columns(band.rows.start..)
+}
+
+/// A band's exchanges, applied to the columns of a full-width `matrix`, or undone there.
+pub fn exchange(band: &Band, matrix: Region, undoes: bool) -> Exchange {
+    let matrix = matrix.columns(band.rows.start..);
+    Exchange { matrix, origins: origins(band), pivots: band.rows.len(), undoes }
+}
+
+/// Each device's scratch memory.
+pub struct Elimination(BTreeMap<usize, Workspace>);
+
+impl Elimination {
+    pub fn new(plan: &mut Plan, matrix: &BandMatrix, placement: &Placement) -> Self {
+        matrix.bands.iter().for_each(|band| plan.run(Fill::counting(origins(band))));
+        let workspace = |device| (device, Workspace::new(plan, device, matrix, placement));
+        Self(matrix.devices().into_iter().map(workspace).collect())
+    }
+
+    /// A word on each device, which is not zero if a pivot there was.
+    pub fn zero_pivots(&self) -> impl Iterator<Item = Region> {
+        self.0.values().map(|workspace| workspace.zero_pivot)
+    }
+
+    pub fn free(self, plan: &mut Plan) {
+        for Workspace { winners, scratch, zero_pivot, packing, .. } in self.0.into_values() {
+            [winners, scratch, zero_pivot].into_iter().for_each(|region| plan.free(region));
+            packing.into_iter().for_each(|packing| packing.free(plan));
+        }
+    }
+}
+
+impl Steps for Elimination {
+    fn factor(&self, plan: &mut Plan, band: &Band) {
+        let panel = band.store.columns(band.rows.start..);
+        self.0[&band.device()].eliminate(plan, panel, 0..band.rows.len());
+    }
+
+    fn update(&self, plan: &mut Plan, factored: &Band, below: &[&Band]) {
+        let lower = |band: &Band| band.entries().columns(factored.rows.clone());
+        let rest = |band: &Band| band.entries().columns(factored.rows.end..);
+        // L21 = A21 Q / U11
+        below.iter().for_each(|band| plan.run(exchange(factored, band.entries(), false)));
+        trsm(plan, below.iter().map(|band| (lower(band), Triangle::upper(factored.diagonal()))));
+        // A22 -= L21 U12
+        let blocks: Vec<_> = below.iter().map(|band| (rest(band), lower(band))).collect();
+        gemm(plan, &blocks, rest(factored), self.0[&factored.device()].packing.as_ref());
+    }
+}
+
+struct Workspace {
+    /// Two rows that tournament rounds take turns to write, and one for a strip's origins.
+    winners: Region,
+    scratch: Region,
+    zero_pivot: Region,
+    /// The most candidates in a group.
+    pivot_group: usize,
+    packing: Option<Packing>,
+}
+
+impl Workspace {
+    fn new(plan: &mut Plan, device: usize, matrix: &BandMatrix, placement: &Placement) -> Self {
+        let dtype = placement.rung.dtype();
+        let splits = placement.rung == Rung::SplitF16;
+        Self {
+            winners: plan.allocate(device, dtype, 3, matrix.order()),
+            scratch: plan.allocate(device, dtype, STRIP, LARGEST_GROUP),
+            zero_pivot: plan.allocate(device, Dtype::U32, 1, 1),
+            // A group's candidates must fit in the registers of one workgroup.
+            pivot_group: placement.pivot_group.unwrap_or(
+                match (plan.devices()[device].kind, dtype) {
+                    (DeviceKind::Software, _) | (DeviceKind::Gpu, Dtype::F64) => LARGEST_GROUP / 2,
+                    _ => LARGEST_GROUP,
+                },
+            ),
+            packing: if splits { Packing::new(plan, device, matrix) } else { None },
+        }
+    }
+
+    /// Eliminates some `rows` of a `panel` that starts at its diagonal, by halves.
+    fn eliminate(&self, plan: &mut Plan, panel: Region, rows: Range<usize>) {
+        if rows.len() == STRIP {
+            return self.eliminate_strip(plan, panel.columns(rows.start..), rows);
+        }
+        let cut = rows.start + middle(rows.len());
+        let top = panel.rows(rows.start..cut);
+        let bottom = panel.rows(cut..rows.end);
+        // [A11 A12] Q = L11 [U11 U12]
+        self.eliminate(plan, panel, rows.start..cut);
+        // L21 = A21 / U11
+        let lower = bottom.columns(rows.start..cut);
+        trsm(plan, [(lower, Triangle::upper(top.columns(rows.start..cut)))]);
+        // A22 -= L21 U12
+        let splits = lower.width >= SPLIT_DEPTH && lower.height.is_multiple_of(GRANULE);
+        let packing = self.packing.as_ref().filter(|_| splits);
+        gemm(plan, &[(bottom.columns(cut..), lower)], top.columns(cut..), packing);
+        // A22 Q = L22 U22
+        self.eliminate(plan, panel, cut..rows.end);
+    }
+
+    /// Chooses a strip's pivots, exchanges them to the front of the whole panel, and solves for U.
+    fn eliminate_strip(&self, plan: &mut Plan, panel: Region, rows: Range<usize>) {
+        let strip = panel.rows(rows);
+        let origins = self.tournament(plan, strip);
+        plan.run(Exchange { matrix: panel, origins, pivots: STRIP, undoes: false });
+        if strip.width > STRIP {
+            let triangle = Triangle::lower(strip.columns(..STRIP)).transposed();
+            trsm(plan, [(strip.columns(STRIP..).transposed(), triangle)]);
+        }
+    }
+
+    /// Lets groups of columns compete until one group is left, and gives the origins that it finds.
+    fn tournament(&self, plan: &mut Plan, strip: Region) -> Region {
+        let Self { scratch, zero_pivot, .. } = *self;
+        // A round's time grows with its groups, so they are the smallest that two rounds will do with.
+        let enough = if strip.width <= self.pivot_group {
+            strip.width
+        } else {
+            (STRIP * strip.width - 1).isqrt() + 1
+        };
+        let group = enough.next_power_of_two().clamp(128, self.pivot_group);
+        let mut candidates = None;
+        let mut turn = 0;
+        loop {
+            let groups = candidates.unwrap_or(strip).width.div_ceil(group);
+            let winners = match groups {
+                1 => self.winners.rows(2..).columns(..strip.width),
+                _ => self.winners.rows(turn..=turn).columns(..groups * STRIP),
+            };
+            plan.run(PivotRound { strip, candidates, group, winners, scratch, zero_pivot });
+            if groups == 1 {
+                return winners;
+            }
+            candidates = Some(winners);
+            turn = 1 - turn;
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! Gaussian elimination by row bands: A Q = L U.
+//!
+//! Pivots are taken along each row and columns are exchanged, so a search never leaves its band.
+//! L holds the pivots, and U has a unit diagonal. A factored band's U keeps the order that its
+//! columns had then; solves make up for that, one band's exchange at a time.
+
+mod elimination;
+#[cfg(test)]
+mod tests;
+
+use super::blas::{self, Half};
+use super::factorisation::Factorisation;
+use super::matrix::{BandMatrix, Vectors};
+use super::placement::Placement;
+use super::sweep::{Progress, sweep};
+use crate::report::{Error, Rung};
+use crate::runtime::{Halt, Pending, Plan};
+use elimination::{Elimination, exchange};
+
+pub struct Lu {
+    factors: BandMatrix,
+    progress: Progress,
+    /// Each device's word on whether it met a zero pivot. In `f32` that would prove nothing.
+    zero_pivots: Vec<Pending>,
+}
+
+impl Factorisation for Lu {
+    fn factor(plan: &mut Plan, a: &BandMatrix, placement: &Placement) -> Result<Self, Halt> {
+        let mut factors = a.copy(plan, placement.rung.dtype(), placement.map_of_factors())?;
+        let elimination = Elimination::new(plan, &factors, placement);
+        let progress = sweep(plan, &factors, &elimination)?;
+        blas::invert_diagonals(plan, &mut factors);
+        let flags = elimination.zero_pivots().filter(|_| placement.rung == Rung::F64);
+        let zero_pivots = flags.map(|flag| plan.download(flag)).collect::<Result<_, _>>()?;
+        elimination.free(plan);
+        Ok(Self { factors, progress, zero_pivots })
+    }
+
+    fn finish(&mut self, plan: &mut Plan) -> Result<bool, Halt> {
+        std::mem::take(&mut self.progress).follow(plan)?;
+        let mut has_zero_pivot = false;
+        for flag in self.zero_pivots.drain(..) {
+            has_zero_pivot |= plan.receive(flag)?.values_mut::<u32>()[0] != 0;
+        }
+        Ok(has_zero_pivot)
+    }
+
+    /// As rows, A x = b is x = b / L' / U' Q', and the transposed solve is x = b Q / U / L.
+    fn solve(&self, plan: &mut Plan, rhs: &[&[f64]], transposed: bool) -> Result<Vectors, Error> {
+        let bands = &self.factors.bands;
+        let [first, second] =
+            if transposed { [Half::Upper, Half::Lower] } else { [Half::Lower, Half::Upper] };
+        let mut vectors = Vectors::upload(plan, rhs, bands[0].store);
+        for band in bands {
+            let [b, y] = vectors.visit(plan, band.device())?;
+            if transposed {
+                plan.run(exchange(band, b, false));
+            }
+            blas::substitute(plan, band, first, !transposed, [b, y]);
+        }
+        for band in bands.iter().rev() {
+            let [x, y] = vectors.visit(plan, band.device())?;
+            blas::substitute(plan, band, second, !transposed, [y, x]);
+            if !transposed {
+                plan.run(exchange(band, x, true));
+            }
+        }
+        Ok(vectors)
+    }
+
+    fn stabilise(&mut self, plan: &mut Plan) -> bool {
+        self.factors.free_inverses(plan)
+    }
+
+    fn free(self: Box<Self>, plan: &mut Plan) {
+        self.factors.free(plan);
+    }
+}

@@ -1,0 +1,89 @@
+//! The factors themselves, since refinement would hide poor ones.
+
+use super::{Lu, elimination::origins};
+use crate::devices::Cpu;
+use crate::engine::Engine;
+use crate::job::{Bands, Options, Precision, Strategy};
+use crate::linalg::{factorisation::Factorisation, matrix::BandMatrix, site};
+use crate::report::Rung;
+use crate::runtime::Plan;
+use faer::Mat;
+use rowband_core::internal::{array::Array, device::Device, layout::Region, random::Random};
+
+fn fetch(plan: &mut Plan, region: Region) -> Vec<f64> {
+    let pending = plan.download(region).unwrap();
+    plan.receive(pending).unwrap().into_array(region.dtype, &[region.height, region.width]).to_f64()
+}
+
+/// L, and U with its columns back in the order of A's.
+fn factors(plan: &mut Plan, lu: &Lu) -> [Mat<f64>; 2] {
+    let order = lu.factors.order();
+    let mut lower = Mat::zeros(order, order);
+    let mut upper = Mat::zeros(order, order);
+    let mut columns: Vec<_> = (0..order).collect();
+    for band in &lu.factors.bands {
+        let before = columns.split_off(band.rows.start);
+        columns.extend(fetch(plan, origins(band)).iter().map(|&origin| before[origin as usize]));
+        for (i, row) in band.rows.clone().zip(fetch(plan, band.entries()).chunks(order)) {
+            (0..=i).for_each(|j| lower[(i, j)] = row[j]);
+            (i..order).for_each(|j| upper[(i, columns[j])] = if i == j { 1.0 } else { row[j] });
+        }
+    }
+    [lower, upper]
+}
+
+fn check(devices: Vec<Box<dyn Device>>) {
+    let engine = Engine::new(devices, Default::default());
+    for (least, order, height) in [
+        (Rung::F32, 31, 32),
+        (Rung::F64, 33, 32),
+        (Rung::F64, 200, 64),
+        (Rung::F32, 290, 256),
+        (Rung::SplitF16, 380, 128),
+    ] {
+        let options = Options {
+            strategy: Strategy::Sfr,
+            bands: Some(Bands::Interleaved),
+            band_height: Some(height),
+            precision: Precision::Mixed,
+            ..Options::default()
+        };
+        let context = engine.context(&options, &Default::default()).unwrap();
+        let placement = site::place(&context, least, order, 1).unwrap();
+        let mut random = Random::new(order as u64);
+        let entries: Vec<_> = (0..order * order).map(|_| random.centred()).collect();
+
+        let plan = &mut context.plan();
+        let a = BandMatrix::upload(
+            plan,
+            &Array::new(&[order, order], entries.clone()),
+            placement.map_of_a(),
+        );
+        let lu = Lu::factor(plan, &a, &placement).unwrap();
+        let [lower, upper] = factors(plan, &lu);
+
+        let entry = |i: usize, j: usize| {
+            if i.max(j) < order { entries[i * order + j] } else { f64::from(i == j) }
+        };
+        let a = Mat::from_fn(placement.padded, placement.padded, entry);
+        // LAPACK's tests allow this ratio 30.
+        let ratio = (&a - &lower * &upper).norm_l1()
+            / (order as f64 * a.norm_l1() * placement.rung.dtype().roundoff());
+        let case = format!("{} of order {order} on {}", placement.rung, engine.devices()[0].id);
+        assert!(ratio < 0.5, "{case}: A Q - L U is {ratio} n roundoffs of A");
+        assert!(upper.norm_max() < 4.0, "{case}: a multiplier is {}", upper.norm_max());
+    }
+}
+
+#[test]
+fn factors_multiply_back_to_the_matrix() {
+    let cpu = || Box::new(Cpu::default()) as _;
+    check(vec![cpu()]);
+    check(vec![cpu(), cpu(), cpu()]);
+    match rowband_vulkan::adapters().unwrap_or_default().first() {
+        Some(adapter) => check(vec![adapter.open(None).unwrap()]),
+        None => {
+            assert!(std::env::var_os("ROWBAND_TEST_VULKAN").is_none(), "there is no Vulkan driver")
+        }
+    }
+}
