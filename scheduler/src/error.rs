@@ -183,6 +183,7 @@ impl From<&str> for Code {
 
 impl PartialEq<&str> for Code {
     fn eq(&self, word: &&str) -> bool {
-        *self == Self::from(*word)
+        let own = self.to_string();
+        own == *word
     }
 }

@@ -219,12 +219,7 @@ impl VulkanDevice {
 
 /// The room that a command takes in staging memory.
 fn staged_bytes(command: &Command) -> usize {
-    match command {
-        Command::Upload { to: region, .. } | Command::Download { from: region, .. } => {
-            region.bytes().next_multiple_of(64)
-        }
-        _ => 0,
-    }
+    command.transferred().next_multiple_of(64)
 }
 
 impl Device for VulkanDevice {

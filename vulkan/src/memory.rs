@@ -176,6 +176,7 @@ impl Staging {
 
 /// Copies on several threads, since one cannot keep a PCIe link busy.
 pub fn copy(to: &mut [u8], from: &[u8]) {
+    // 50 µs at a typical 20 GB/s, which pays for waking a thread.
     const SHARE: usize = 1 << 20;
     if from.len() <= SHARE {
         return to.copy_from_slice(from);

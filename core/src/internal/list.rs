@@ -54,6 +54,14 @@ impl Command {
         }
     }
 
+    /// The bytes that it moves between the host and the device.
+    pub fn transferred(&self) -> usize {
+        match self {
+            Self::Upload { to: region, .. } | Self::Download { from: region, .. } => region.bytes(),
+            _ => 0,
+        }
+    }
+
     /// The device memory that this touches.
     pub fn accesses(&self) -> ArrayVec<Access, 12> {
         let only = |region, writes| ArrayVec::from_iter([Access { region, writes }]);

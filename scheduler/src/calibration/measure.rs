@@ -7,7 +7,7 @@ use super::probe::{Probe, Readings};
 use crate::engine::Engine;
 use crate::host::HostBuffer;
 use crate::job::{Job, Options};
-use crate::report::Error;
+use crate::report::{Code, Error};
 use crate::runtime::{Halt, Timeouts};
 use parking_lot::Mutex;
 use rayon::prelude::*;
@@ -155,7 +155,7 @@ impl Bench {
             let job = make(size)?;
             // The first run compiles shaders and fills the pools.
             match self.run(&job, false) {
-                Err(error) if error.code == "no_memory" && all.len() >= 2 => break,
+                Err(error) if error.code == Code::NoMemory && all.len() >= 2 => break,
                 other => other?,
             };
             all.push(self.run(&job, true)?);

@@ -33,13 +33,13 @@ impl Readings {
         let mut removed = 0.0;
         for (_, _, seconds) in &mut self.samples {
             let own = stamp.min(*seconds / 2.0);
-            *seconds = *seconds - own;
-            removed = removed + own;
+            *seconds -= own;
+            removed += own;
         }
         let owed = stamp * self.samples.len() as f64 - removed;
         let left: f64 = self.samples.iter().map(|sample| sample.2).sum();
         self.samples.iter_mut().for_each(|sample| sample.2 *= (1.0 - owed / left).max(0.5));
-        self.computing = self.computing - excess;
+        self.computing -= excess;
         self.recording = plain.recording;
     }
 }

@@ -1,7 +1,7 @@
 //! Decides which list each device runs next, and keeps the books.
 //!
 //! The master is a plain state machine: it has no thread and reads no clock. Each plan has a lane
-//! on each device, whose submissions run in order. A submission may need earlier submissions of other lanes; needs
+//! on each device, whose submissions run in order. One may need earlier ones of other lanes; needs
 //! point only backwards, so nothing deadlocks.
 
 use crate::report::{Phase, Span};

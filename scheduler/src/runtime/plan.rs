@@ -205,7 +205,7 @@ impl Plan {
     /// Frees the whole buffer that `region` lies in.
     pub fn free(&mut self, region: Region) {
         let device = region.buffer.device;
-        let stream = &mut self.streams[region.buffer.device];
+        let stream = &mut self.streams[device];
         stream.draft.commands.push(Command::Free(region.buffer));
         self.freeing.push((region.buffer, Fence { device, count: stream.submitted + 1 }));
     }
@@ -299,14 +299,14 @@ impl Plan {
             }
             _ => info.rates.seconds_for(&command),
         };
-        let (phase, transferred, work) = match &command {
-            Command::Upload { to, .. } => (Phase::Upload, to.bytes(), 0.0),
-            Command::Download { from, .. } => (Phase::Download, from.bytes(), 0.0),
+        let (phase, work) = match &command {
             Command::Dispatch(kernel) => {
-                (Phase::Compute, 0, kernel.cost().operations + kernel.cost().bytes)
+                (Phase::Compute, kernel.cost().operations + kernel.cost().bytes)
             }
-            Command::Allocate(_) | Command::Free(_) => (Phase::Upload, 0, 0.0),
+            Command::Download { .. } => (Phase::Download, 0.0),
+            _ => (Phase::Upload, 0.0),
         };
+        let transferred = command.transferred();
         let draft = &self.streams[device].draft;
         let is_full = draft.seconds.iter().sum::<f64>() >= longest
             || draft.commands.len()

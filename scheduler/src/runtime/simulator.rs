@@ -86,7 +86,7 @@ impl Simulator {
             station.in_flight.push_back(Flight {
                 arrival: station.recorded + rates.submit,
                 seconds: station.model.seconds(&list),
-                transferred: list.commands.iter().map(transferred).sum(),
+                transferred: list.commands.iter().map(Command::transferred).sum(),
                 end: None,
             });
         }
@@ -100,15 +100,6 @@ impl Simulator {
             }
             flight.end = Some(end);
         }
-    }
-}
-
-fn transferred(command: &Command) -> usize {
-    match command {
-        Command::Upload { to: region, .. } | Command::Download { from: region, .. } => {
-            region.bytes()
-        }
-        _ => 0,
     }
 }
 

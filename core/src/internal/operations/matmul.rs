@@ -192,8 +192,8 @@ fn broadcast(mut member: usize, result_shape: &[usize], stack: &[usize]) -> usiz
     let mut stride = 1;
     for (&extent, &own) in result_shape.iter().zip(stack).rev() {
         source += member % extent % own * stride;
-        member = member / extent;
-        stride = stride * own;
+        member /= extent;
+        stride *= own;
     }
     source
 }

@@ -2,8 +2,7 @@
 
 use rowband_client::message::JobSpec;
 use rowband_core::internal::device::{DeviceInfo, DeviceKind, Rates};
-use rowband_scheduler::calibration::Calibration;
-use rowband_scheduler::calibration::Simulated;
+use rowband_scheduler::calibration::{Calibration, Simulated};
 use rowband_scheduler::report::Error;
 use rowband_scheduler::routines::{self, ROUTINES};
 use rowband_setup::config::{self, Config, DeviceConfig, slowdown, within};
