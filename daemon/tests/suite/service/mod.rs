@@ -5,6 +5,7 @@ mod clients;
 mod detached;
 mod frames;
 mod manners;
+mod release;
 mod stored;
 
 use crate::common::{error_over_bound, report_of, rowband};
