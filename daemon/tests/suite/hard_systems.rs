@@ -310,10 +310,7 @@ fn a_correction_that_diverges_is_dropped() {
         let square = |i: usize, j: usize, axis: usize| (points[i][axis] - points[j][axis]).powi(2);
         let a = matrix(60, 60, |i, j| (-1.5 * (square(i, j, 0) + square(i, j, 1))).exp()).to_f64();
         let b: Vec<_> = points.iter().map(|[x, y]| (3.0 * x).sin() * (2.0 * y).cos()).collect();
-        let residual = |x: &[f64]| {
-            let product = |row: &[f64]| row.iter().zip(x).map(|(a, x)| a * x).sum::<f64>();
-            largest(a.chunks(60).zip(&b).map(|(row, b)| b - product(row)))
-        };
+        let residual = |x: &[f64]| wide::residual(&a, &b, x);
         let plain = residual(&eliminate(&a, &b));
         in_every_form(&a, &b, |result, x| {
             assert!(!result.as_ref().unwrap().report.warnings.is_empty());
@@ -322,7 +319,8 @@ fn a_correction_that_diverges_is_dropped() {
     }
     let mut ratios = ratios.into_inner();
     ratios.sort_by(f64::total_cmp);
-    assert!(ratios[ratios.len() / 2] <= 1.0 && ratios[ratios.len() - 1] <= 100.0, "{ratios:?}");
+    let [median, worst] = [ratios.len() / 2, ratios.len() - 1].map(|at| ratios[at]);
+    assert!(median <= 1.0 && worst <= 100.0, "{median} and {worst}");
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! Reference answers, by Gauss-Jordan elimination in twice the precision of `f64`.
 
+use crate::common::largest;
+
 /// A number as an unevaluated sum.
 type Wide = (f64, f64);
 
@@ -24,7 +26,7 @@ fn divide(a: Wide, b: Wide) -> Wide {
 pub fn solve(a: &[f64], b: &[f64]) -> Vec<f64> {
     let order = a.len().isqrt();
     let augmented = |(a, b): (&[f64], &[f64])| {
-        let unit = crate::common::largest(a.iter().copied()).log2().floor().exp2();
+        let unit = largest(a.iter().copied()).log2().floor().exp2();
         a.iter().chain(b).map(|entry| (entry / unit, 0.0)).collect()
     };
     let mut rows: Vec<Vec<Wide>> =
@@ -46,7 +48,15 @@ pub fn solve(a: &[f64], b: &[f64]) -> Vec<f64> {
 
 /// The error of `x`, relative to the largest entry of the true one.
 pub fn error(x: &[f64], truth: &[f64]) -> f64 {
-    let largest = crate::common::largest;
-    largest(x.iter().zip(truth).map(|(x, truth)| x - truth).collect::<Vec<_>>())
-        / largest(truth.to_vec())
+    largest(x.iter().zip(truth).map(|(x, truth)| x - truth)) / largest(truth.iter().copied())
+}
+
+/// The largest entry of b - A x.
+pub fn residual(a: &[f64], b: &[f64], x: &[f64]) -> f64 {
+    largest(a.chunks(x.len()).zip(b).map(|(row, &b)| {
+        row.iter()
+            .zip(x)
+            .fold((b, 0.0), |sum, (&a, &x)| subtract_product(sum, (a, 0.0), (x, 0.0)))
+            .0
+    }))
 }
