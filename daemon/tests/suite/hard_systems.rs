@@ -299,8 +299,8 @@ fn eliminate(a: &[f64], b: &[f64]) -> Vec<f64> {
     x
 }
 
-/// So near to singular, rounding decides the residual: plain elimination's own changes by a factor
-/// of 30 with the order of the columns.
+/// So near to singular, the last pivot is rounding. Now and then it is tiny, and the residual of any
+/// elimination is hundreds of times its usual size. So it is the spread of the ratios that is judged.
 #[test]
 fn a_correction_that_diverges_is_dropped() {
     let ratios = std::cell::RefCell::new(Vec::new());
@@ -319,8 +319,8 @@ fn a_correction_that_diverges_is_dropped() {
     }
     let mut ratios = ratios.into_inner();
     ratios.sort_by(f64::total_cmp);
-    let [median, worst] = [ratios.len() / 2, ratios.len() - 1].map(|at| ratios[at]);
-    assert!(median <= 1.0 && worst <= 100.0, "{median} and {worst}");
+    let [median, ninth_decile] = [5, 9].map(|tenths| ratios[ratios.len() * tenths / 10]);
+    assert!(median <= 1.0 && ninth_decile <= 10.0, "{median} and {ninth_decile}");
 }
 
 #[test]

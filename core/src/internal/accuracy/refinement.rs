@@ -300,3 +300,32 @@ impl Iterate<'_> {
         self.residual.iter().map(|residual| residual.abs()).zip(sizes)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Refines x = 1 with factors that take the inverse for `inverse`, and gives the answer kept.
+    fn refine_with(inverse: f64) -> f64 {
+        let mut workspace = [0.0; Refinement::VECTORS];
+        let scaling = Scaling::new(&[0], &[0], 1.0);
+        let standard = Standard::new(1, Dtype::F64);
+        let mut refinement =
+            Refinement::new(|_| 1.0, scaling, standard, Polish::Never, &mut workspace);
+        while !refinement.is_done() {
+            let Iterate { b, x, residual, magnitudes } = &mut refinement.iterate;
+            x[0] += inverse * residual[0];
+            residual[0] = b[0] - x[0];
+            magnitudes[0] = x[0].abs();
+            refinement.advance();
+        }
+        scale(refinement.best[0], refinement.shift)
+    }
+
+    /// From 4 the answers run -8, 28, -80. The third has a lesser backward error than the second.
+    #[test]
+    fn corrections_count_only_while_the_residual_falls() {
+        assert_eq!(refine_with(4.0), 4.0);
+        assert_eq!(refine_with(1.0 + 1e-6), 1.0);
+    }
+}
