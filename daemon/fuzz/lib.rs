@@ -1,6 +1,6 @@
 //! What the fuzz targets share.
 
-pub use rowband_formats::{Decimal, Delimiter, Layout, ReadOptions};
+pub use rowband_formats::{Decimal, Delimiter, Expected, Layout, ReadOptions};
 
 use bytes::Bytes;
 use rowband_core::internal::array::Array;

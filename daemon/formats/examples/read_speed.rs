@@ -42,7 +42,8 @@ fn matrix(order: usize, value: fn(f64) -> f64) -> Array {
 }
 
 fn write_coordinates(path: &Path, matrix: &Array) -> Result<(), formats::Error> {
-    let (rows, columns) = (matrix.shape()[0], matrix.shape()[1]);
+    let rows = matrix.shape()[0];
+    let columns = matrix.shape()[1];
     formats::write_atomically(path, |out: &mut dyn Write| {
         writeln!(out, "%%MatrixMarket matrix coordinate real general")?;
         writeln!(out, "{rows} {columns} {}", matrix.len())?;
@@ -60,11 +61,14 @@ fn measure<T, E: Error + 'static>(
     path: &Path,
     read: impl Fn() -> Result<T, E>,
 ) -> Result<(), Box<dyn Error>> {
-    let (mut wall, mut cpu) = ([0.0; 5], [0.0; 5]);
+    let mut wall = [0.0; 5];
+    let mut cpu = [0.0; 5];
     for run in 0..5 {
-        let (cpu_start, wall_start) = (cpu_seconds()?, Instant::now());
+        let cpu_start = cpu_seconds()?;
+        let wall_start = Instant::now();
         let _kept_until_timed = read()?;
-        (wall[run], cpu[run]) = (wall_start.elapsed().as_secs_f64(), cpu_seconds()? - cpu_start);
+        wall[run] = wall_start.elapsed().as_secs_f64();
+        cpu[run] = cpu_seconds()? - cpu_start;
     }
     let megabytes = path.metadata()?.len() as f64 / 1e6;
     let [wall, cpu] = [wall, cpu].map(|mut seconds| {

@@ -1,6 +1,6 @@
 //! Replaces a file in one step, so that a reader or a crash sees the old content or the new.
 
-use super::error::{Error, Fault};
+use crate::error::{Error, Fault};
 use std::fs::{self, File, Permissions};
 use std::io::{self, BufWriter, ErrorKind, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -28,7 +28,7 @@ pub fn is_standard_output(path: &Path) -> bool {
 }
 
 /// The regular file, present or not, that `path` leads to.
-pub(super) fn replaceable(path: &Path) -> Option<PathBuf> {
+pub(crate) fn replaceable(path: &Path) -> Option<PathBuf> {
     const MOST_LINKS: usize = 40;
     let mut path = path.to_owned();
     for _ in 0..MOST_LINKS {

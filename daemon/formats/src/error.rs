@@ -1,9 +1,9 @@
 //! Why a file could not be read or written, and where in it.
 
-pub(super) use rowband_core::internal::text::{dimensions, size_text};
+pub(crate) use rowband_core::internal::text::{dimensions, size_text};
 use std::{fmt, io};
 
-pub(super) type Result<T, E = Fault> = std::result::Result<T, E>;
+pub(crate) type Result<T, E = Fault> = std::result::Result<T, E>;
 
 /// A failure that names the file, the place and the cause.
 #[derive(Debug, thiserror::Error)]
@@ -73,7 +73,7 @@ pub enum Cause {
 
 /// An [`Error`] that does not know its file yet.
 #[derive(Debug)]
-pub(super) struct Fault {
+pub(crate) struct Fault {
     place: Place,
     cause: Cause,
 }
@@ -102,6 +102,19 @@ impl Fault {
         Self::invalid(format!("the data is damaged or cut short ({error})"))
     }
 
+    pub fn no_members() -> Self {
+        Self::invalid("only .npz and .mat files hold named arrays")
+    }
+
+    /// For a file of several arrays, of which the user named none or one that is not there.
+    pub fn pick_among(names: &[impl AsRef<str>], named: Option<&str>) -> Self {
+        let names = listed(names);
+        match named.map(|name| quoted(name.as_bytes())) {
+            Some(name) => Self::invalid(format!("nothing is named {name}; there are {names}")),
+            None => Self::ambiguous(format!("the file holds {names}; pick one with FILE:NAME")),
+        }
+    }
+
     pub fn at(self, place: Place) -> Self {
         Self { place, ..self }
     }
@@ -128,7 +141,7 @@ impl From<io::Error> for Fault {
 }
 
 /// A piece of a file, made short and safe to print on a terminal.
-pub(super) fn quoted(text: &[u8]) -> String {
+pub(crate) fn quoted(text: &[u8]) -> String {
     const LONGEST: usize = 60;
     let start = String::from_utf8_lossy(&text[..text.len().min(LONGEST)]);
     let printable = start.replace(char::is_control, " ");
@@ -136,7 +149,7 @@ pub(super) fn quoted(text: &[u8]) -> String {
 }
 
 /// The first few of `names`, quoted.
-pub(super) fn listed(names: &[impl AsRef<str>]) -> String {
+pub(crate) fn listed(names: &[impl AsRef<str>]) -> String {
     const MOST: usize = 12;
     let first: Vec<_> = names.iter().take(MOST).map(|n| quoted(n.as_ref().as_bytes())).collect();
     match names.len() {
@@ -147,7 +160,7 @@ pub(super) fn listed(names: &[impl AsRef<str>]) -> String {
 }
 
 /// `1 row` or `2 rows`.
-pub(super) fn counted(count: usize, noun: &str) -> String {
+pub(crate) fn counted(count: usize, noun: &str) -> String {
     match (count, noun) {
         (1, _) => format!("1 {noun}"),
         (_, "entry") => format!("{count} entries"),
@@ -158,10 +171,8 @@ pub(super) fn counted(count: usize, noun: &str) -> String {
 #[cfg(test)]
 mod tests {
     #[test]
-    fn a_damaged_picture_gets_a_message_of_one_line() {
-        let bytes = bytes::Bytes::from_static(b"\xff\xd8\xff=;\xff");
-        let error = super::super::read_bytes("a.jpg", bytes, &Default::default()).err().unwrap();
-        let message = error.to_string();
-        assert!(message.contains("damaged") && !message.contains(char::is_control), "{message:?}");
+    fn a_decoder_gets_one_line() {
+        let error = super::Fault::damaged("no\nmarker\x07\n").in_file("a.jpg");
+        assert_eq!(error.to_string(), "a.jpg: the data is damaged or cut short (no marker )");
     }
 }

@@ -1,7 +1,7 @@
 //! Bounds on what a file may make us allocate, checked before the memory is touched.
 
-use super::error::{Fault, Result, counted, dimensions, size_text};
-use super::options::ReadOptions;
+use crate::error::{Fault, Result, counted, dimensions, size_text};
+use crate::options::ReadOptions;
 use rowband_core::internal::array::Dtype;
 
 /// For a caller that does not say how much the machine has.
@@ -14,7 +14,7 @@ const STREAM_ALLOWANCE: usize = 64 << 20;
 const DECLARED_ALLOWANCE: usize = 1 << 30;
 
 #[derive(Clone, Copy)]
-pub(super) struct Limits {
+pub(crate) struct Limits {
     pub size: usize,
     size_is_default: bool,
     expansion: usize,

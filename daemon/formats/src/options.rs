@@ -32,6 +32,15 @@ pub struct ReadOptions {
     #[arg(long, help_heading = HEADING)]
     pub layout: Option<Layout>,
 
+    /// Whether `4 +2j` in a text file is one complex number, and not two cells
+    #[arg(long, value_name = "yes|no", help_heading = HEADING)]
+    #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    pub spaced_complex: Option<bool>,
+
+    /// Which axis counts the members of a batch
+    #[arg(long, value_name = "AXIS", help_heading = HEADING)]
+    pub batch_axis: Option<BatchAxis>,
+
     /// The largest file or array to read, such as 500M or 40G [default: half of the memory]
     #[arg(long, value_name = "BYTES", value_parser = parse_size, help_heading = HEADING)]
     pub max_size: Option<usize>,
@@ -44,9 +53,9 @@ pub struct ReadOptions {
     #[arg(skip)]
     pub memory: Option<usize>,
 
-    /// The caller wants an n x (n + 1) matrix, so `2 1` above one row of two is the sized form.
+    /// The shape that the caller wants, which settles some files that have two readings.
     #[arg(skip)]
-    pub expect_augmented: bool,
+    pub expected: Expected,
 }
 
 const HEADING: &str = "Reading files";
@@ -66,7 +75,7 @@ pub enum Delimiter {
 }
 
 impl Delimiter {
-    pub(super) fn byte(self) -> u8 {
+    pub(crate) fn byte(self) -> u8 {
         match self {
             Self::Comma => b',',
             Self::Semicolon => b';',
@@ -95,6 +104,44 @@ pub enum Layout {
     Sized,
     /// The counts of rows, columns and entries, then a row, a column and a value a line
     Coordinate,
+}
+
+/// Which axis counts the members of a batch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum BatchAxis {
+    /// count x n x n, as in NumPy
+    First,
+    /// n x n x count, as MATLAB's pages
+    Last,
+}
+
+/// What a caller will do with a matrix.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Expected {
+    /// Nothing is known.
+    #[default]
+    Anything,
+    /// The n x n matrix of a system.
+    Square,
+    /// The same with b as one more column.
+    Augmented,
+    /// The right-hand sides of a system with this many rows.
+    Rows(usize),
+    /// The matrix of a system of any shape, where a stray row or column would give a wrong answer.
+    Rectangular,
+}
+
+impl Expected {
+    /// Whether a user may have meant a matrix of this shape.
+    pub(crate) fn allows(self, [rows, columns]: [usize; 2]) -> bool {
+        match self {
+            Self::Anything | Self::Rectangular => true,
+            Self::Square => columns == rows,
+            // B may have been forgotten.
+            Self::Augmented => columns == rows + 1 || columns == rows,
+            Self::Rows(order) => rows == order || [rows, columns] == [1, order],
+        }
+    }
 }
 
 fn parse_size(text: &str) -> Result<usize, String> {

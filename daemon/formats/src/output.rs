@@ -1,18 +1,26 @@
 //! Writes arrays. Text holds the shortest digits that give the same value when read as an f64.
 
-use super::atomic::{replaceable, write_atomically};
-use super::binary::npy;
-use super::error::{Error, Fault, dimensions};
-use super::picture;
+use crate::atomic::{replaceable, write_atomically};
+use crate::binary::{mat, npy, npz};
+use crate::error::{Error, Fault, dimensions};
+use crate::order::{rotated, transposed};
+use crate::picture;
 use rowband_core::internal::array::{Array, Dtype};
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
+
+/// MATLAB loads less than 2 GiB in a variable, of which some goes to describing it.
+const MAT_LIMIT: usize = (2 << 30) - 1024;
 
 /// A format that Rowband writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     /// NumPy's format, which holds any array.
     Npy,
+    /// NumPy's archive, with one array.
+    Npz,
+    /// MATLAB's v5 format, with one variable.
+    Mat,
     /// A Matrix Market array.
     MatrixMarket,
     /// Values between commas.
@@ -25,7 +33,7 @@ pub enum Format {
     Picture(image::ImageFormat),
     /// A PNG file for each frame, in the folder that a path ending in `/` names.
     Folder,
-    /// Extended XYZ, which holds a [`super::Trajectory`] and no lone array.
+    /// Extended XYZ, which holds a trajectory and no lone array.
     Xyz,
 }
 
@@ -49,6 +57,8 @@ impl Format {
         let extension = path.extension().map(|found| found.to_string_lossy().to_lowercase());
         match extension.as_deref() {
             Some("npy") => Ok(Self::Npy),
+            Some("npz") => Ok(Self::Npz),
+            Some("mat") => Ok(Self::Mat),
             Some("mtx") => Ok(Self::MatrixMarket),
             Some("csv") => Ok(Self::Csv),
             Some("tsv") => Ok(Self::Tsv),
@@ -57,8 +67,8 @@ impl Format {
             None if replaceable(path).is_none() => Ok(Self::Text),
             _ => Err(refusal(
                 path,
-                "the extension picks the format: use .npy, .mtx, .csv, .tsv, .txt or .dat, \
-                 for an image .png, .bmp or .jpg, or for a trajectory .xyz"
+                "the extension picks the format: use .npy, .npz, .mat, .mtx, .csv, .tsv, .txt or \
+                 .dat, for an image .png, .bmp or .jpg, or for a trajectory .xyz"
                     .into(),
             )),
         }
@@ -66,9 +76,10 @@ impl Format {
 
     /// Whether a file in this format can give back an array of this shape. A vector counts as a
     /// column.
-    pub fn holds(self, shape: &[usize]) -> bool {
+    fn holds(self, shape: &[usize]) -> bool {
         match self {
-            Self::Npy => true,
+            Self::Npy | Self::Npz => true,
+            Self::Mat => shape.iter().all(|&extent| extent <= MAT_LIMIT),
             Self::Xyz => false,
             Self::Picture(_) | Self::Folder => (2..=4).contains(&shape.len()),
             Self::MatrixMarket => shape.len() <= 2,
@@ -79,6 +90,14 @@ impl Format {
 
 fn refusal(path: &Path, why: String) -> Error {
     Fault::unsupported(why).in_file(path.display())
+}
+
+/// As [`write`], but a .mat file has the first axis last, so that a batch's members are pages.
+pub fn write_pages(path: &Path, array: &Array) -> Result<(), Error> {
+    if Format::of_path(path)? != Format::Mat || array.shape().is_empty() {
+        return write(path, array);
+    }
+    write(path, &rotated(array, 1).map_err(|fault| fault.in_file(path.display()))?)
 }
 
 /// Writes `array` atomically, in the format that the extension names.
@@ -95,6 +114,14 @@ pub fn write(path: &Path, array: &Array) -> Result<(), Error> {
     let rows = |mark| write_atomically(path, |out| write_rows(out, Printer::new(array), mark));
     match format {
         Format::Npy => write_atomically(path, |out| npy::write(out, array)),
+        Format::Npz => write_atomically(path, |out| npz::write(out, name_for(path), array)),
+        Format::Mat if array.bytes().len() > MAT_LIMIT => {
+            Err(refusal(path, "a .mat file holds under 2 GiB; use .npy".into()))
+        }
+        Format::Mat => {
+            let transposed = transposed(array).map_err(|fault| fault.in_file(path.display()))?;
+            write_atomically(path, |out| mat::write(out, name_for(path), &transposed))
+        }
         Format::MatrixMarket => write_atomically(path, |out| write_market(out, array)),
         Format::Csv => rows(b','),
         Format::Tsv => rows(b'\t'),
@@ -102,6 +129,16 @@ pub fn write(path: &Path, array: &Array) -> Result<(), Error> {
         Format::Picture(format) => picture::write(path, array, format),
         Format::Folder => picture::write_folder(path, array),
     }
+}
+
+/// The array's name within an archive: that of the file, if MATLAB would take it.
+fn name_for(path: &Path) -> &str {
+    let is_name = |stem: &&str| {
+        stem.starts_with(|first: char| first.is_ascii_alphabetic())
+            && stem.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+            && stem.len() < 64
+    };
+    path.file_stem().and_then(|stem| stem.to_str()).filter(is_name).unwrap_or("x")
 }
 
 /// Writes an augmented matrix atomically, below a line with its counts of columns and rows.
@@ -196,7 +233,7 @@ impl<'a> Printer<'a> {
         digits.strip_suffix(".0").filter(|_| self.bare_whole_numbers).unwrap_or(digits)
     }
 
-    /// A complex element is `1.0-2.0j`, as NumPy and MATLAB read it.
+    /// A complex element is `1.0-2.0j`, as NumPy's `loadtxt` and Octave's `dlmread` read it.
     fn element(&mut self, cell: &mut Vec<u8>, index: usize) {
         if !self.array.dtype().is_complex() {
             return cell.extend(self.part(index).as_bytes());

@@ -1,10 +1,9 @@
 //! PNG, BMP and JPEG files, and folders of them. A picture is eight bits of grey, or of RGB.
 
-use super::atomic::write_atomically;
-use super::error::{Error, Fault, Result};
-use super::limits::Limits;
-use super::{Loaded, ReadOptions, Reading};
+use crate::atomic::write_atomically;
 use crate::buffer::Buffer;
+use crate::error::{Error, Fault, Result};
+use crate::reading::{Loaded, Reading};
 use image::codecs::{bmp::BmpEncoder, jpeg::JpegEncoder, png::PngEncoder};
 use image::{DynamicImage, ExtendedColorType, ImageDecoder, ImageEncoder, ImageFormat};
 use rayon::prelude::*;
@@ -17,7 +16,7 @@ use zune_jpeg::zune_core::{bytestream::ZCursor, colorspace::ColorSpace, options:
 const JPEG_QUALITY: u8 = 95;
 
 /// The format of a file that starts with `head`.
-pub(super) fn format_of_content(head: &[u8]) -> Option<ImageFormat> {
+pub(crate) fn format_of_content(head: &[u8]) -> Option<ImageFormat> {
     match head {
         [0x89, b'P', b'N', b'G', ..] => Some(ImageFormat::Png),
         [0xff, 0xd8, 0xff, ..] => Some(ImageFormat::Jpeg),
@@ -28,19 +27,20 @@ pub(super) fn format_of_content(head: &[u8]) -> Option<ImageFormat> {
 }
 
 /// The format that the extension names.
-pub(super) fn format_of_path(path: &Path) -> Option<ImageFormat> {
+pub(crate) fn format_of_path(path: &Path) -> Option<ImageFormat> {
     let is_ours =
         |format: &_| matches!(format, ImageFormat::Png | ImageFormat::Bmp | ImageFormat::Jpeg);
     ImageFormat::from_path(path).ok().filter(is_ours)
 }
 
-pub(super) fn read(bytes: &[u8], format: ImageFormat, reading: &mut Reading) -> Result<Array> {
+pub(crate) fn read(bytes: &[u8], format: ImageFormat, reading: &mut Reading) -> Result<Array> {
     let mut reader = image::ImageReader::with_format(Cursor::new(bytes), format);
     let mut limits = image::Limits::no_limits();
     limits.max_alloc = Some(reading.limits.size as u64);
     reader.limits(limits);
     let decoder = reader.into_decoder().map_err(Fault::damaged)?;
-    let ((width, height), colour) = (decoder.dimensions(), decoder.color_type());
+    let (width, height) = decoder.dimensions();
+    let colour = decoder.color_type();
     let shape = ImageShape {
         frames: None,
         height: height as usize,
@@ -87,11 +87,15 @@ fn read_jpeg(bytes: &[u8], shape: ImageShape) -> Result<Array> {
 }
 
 /// Reads the pictures in a folder as frames.
-pub(super) fn read_folder(folder: &str, options: &ReadOptions) -> Result<Loaded, Error> {
+pub(crate) fn read_folder(
+    folder: &str,
+    reading: Reading,
+    read_file: impl Fn(&str) -> Result<Loaded, Error> + Sync,
+) -> Result<Loaded, Error> {
     let here = |fault: Fault| fault.in_file(folder);
     let paths = frames_in(Path::new(folder)).map_err(|error| here(error.into()))?;
     let read = |path: &PathBuf| {
-        let loaded = super::read(&path.to_string_lossy(), options)?;
+        let loaded = read_file(&path.to_string_lossy())?;
         match ImageShape::of(&loaded.array) {
             Ok(shape) if shape.frames.is_none() => Ok((shape, loaded)),
             _ => Err(Fault::invalid("this is not a picture").in_file(path.display())),
@@ -100,7 +104,7 @@ pub(super) fn read_folder(folder: &str, options: &ReadOptions) -> Result<Loaded,
     let empty = || here(Fault::invalid("this is a folder, with no PNG, BMP or JPEG file in it"));
     let (first, _) = read(paths.first().ok_or_else(empty)?)?;
     let dimensions = ImageShape { frames: Some(paths.len()), ..first }.dimensions();
-    let length = Limits::new(options).check_array(Dtype::U8, &dimensions).map_err(here)?;
+    let length = reading.limits.check_array(Dtype::U8, &dimensions).map_err(here)?;
     let mut pixels = Buffer::new(length).map_err(|error| here(error.into()))?;
     let frames = pixels.values_mut::<u8>().par_chunks_mut(first.frame_bytes()).zip(&paths);
     let notes: Vec<_> = frames
@@ -115,35 +119,24 @@ pub(super) fn read_folder(folder: &str, options: &ReadOptions) -> Result<Loaded,
         })
         .collect();
     let notes = notes.into_iter().collect::<Result<Vec<_>, _>>()?.concat();
-    Ok(Loaded { array: pixels.into_array(Dtype::U8, &dimensions), notes, settings: Vec::new() })
+    Ok(Loaded { notes, ..reading.finish(folder, pixels.into_array(Dtype::U8, &dimensions)) })
 }
 
 fn frames_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let mut paths = Vec::new();
     for entry in folder.read_dir()? {
-        let (name, path) = entry.map(|entry| (entry.file_name(), entry.path()))?;
-        let is_hidden = name.as_encoded_bytes().starts_with(b".");
+        let path = entry?.path();
+        let is_hidden = path.file_name().unwrap_or_default().as_encoded_bytes().starts_with(b".");
         if !is_hidden && format_of_path(&path).is_some() && !path.is_dir() {
             paths.push(path);
         }
     }
-    paths.sort_by_cached_key(|path| (counting_order(&path.to_string_lossy()), path.clone()));
+    alphanumeric_sort::sort_path_slice(&mut paths);
     Ok(paths)
 }
 
-/// `name` with every number padded to one length, so that 9 sorts before 10.
-fn counting_order(name: &str) -> Vec<u8> {
-    const DIGITS: usize = 20;
-    let runs = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
-    runs.flat_map(|run| {
-        let padding = if run[0].is_ascii_digit() { DIGITS.saturating_sub(run.len()) } else { 0 };
-        std::iter::repeat_n(b'0', padding).chain(run.iter().copied())
-    })
-    .collect()
-}
-
 /// Writes a picture. The frames of a sequence for `x.png` go to `x-0000.png`, `x-0001.png`, ...
-pub(super) fn write(path: &Path, array: &Array, format: ImageFormat) -> Result<(), Error> {
+pub(crate) fn write(path: &Path, array: &Array, format: ImageFormat) -> Result<(), Error> {
     let shape = ImageShape::of(array)
         .map_err(|why| Fault::unsupported(format!("{why}; use .npy")).in_file(path.display()))?;
     let write_one = |path: &Path, pixels: &[u8]| {
@@ -163,7 +156,7 @@ pub(super) fn write(path: &Path, array: &Array, format: ImageFormat) -> Result<(
 }
 
 /// Writes a picture or its frames as PNG files in a folder, which is made if need be.
-pub(super) fn write_folder(folder: &Path, array: &Array) -> Result<(), Error> {
+pub(crate) fn write_folder(folder: &Path, array: &Array) -> Result<(), Error> {
     if ImageShape::of(array).is_ok() {
         std::fs::create_dir_all(folder)
             .map_err(|error| Fault::from(error).in_file(folder.display()))?;
@@ -176,7 +169,8 @@ fn encode(
     shape: ImageShape,
     format: ImageFormat,
 ) -> Result<Vec<u8>, Box<dyn std::error::Error + Send + Sync>> {
-    let (width, height) = (shape.width.try_into()?, shape.height.try_into()?);
+    let width = shape.width.try_into()?;
+    let height = shape.height.try_into()?;
     let colour = if shape.channels == 1 { ExtendedColorType::L8 } else { ExtendedColorType::Rgb8 };
     let mut file = Vec::new();
     match format {

@@ -1,9 +1,10 @@
 //! From the name on the command line to bytes in memory, and what kind of file they are.
 
-use super::error::{Fault, Result};
-use super::limits::Limits;
-use super::text::Encoding;
 use crate::buffer::{Buffer, HUGE_PAGE};
+use crate::error::{Fault, Result};
+use crate::limits::Limits;
+use crate::picture;
+use crate::text::{Encoding, R_DATA};
 use bytes::Bytes;
 use flate2::bufread::MultiGzDecoder;
 use rayon::prelude::*;
@@ -15,7 +16,7 @@ use std::{fmt, path::Path};
 /// The start of a file that is enough to tell its kind.
 const HEAD: usize = 1024;
 
-pub(super) struct Source<'a> {
+pub(crate) struct Source<'a> {
     path: &'a str,
     pub member: Option<&'a str>,
 }
@@ -83,7 +84,7 @@ fn load_stream(stream: impl Read, limits: Limits) -> Result<Bytes> {
     Ok(bytes.into())
 }
 
-pub(super) fn gunzip(compressed: &[u8], limits: Limits) -> Result<Bytes> {
+pub(crate) fn gunzip(compressed: &[u8], limits: Limits) -> Result<Bytes> {
     let mut decoder = MultiGzDecoder::new(compressed);
     let mut bytes = Vec::new();
     while decoder.by_ref().take(1 << 20).read_to_end(&mut bytes).map_err(Fault::damaged)? > 0 {
@@ -93,7 +94,7 @@ pub(super) fn gunzip(compressed: &[u8], limits: Limits) -> Result<Bytes> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Content {
+pub(crate) enum Content {
     Gzip,
     Npy,
     Npz,
@@ -103,14 +104,23 @@ pub(super) enum Content {
 }
 
 /// Files that people will try, by their first bytes.
-const FOREIGN: [(&[u8], &str); 6] = [
+const FOREIGN: &[(&[u8], &str)] = &[
     (b"\x89HDF", "an HDF5 file; save the array as .npy"),
     (b"BZh", "compressed with bzip2; unpack it, or use gzip"),
     (b"\xfd7zXZ", "compressed with xz; unpack it, or use gzip"),
     (b"\x28\xb5\x2f\xfd", "compressed with zstd; unpack it, or use gzip"),
     (b"\xd0\xcf\x11\xe0", "an Excel workbook; save the sheet as CSV"),
     (b"Octave-1-", "in Octave's binary format; save it again with -v7"),
+    (b"X\n\0\0\0", R_DATA),
+    (b"RDX2\n", R_DATA),
+    (b"RDX3\n", R_DATA),
+    (b"ARMA_MAT_BIN", ARMADILLO),
+    (b"ARMA_CUB_BIN", ARMADILLO),
+    (b"ARMA_SPM_", ARMADILLO),
+    (b"ARMA_FLD_", ARMADILLO),
 ];
+const ARMADILLO: &str =
+    "a binary, sparse or nested file of Armadillo; save a dense matrix as arma_ascii";
 
 impl Content {
     pub fn of(bytes: &[u8]) -> Result<Self> {
@@ -119,7 +129,7 @@ impl Content {
         if let Some((_, what)) = FOREIGN.iter().find(|(magic, _)| head.starts_with(magic)) {
             return refuse(*what);
         }
-        if let Some(format) = super::picture::format_of_content(head) {
+        if let Some(format) = picture::format_of_content(head) {
             return Ok(Self::Picture(format));
         }
         let matlab_version = head.get(124..128);

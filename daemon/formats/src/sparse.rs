@@ -1,15 +1,13 @@
 //! Builds a dense matrix from the entries of a sparse one. Repeated entries add up.
 
-use super::Reading;
-use super::error::{Fault, Result, counted, dimensions};
 use crate::buffer::Buffer;
+use crate::error::{Fault, Result, counted, dimensions};
+use crate::reading::Reading;
+use num_complex::Complex64;
 use rowband_core::internal::array::{Array, Dtype};
 use std::ops::Range;
 
-/// A real part and an imaginary part.
-pub(super) type Complex = [f64; 2];
-
-pub(super) struct Scatter {
+pub(crate) struct Scatter {
     shape: [usize; 2],
     dtype: Dtype,
     buffer: Buffer,
@@ -37,10 +35,10 @@ impl Scatter {
         Ok(self.parts(position)?.iter().all(|&part| part == 0.0))
     }
 
-    pub fn add(&mut self, position: [usize; 2], value: Complex) -> Result<()> {
+    pub fn add(&mut self, position: [usize; 2], value: Complex64) -> Result<()> {
         let parts = self.parts(position)?;
         let repeated = parts.iter().any(|&part| part != 0.0);
-        for (part, addend) in parts.iter_mut().zip(value) {
+        for (part, addend) in parts.iter_mut().zip([value.re, value.im]) {
             // 0 + -0 would lose the sign.
             *part = if repeated { *part + addend } else { addend };
         }
@@ -59,19 +57,19 @@ impl Scatter {
 }
 
 /// `value` as an index or a count, if it is one.
-pub(super) fn whole(value: f64) -> Option<usize> {
+pub(crate) fn whole(value: f64) -> Option<usize> {
     let index = value as usize;
     (index as f64 == value && value < 2f64.powi(53)).then_some(index)
 }
 
 /// The values of an index array.
-pub(super) fn indices(array: &Array) -> Result<Vec<usize>> {
+pub(crate) fn indices(array: &Array) -> Result<Vec<usize>> {
     let indices = array.to_f64().into_iter().map(whole).collect::<Option<_>>();
     indices.ok_or_else(|| Fault::invalid("an index is negative or not a whole number"))
 }
 
 /// For each of `count` compressed rows or columns, its range among `stored` entries.
-pub(super) fn spans(
+pub(crate) fn spans(
     starts: &[usize],
     count: usize,
     stored: usize,
@@ -84,11 +82,11 @@ pub(super) fn spans(
 }
 
 /// Every element, widened.
-pub(super) fn complex_values(array: &Array) -> Vec<Complex> {
+pub(crate) fn complex_values(array: &Array) -> Vec<Complex64> {
     let parts = array.to_f64();
     if array.dtype().is_complex() {
-        parts.as_chunks().0.to_vec()
+        parts.chunks(2).map(|pair| Complex64::new(pair[0], pair[1])).collect()
     } else {
-        parts.into_iter().map(|real| [real, 0.0]).collect()
+        parts.into_iter().map(Complex64::from).collect()
     }
 }

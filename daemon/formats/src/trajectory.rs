@@ -1,6 +1,8 @@
 //! Writes the result of molecular dynamics as extended XYZ, in digits that read back exactly.
 
-use super::{Error, Format, write, write_atomically};
+use crate::atomic::write_atomically;
+use crate::error::Error;
+use crate::output::{Format, write};
 use rowband_core::internal::array::{Array, Dtype};
 use rowband_core::internal::operations::md::ENERGIES;
 use std::io::{self, Write};
@@ -29,7 +31,7 @@ impl<'a> Trajectory<'a> {
         })
     }
 
-    /// Writes a file: the array of frames if it is named .npy, and otherwise extended XYZ.
+    /// Writes a file: extended XYZ, or the array of frames in a binary format.
     pub fn save(&self, path: &Path) -> Result<(), Error> {
         match Format::of_path(path)? {
             Format::Xyz | Format::Text => write_atomically(path, |out| self.write(out)),
@@ -39,7 +41,8 @@ impl<'a> Trajectory<'a> {
 
     /// Writes every frame. Viewers want an element, and argon is the usual Lennard-Jones one.
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
-        let ([x, y, z], mut digits) = (self.sides, zmij::Buffer::new());
+        let [x, y, z] = self.sides;
+        let mut digits = zmij::Buffer::new();
         let all: &[[f64; 9]] = self.frames.values().as_chunks().0;
         for (rows, energies) in all.chunks(self.frames.shape()[1]).zip(self.energies) {
             writeln!(out, "{}", rows.len())?;

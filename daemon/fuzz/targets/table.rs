@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use rowband_fuzz::{Decimal, Delimiter, Layout, ReadOptions, check};
+use rowband_fuzz::{Decimal, Delimiter, Expected, Layout, ReadOptions, check};
 
 fn pick<T: Copy>(bits: u8, choices: &[T]) -> Option<T> {
     choices.get(usize::from(bits) % (choices.len() + 1)).copied()
@@ -19,7 +19,11 @@ libfuzzer_sys::fuzz_target!(|content: &[u8]| {
             header: pick(second & 3, &[true, false]),
             row_labels: pick(second >> 2 & 3, &[true, false]),
             skip_lines: usize::from(second >> 4 & 3),
-            expect_augmented: second >> 7 == 1,
+            expected: pick(
+                second >> 6,
+                &[Expected::Square, Expected::Augmented, Expected::Rows(2)],
+            )
+            .unwrap_or_default(),
             ..ReadOptions::default()
         };
         check("a.txt", content, options);

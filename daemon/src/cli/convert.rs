@@ -3,7 +3,6 @@
 use super::flags::Input;
 use super::output::Console;
 use rowband_scheduler::report::{Error, Status};
-use rowband_setup::config::file_error;
 use serde_json::json;
 use std::path::PathBuf;
 
@@ -23,7 +22,7 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments, console: &Console) -> Result<Status, Error> {
     console.check_output(&arguments.target)?;
     let array = arguments.input.read(&arguments.source, console)?;
-    rowband_formats::write(&arguments.target, &array).map_err(file_error)?;
+    console.save(&arguments.target, &array, false)?;
     console
         .print(&json!({"status": Status::Ok, "shape": array.shape(), "dtype": array.dtype()}), "")
 }

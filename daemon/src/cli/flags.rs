@@ -2,8 +2,7 @@
 
 use super::output::Console;
 use rowband_core::internal::array::{Array, Dtype};
-use rowband_core::internal::operation::Parameters;
-use rowband_formats::ReadOptions;
+use rowband_formats::{Expected, Loaded, ReadOptions};
 use rowband_scheduler::host::usable_memory;
 use rowband_scheduler::report::Error;
 use rowband_setup::config::file_error;
@@ -17,31 +16,29 @@ pub struct Input {
     #[arg(long, value_parser = one_of::<Dtype>(&["f32", "f64"]))]
     pub dtype: Option<Dtype>,
     #[command(flatten)]
-    pub options: ReadOptions,
+    options: ReadOptions,
 }
 
 impl Input {
-    /// Reads an array, and mentions whatever was skipped.
-    pub fn read(&self, source: &str, console: &Console) -> Result<Array, Error> {
-        self.read_for(source, &mut Parameters::default(), console)
+    /// The flags, for a caller that wants a matrix as `expected`.
+    pub fn options(&self, expected: Expected) -> ReadOptions {
+        ReadOptions { memory: Some(usable_memory()), expected, ..self.options.clone() }
     }
 
-    /// The same for an operation, which gains the parameters that the file gives and no flag does.
-    pub fn read_for(
-        &self,
-        source: &str,
-        parameters: &mut Parameters,
-        console: &Console,
-    ) -> Result<Array, Error> {
-        let options = ReadOptions { memory: Some(usable_memory()), ..self.options.clone() };
-        let loaded = rowband_formats::read(source, &options).map_err(file_error)?;
-        for (name, value) in loaded.settings {
-            parameters.0.entry(name.into()).or_insert(value);
-        }
+    /// The array in the type that was asked for. Mentions whatever was skipped or is in doubt.
+    pub fn accept(&self, loaded: &Loaded, console: &Console) -> Array {
         loaded.notes.iter().for_each(|note| console.note(note));
-        Ok(match self.dtype {
-            Some(part) => loaded.array.with_precision(part),
-            None => loaded.array,
-        })
+        loaded.warnings.iter().for_each(|warning| console.warn(warning));
+        self.dtype.map_or(loaded.array.clone(), |part| loaded.array.with_precision(part))
+    }
+
+    /// Loads and accepts.
+    pub fn read(&self, source: &str, console: &Console) -> Result<Array, Error> {
+        Ok(self.accept(&self.load(source)?, console))
+    }
+
+    /// A file that may have any shape.
+    pub fn load(&self, source: &str) -> Result<Loaded, Error> {
+        rowband_formats::read(source, &self.options(Expected::Anything)).map_err(file_error)
     }
 }

@@ -74,9 +74,9 @@ enum Command {
 pub fn main() -> ExitCode {
     let filter = env_logger::Env::default().default_filter_or("warn,rowband::server=info");
     env_logger::Builder::from_env(filter).init();
-    let console = Console { is_json: std::env::args_os().any(|argument| argument == "--json") };
+    let console = Console::new(std::env::args_os().any(|argument| argument == "--json"));
     let result = match Cli::try_parse() {
-        Ok(cli) => dispatch(cli.command, &Console { is_json: cli.json }),
+        Ok(cli) => dispatch(cli.command, &Console::new(cli.json)),
         Err(error) if console.is_json && error.use_stderr() => {
             Err(Error::bad_input(error.to_string().trim_start_matches("error: ").trim()))
         }
@@ -93,7 +93,7 @@ pub fn main() -> ExitCode {
 
 fn dispatch(command: Command, console: &Console) -> Result<Status, Error> {
     match command {
-        Command::Solve(arguments) => solve::run(&arguments, console),
+        Command::Solve(arguments) => solve::run(arguments, console),
         Command::Run(arguments) => run::run(&arguments, console),
         Command::Convert(arguments) => convert::run(&arguments, console),
         Command::Gen(arguments) => generate::run(&arguments, console),

@@ -2,11 +2,13 @@
 
 use indicatif::{ProgressBar, ProgressStyle};
 use rowband_client::report::{report_json, word};
+use rowband_core::internal::array::Array;
 use rowband_formats::{self as formats, Format, Trajectory};
 use rowband_lab::Measurement;
 use rowband_scheduler::report::{Code, Error, Outcome, Report, Status};
 use rowband_setup::config::file_error;
 use serde_json::{Value, json};
+use std::cell::RefCell;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -14,15 +16,33 @@ use std::time::Duration;
 /// The terminal, or whatever stands in for it.
 pub struct Console {
     pub is_json: bool,
+    /// Doubts about the input, which a report in JSON repeats.
+    warnings: RefCell<Vec<String>>,
 }
 
 impl Console {
+    pub fn new(is_json: bool) -> Self {
+        Self { is_json, warnings: RefCell::default() }
+    }
+
+    pub fn warn(&self, text: &str) {
+        self.note(&format!("warning: {text}"));
+        self.warnings.borrow_mut().push(text.into());
+    }
+
     pub fn note(&self, text: &str) {
         let _ = writeln!(io::stderr(), "rowband: {text}");
     }
 
     /// Prints a command's result, for programs or for people.
     pub fn print(&self, report: &Value, text: impl std::fmt::Display) -> Result<Status, Error> {
+        let mut report = report.clone();
+        for warning in self.warnings.take() {
+            match &mut report["warnings"] {
+                Value::Array(warnings) => warnings.push(warning.into()),
+                absent => *absent = json!([warning]),
+            }
+        }
         write_out(
             |out| if self.is_json { writeln!(out, "{report}") } else { write!(out, "{text}") },
         )?;
@@ -53,6 +73,18 @@ impl Console {
         Format::of_path(path).map(drop).map_err(file_error)
     }
 
+    /// Writes an array, in a .mat file with its members as pages if it `has_pages`.
+    pub fn save(&self, path: &Path, array: &Array, has_pages: bool) -> Result<(), Error> {
+        let is_text = matches!(Format::of_path(path), Ok(Format::Text | Format::Csv | Format::Tsv));
+        if is_text && array.dtype().is_complex() {
+            self.note(
+                "Octave reads complex text with dlmread; its load misreads it, and needs .mat",
+            );
+        }
+        let write = if has_pages { formats::write_pages } else { formats::write };
+        write(path, array).map_err(file_error)
+    }
+
     /// Writes a job's arrays and its report.
     pub fn deliver(
         &self,
@@ -62,7 +94,7 @@ impl Console {
     ) -> Result<Status, Error> {
         match (&destination.output, outcome.arrays.first(), Trajectory::of(&outcome.arrays)) {
             (Some(path), _, Some(trajectory)) => trajectory.save(path).map_err(file_error)?,
-            (Some(path), Some(array), _) => formats::write(path, array).map_err(file_error)?,
+            (Some(path), Some(array), _) => self.save(path, array, destination.has_pages)?,
             (Some(path), None, _) => self.note(&format!(
                 "the result is all in the report, so {} is not written",
                 path.display()
@@ -123,6 +155,9 @@ pub struct Destination {
     /// Write a timeline of every device, which Perfetto opens
     #[arg(long, value_name = "FILE")]
     pub trace: Option<PathBuf>,
+    /// Whether the input had the members of a batch as MATLAB's pages.
+    #[arg(skip)]
+    pub has_pages: bool,
 }
 
 impl Destination {

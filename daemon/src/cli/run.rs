@@ -27,8 +27,14 @@ pub fn run(arguments: &Arguments, console: &Console) -> Result<Status, Error> {
     let Flags { submission, input } = flags;
     submission.destination.check(console)?;
     let mut parameters = parameters.clone();
-    let read = |source: &String| input.read_for(source, &mut parameters, console);
-    let inputs = inputs.iter().map(read).collect::<Result<_, _>>()?;
+    let read = |source: &String| {
+        let loaded = input.load(source)?;
+        for (name, value) in &loaded.settings {
+            parameters.0.entry((*name).into()).or_insert(value.clone());
+        }
+        Ok(input.accept(&loaded, console))
+    };
+    let inputs = inputs.iter().map(read).collect::<Result<_, Error>>()?;
     // A file may hold settings that are for another operation.
     parameters.0.retain(|name, _| routine.parameters.iter().any(|known| known.name == name));
     let operation = routine.name.into();

@@ -4,8 +4,10 @@ use super::flags::Input;
 use super::output::Console;
 use super::submit::Submission;
 use rowband_core::internal::array::{Array, Dtype, bytes_of};
+use rowband_formats::{BatchAxis, Expected, read_system};
 use rowband_scheduler::job::{Job, Options};
 use rowband_scheduler::report::{Error, Status};
+use rowband_setup::config::file_error;
 
 #[derive(clap::Args)]
 #[group(id = "solve")]
@@ -28,22 +30,16 @@ pub struct Arguments {
     input: Input,
 }
 
-pub fn run(arguments: &Arguments, console: &Console) -> Result<Status, Error> {
+pub fn run(mut arguments: Arguments, console: &Console) -> Result<Status, Error> {
     arguments.submission.destination.check(console)?;
-    let mut input = arguments.input.clone();
-    input.options.expect_augmented = arguments.b.is_none() && !arguments.row_sums;
-    let a = input.read(&arguments.a, console)?;
-    let (a, b) = match &arguments.b {
-        Some(source) => {
-            let b = arguments.input.read(source, console)?;
-            match (a.shape(), b.shape()) {
-                // Text has no vectors, so a lone row that can be nothing else is taken as one.
-                (&[order, _], &[1, length]) if length == order && order > 1 => {
-                    (a, b.reshaped(&[order]))
-                }
-                _ => (a, b),
-            }
-        }
+    let input = &arguments.input;
+    let has_sides = arguments.b.is_some() || arguments.row_sums;
+    let options = input.options(if has_sides { Expected::Square } else { Expected::Augmented });
+    let system = read_system(&arguments.a, arguments.b.as_deref(), &options).map_err(file_error)?;
+    arguments.submission.destination.has_pages = system.axis == BatchAxis::Last;
+    let a = input.accept(&system.a, console);
+    let (a, b) = match &system.b {
+        Some(b) => (a, input.accept(b, console)),
         None if arguments.row_sums => (a.clone(), row_sums(&a)),
         None => split_augmented(&a).ok_or_else(|| {
             let file = &arguments.a;
@@ -60,7 +56,7 @@ pub fn run(arguments: &Arguments, console: &Console) -> Result<Status, Error> {
             job.parameters.with("partial", true).with("member-rcond", arguments.member_rcond);
     }
     let result = arguments.submission.submit(job, console);
-    result.map_err(|error| name_files(error, arguments))
+    result.map_err(|error| name_files(error, &arguments))
 }
 
 /// The engine knows its inputs only by their places.

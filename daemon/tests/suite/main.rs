@@ -4,6 +4,7 @@ mod cli;
 mod common;
 mod experiments;
 mod faults;
+mod files;
 mod hard_systems;
 mod kernels;
 mod manual;

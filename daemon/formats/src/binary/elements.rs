@@ -1,4 +1,4 @@
-//! Turns stored numbers of any width and byte order into native ones.
+//! Turns stored numbers of any width and byte order, compressed or not, into native ones.
 
 use crate::buffer::Buffer;
 use crate::error::{Fault, Result};
@@ -6,6 +6,7 @@ use bytemuck::Pod;
 use bytes::Bytes;
 use rayon::prelude::*;
 use rowband_core::internal::array::Dtype;
+use std::io::Read;
 
 /// A real number as a file stores it.
 #[derive(Clone, Copy, PartialEq)]
@@ -71,6 +72,16 @@ pub(super) fn decode(bytes: Bytes, scalar: Scalar, big_endian: bool) -> Result<B
     }
 }
 
+/// The rest of a compressed stream, which must be `length` bytes and pass its checksum.
+pub(super) fn inflate_exactly(stream: &mut impl Read, length: usize) -> Result<Bytes> {
+    let mut buffer = Buffer::new(length)?;
+    stream.read_exact(buffer.values_mut()).map_err(Fault::damaged)?;
+    match stream.read(&mut [0]).map_err(Fault::damaged)? {
+        0 => Ok(buffer.freeze()),
+        _ => Err(Fault::invalid("there is more data than its header declares")),
+    }
+}
+
 struct Stored<'a> {
     bytes: &'a [u8],
     big_endian: bool,
@@ -99,7 +110,8 @@ impl Stored<'_> {
 /// same name, so bits that look like one are refused.
 fn extended(raw: [u8; 16]) -> Option<f64> {
     let bits = u128::from_le_bytes(raw);
-    let (significand, exponent) = (bits as u64, (bits >> 64) as i32 & 0x7fff);
+    let significand = bits as u64;
+    let exponent = (bits >> 64) as i32 & 0x7fff;
     let sign = if bits >> 79 & 1 == 1 { -1.0 } else { 1.0 };
     let has_leading_one = significand >> 63 == 1;
     let is_short_quadruple = significand == 0 && (0x3c00..0x4400).contains(&(bits >> 112 & 0x7fff));

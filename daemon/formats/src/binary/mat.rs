@@ -1,14 +1,14 @@
 //! MATLAB's v5 and v7 files: a 128-byte header, then one tagged element a variable, which v7
 //! compresses. Only the start of each is expanded until one has been chosen.
 
-use super::inflate_exactly;
-use super::mat_variable::{COMPRESSED, Elements, MATRIX, Variable};
-use crate::Reading;
+use super::elements::inflate_exactly;
+use super::mat_variable::{self, COMPRESSED, Elements, MATRIX, Variable};
 use crate::error::{Fault, Result, listed, quoted};
+use crate::reading::Reading;
 use bytes::Bytes;
 use flate2::bufread::ZlibDecoder;
 use rowband_core::internal::array::Array;
-use std::io::Read;
+use std::io::{self, Read, Write};
 
 /// Where the SuiteSparse collection keeps its matrix.
 const SUITESPARSE: &str = "Problem.A";
@@ -27,12 +27,20 @@ pub fn read(bytes: &Bytes, member: Option<&str>, reading: &mut Reading) -> Resul
     let mut steps = path.split('.');
     let name = steps.next().unwrap_or(path);
     let Some(found) = stored.iter().find(|variable| variable.name == name) else {
-        let (name, names) = (quoted(name.as_bytes()), names(&stored, |_| true));
-        return Err(Fault::invalid(format!("no variable is named {name}; there are {names}")));
+        return Err(Fault::pick_among(&names(&stored, |_| true), Some(name)));
     };
     let variable = found.expand(big_endian, reading);
     let field = variable.and_then(|variable| steps.try_fold(variable, Variable::field));
+    reading.is_matlab = true;
     field.and_then(|field| field.into_array(reading)).map_err(|fault| fault.in_member(path))
+}
+
+/// Writes a v5 file of one variable, which is given with its axes reversed.
+pub fn write(out: &mut dyn Write, name: &str, transposed: &Array) -> io::Result<()> {
+    write!(out, "{:<116}", "MATLAB 5.0 MAT-file, written by Rowband")?;
+    // No subsystem, then the version and a mark of the byte order.
+    out.write_all(bytemuck::cast_slice(&[0, 0, 0, 0, 0x100, u16::from_be_bytes(*b"MI")]))?;
+    mat_variable::write(out, name, transposed)
 }
 
 /// A variable as it lies in the file.
@@ -61,15 +69,16 @@ fn list(mut elements: Elements) -> Result<Vec<Stored>> {
         let variable = Variable::describe(Elements::new(start, elements.big_endian))?;
         // MATLAB keeps the insides of objects in a nameless array of bytes.
         if !variable.name.is_empty() {
-            let (is_numeric, is_compressed) = (variable.is_numeric(), kind == COMPRESSED);
+            let is_numeric = variable.is_numeric();
+            let is_compressed = kind == COMPRESSED;
             stored.push(Stored { name: variable.name, is_numeric, is_compressed, bytes });
         }
     }
     Ok(stored)
 }
 
-fn names(stored: &[Stored], keep: impl Fn(&Stored) -> bool) -> String {
-    listed(&stored.iter().filter(|found| keep(found)).map(|found| &found.name).collect::<Vec<_>>())
+fn names(stored: &[Stored], keep: impl Fn(&Stored) -> bool) -> Vec<&str> {
+    stored.iter().filter(|found| keep(found)).map(|found| found.name.as_str()).collect()
 }
 
 /// The variable meant when the user names none.
@@ -78,7 +87,7 @@ fn choose<'a>(stored: &'a [Stored], reading: &mut Reading) -> Result<&'a str> {
     match numeric[..] {
         [only] => {
             if stored.len() > 1 {
-                let others = names(stored, |variable| !variable.is_numeric);
+                let others = listed(&names(stored, |variable| !variable.is_numeric));
                 let name = quoted(only.name.as_bytes());
                 reading.notes.push(format!("read {name} and skipped {others}: not numeric"));
             }
@@ -91,12 +100,9 @@ fn choose<'a>(stored: &'a [Stored], reading: &mut Reading) -> Result<&'a str> {
         [] => Err(Fault::unsupported(format!(
             "no variable is a numeric array: the file holds {}; \
              FILE:NAME.FIELD picks a field of a struct",
-            names(stored, |_| true)
+            listed(&names(stored, |_| true))
         ))),
-        _ => Err(Fault::ambiguous(format!(
-            "the file holds {}; pick one with FILE:NAME",
-            names(stored, |variable| variable.is_numeric)
-        ))),
+        _ => Err(Fault::pick_among(&names(stored, |variable| variable.is_numeric), None)),
     }
 }
 

@@ -2,21 +2,32 @@
 //! The class says what the values are; they may be stored in any narrower type.
 
 use super::elements::{Scalar, decode};
-use super::order::from_fortran;
-use crate::Reading;
 use crate::buffer::Buffer;
-use crate::error::{Fault, Result, counted, dimensions, listed, quoted};
+use crate::error::{Fault, Result, counted, dimensions, listed};
+use crate::order::from_fortran;
+use crate::reading::Reading;
 use crate::sparse::{Scatter, indices, spans};
 use bytes::{Buf, Bytes};
+use num_complex::Complex64;
 use rowband_core::internal::array::{Array, Dtype};
+use std::io::{self, Write};
 
+const INT8: u32 = 1;
+const UINT8: u32 = 2;
+const INT32: u32 = 5;
+const UINT32: u32 = 6;
+const SINGLE: u32 = 7;
 const DOUBLE: u32 = 9;
 pub(super) const MATRIX: u32 = 14;
 pub(super) const COMPRESSED: u32 = 15;
 
 const STRUCT_CLASS: u32 = 2;
 const SPARSE_CLASS: u32 = 5;
+const DOUBLE_CLASS: u32 = 6;
 const SINGLE_CLASS: u32 = 7;
+const UINT8_CLASS: u32 = 9;
+const INT32_CLASS: u32 = 12;
+const UINT32_CLASS: u32 = 13;
 const LAST_NUMERIC_CLASS: u32 = 15;
 const OPAQUE_CLASS: u32 = 17;
 const LOGICAL_FLAG: u32 = 0x200;
@@ -67,13 +78,13 @@ impl Elements {
 
     fn decode(&self, kind: u32, bytes: Bytes, reading: &Reading) -> Result<Array> {
         let scalar = match kind {
-            1 => Scalar::I8,
-            2 => Scalar::U8,
+            INT8 => Scalar::I8,
+            UINT8 => Scalar::U8,
             3 => Scalar::I16,
             4 => Scalar::U16,
-            5 => Scalar::I32,
-            6 => Scalar::U32,
-            7 => Scalar::F32,
+            INT32 => Scalar::I32,
+            UINT32 => Scalar::U32,
+            SINGLE => Scalar::F32,
             DOUBLE => Scalar::F64,
             12 => Scalar::I64,
             13 => Scalar::U64,
@@ -144,8 +155,7 @@ impl Variable {
     pub fn field(mut self, name: &str) -> Result<Self> {
         let names = self.field_names()?;
         let Some(position) = names.iter().position(|field| field == name) else {
-            let (name, names) = (quoted(name.as_bytes()), listed(&names));
-            return Err(Fault::invalid(format!("no field is named {name}; there are {names}")));
+            return Err(Fault::pick_among(&names, Some(name)));
         };
         for _ in 0..position {
             self.content.next()?;
@@ -173,7 +183,8 @@ impl Variable {
         let mut next_part = || {
             let values = self.content.numbers(reading)?;
             if values.len() != length / dtype.size() {
-                let (found, shape) = (counted(values.len(), "value"), dimensions(&self.shape));
+                let found = counted(values.len(), "value");
+                let shape = dimensions(&self.shape);
                 return Err(Fault::invalid(format!("{found} cannot fill {shape}")));
             }
             Ok(values.with_precision(part))
@@ -182,7 +193,8 @@ impl Variable {
         if !dtype.is_complex() {
             return from_fortran(real.reshaped(&self.shape));
         }
-        let (imaginary, size) = (next_part()?, part.size());
+        let imaginary = next_part()?;
+        let size = part.size();
         let mut pairs = Buffer::new(length)?;
         let parts = real.bytes().chunks(size).zip(imaginary.bytes().chunks(size));
         for (pair, (real, imaginary)) in pairs.values_mut::<u8>().chunks_mut(2 * size).zip(parts) {
@@ -215,9 +227,45 @@ impl Variable {
         let mut matrix = Scatter::new(shape, self.is_complex(), entries, reading)?;
         for (column, span) in columns.enumerate() {
             for entry in span {
-                matrix.add([rows[entry], column], [real[entry], imaginary[entry]])?;
+                matrix.add([rows[entry], column], Complex64::new(real[entry], imaginary[entry]))?;
             }
         }
         Ok(matrix.finish(reading))
     }
+}
+
+/// Writes a variable, given with its axes reversed, in this machine's byte order.
+pub(super) fn write(out: &mut dyn Write, name: &str, transposed: &Array) -> io::Result<()> {
+    let dtype = transposed.dtype();
+    let (class, kind) = match dtype.part() {
+        Dtype::U8 => (UINT8_CLASS, UINT8),
+        Dtype::I32 => (INT32_CLASS, INT32),
+        Dtype::U32 => (UINT32_CLASS, UINT32),
+        Dtype::F32 => (SINGLE_CLASS, SINGLE),
+        _ => (DOUBLE_CLASS, DOUBLE),
+    };
+    let flags = [if dtype.is_complex() { class | COMPLEX_FLAG } else { class }, 0];
+    let mut shape: Vec<_> = transposed.shape().iter().rev().map(|&extent| extent as u32).collect();
+    // MATLAB has no vectors.
+    shape.resize(shape.len().max(2), 1);
+    let size = dtype.part().size();
+    let plane = |start| -> Vec<u8> {
+        let values = transposed.bytes().chunks(dtype.size());
+        values.flat_map(|value| &value[start..start + size]).copied().collect()
+    };
+    let planes: Vec<_> = (0..dtype.size()).step_by(size).map(plane).collect();
+    let mut elements = vec![
+        (UINT32, bytemuck::cast_slice(&flags)),
+        (INT32, bytemuck::cast_slice(&shape)),
+        (INT8, name.as_bytes()),
+    ];
+    elements.extend(planes.iter().map(|plane| (kind, &plane[..])));
+    let length: usize = elements.iter().map(|(_, bytes)| 8 + bytes.len().next_multiple_of(8)).sum();
+    out.write_all(bytemuck::cast_slice(&[MATRIX, length as u32]))?;
+    for (kind, bytes) in elements {
+        out.write_all(bytemuck::cast_slice(&[kind, bytes.len() as u32]))?;
+        out.write_all(bytes)?;
+        out.write_all(&[0; 8][..bytes.len().next_multiple_of(8) - bytes.len()])?;
+    }
+    Ok(())
 }

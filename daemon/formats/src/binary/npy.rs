@@ -1,9 +1,9 @@
 //! NumPy's .npy: a magic string, a Python dictionary that describes the array, then its bytes.
 
 use super::elements::{Scalar, decode};
-use super::order::from_fortran;
-use crate::Reading;
 use crate::error::{Fault, Result, counted, dimensions, quoted};
+use crate::order::from_fortran;
+use crate::reading::Reading;
 use bytes::Bytes;
 use rowband_core::internal::array::{Array, Dtype};
 use std::io::{self, Read, Write};

@@ -1,9 +1,10 @@
 //! The archives of `scipy.sparse.save_npz`, whose members together describe one matrix.
 
-use super::npz::Archive;
-use crate::Reading;
+use super::archive::Archive;
 use crate::error::{Fault, Result, quoted};
-use crate::sparse::{Complex, Scatter, complex_values, indices, spans, whole};
+use crate::reading::Reading;
+use crate::sparse::{Scatter, complex_values, indices, spans, whole};
+use num_complex::Complex64;
 use rowband_core::internal::array::Array;
 
 pub(super) fn read(archive: &mut Archive, reading: &mut Reading) -> Result<Array> {
@@ -42,7 +43,7 @@ pub(super) fn read(archive: &mut Archive, reading: &mut Reading) -> Result<Array
 struct Entries {
     matrix: Scatter,
     shape: [usize; 2],
-    values: Vec<Complex>,
+    values: Vec<Complex64>,
 }
 
 impl Entries {

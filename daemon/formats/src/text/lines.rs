@@ -1,8 +1,7 @@
-//! Cuts text into lines, and lines into cells.
+//! Cuts text into lines.
 
 use crate::error::Place;
-use crate::options::Delimiter;
-use memchr::{memchr, memchr_iter, memchr2};
+use memchr::{memchr_iter, memchr2};
 use std::iter;
 
 /// The unread part of a text, which can tell the place of any slice of the whole.
@@ -34,9 +33,15 @@ impl<'a> Text<'a> {
         Self { rest: split_line(self.starting_at(line).rest).1, ..self }
     }
 
+    /// The text as if it ended above `line`.
+    pub fn before(self, line: &[u8]) -> Self {
+        let whole = &self.whole[..self.offset(line)];
+        Self { whole, rest: &whole[self.offset(self.rest)..] }
+    }
+
     /// The unread lines above `line`.
     pub fn above(self, line: &[u8]) -> impl Iterator<Item = &'a [u8]> {
-        lines(&self.whole[self.offset(self.rest)..self.offset(line)])
+        lines(self.before(line).rest)
     }
 
     /// The unread lines that are neither blank nor comments.
@@ -97,7 +102,9 @@ impl Line {
         match line.trim_ascii_start() {
             line if line.iter().all(is_filler) => Self::Blank,
             line @ [b'#', ..] if !starts_with_spreadsheet_error(line) => Self::Comment,
-            [b'%', ..] | [b'/', b'/', ..] | [b'`', b'`', b'`', ..] => Self::Comment,
+            [b'%', ..] | [b'/', b'/', ..] | [b'>', b'>', ..] | [b'`', b'`', b'`', ..] => {
+                Self::Comment
+            }
             _ => Self::Content,
         }
     }
@@ -124,44 +131,4 @@ pub(super) fn without_remark(line: &[u8]) -> &[u8] {
             && !starts_with_spreadsheet_error(&line[at..])
     };
     &line[..memchr_iter(b'#', line).find(starts_remark).unwrap_or(line.len())]
-}
-
-/// The cells of a line, without their quotes and the spaces around them.
-pub(super) fn cells(line: &[u8], delimiter: Delimiter) -> impl Iterator<Item = &[u8]> {
-    let mut rest = Some(without_remark(line));
-    iter::from_fn(move || {
-        let mut text = rest?;
-        if delimiter == Delimiter::Space {
-            text = Some(text.trim_ascii_start()).filter(|text| !text.is_empty())?;
-        }
-        let start = end_of_quotes(text);
-        let length = match delimiter {
-            Delimiter::Space => memchr2(b' ', b'\t', &text[start..]),
-            _ => memchr(delimiter.byte(), &text[start..]),
-        };
-        rest = length.map(|length| &text[start + length + 1..]);
-        Some(match length.map_or(text, |length| &text[..start + length]).trim_ascii() {
-            [b'"', inside @ .., b'"'] | [b'\'', inside @ .., b'\''] => inside.trim_ascii(),
-            cell => cell,
-        })
-    })
-}
-
-/// The length of the quoted string that `text` starts with, or zero. `""` is a quote inside one.
-fn end_of_quotes(text: &[u8]) -> usize {
-    let mut end = text.iter().take_while(|&&byte| byte == b' ').count();
-    while text.get(end) == Some(&b'"') {
-        match memchr(b'"', &text[end + 1..]) {
-            Some(length) => end += length + 2,
-            None => break,
-        }
-    }
-    end
-}
-
-/// The cells of a line, without the empty ones that trailing separators leave.
-pub(super) fn filled_cells(line: &[u8], delimiter: Delimiter) -> Vec<&[u8]> {
-    let mut cells: Vec<_> = cells(line, delimiter).collect();
-    while cells.pop_if(|cell| cell.is_empty()).is_some() {}
-    cells
 }

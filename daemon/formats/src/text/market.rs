@@ -1,13 +1,15 @@
 //! Matrix Market: a banner, a line of sizes, then one entry a line.
 
-use super::lines::{Line, Text, cells, lines};
-use super::number::{Notation, count};
-use super::rows::{RowForm, Rows};
-use crate::Reading;
-use crate::binary::order::from_fortran;
+use super::cells::cells;
+use super::lines::{Line, Text, lines};
+use super::number::count;
+use super::rows::Rows;
 use crate::error::{Fault, Result, counted, dimensions, quoted};
-use crate::options::{Decimal, Delimiter};
-use crate::sparse::{Complex, Scatter, whole};
+use crate::options::Delimiter;
+use crate::order::from_fortran;
+use crate::reading::Reading;
+use crate::sparse::{Scatter, whole};
+use num_complex::Complex64;
 use rowband_core::internal::array::{Array, Dtype};
 
 #[derive(Clone, Copy)]
@@ -29,11 +31,12 @@ enum Symmetry {
 }
 
 impl Symmetry {
-    fn mirror(self, [real, imaginary]: Complex) -> Complex {
+    fn mirror(self, value: Complex64) -> Complex64 {
+        // Subtracting from zero never gives -0.
         match self {
-            Self::General | Self::Symmetric => [real, imaginary],
-            Self::Skew => [0.0 - real, 0.0 - imaginary],
-            Self::Hermitian => [real, 0.0 - imaginary],
+            Self::General | Self::Symmetric => value,
+            Self::Skew => Complex64::ZERO - value,
+            Self::Hermitian => Complex64::new(value.re, 0.0 - value.im),
         }
     }
 }
@@ -120,9 +123,7 @@ fn read_entries(text: Text, banner: Banner, reading: &mut Reading) -> Result<Arr
     let (shape, promised) = parse_sizes(size_line, banner, reading).map_err(at_sizes)?;
     let body = text.after(size_line);
     let width = banner.parts + if banner.has_coordinates { banner.rank } else { 0 };
-    let notation = Notation { decimal: Decimal::Point, allows_groups: false };
-    let form = RowForm { delimiter: Delimiter::Space, notation, labels: false, width };
-    let rows = Rows::parse(body, form, |bad| bad.explain(body, width, ""))?;
+    let rows = Rows::plain(body, width)?;
     if rows.is_complex() {
         return Err(Fault::invalid("a complex value must be two plain numbers, with no i or j"));
     }
@@ -176,8 +177,8 @@ fn parse_sizes(line: &[u8], banner: Banner, reading: &Reading) -> Result<([usize
     Ok((shape, entries.unwrap_or(packed)))
 }
 
-fn value(parts: &[f64]) -> Complex {
-    [parts.first().copied().unwrap_or(1.0), parts.get(1).copied().unwrap_or(0.0)]
+fn value(parts: &[f64]) -> Complex64 {
+    Complex64::new(parts.first().copied().unwrap_or(1.0), parts.get(1).copied().unwrap_or(0.0))
 }
 
 struct Entries<'a> {
@@ -190,7 +191,8 @@ struct Entries<'a> {
 impl Entries<'_> {
     /// The lower triangle, column by column. A skew-symmetric one has no diagonal.
     fn add_triangle(&self, matrix: &mut Scatter) -> Result<()> {
-        let (order, symmetry) = (self.shape[0], self.banner.symmetry);
+        let order = self.shape[0];
+        let symmetry = self.banner.symmetry;
         let gap = usize::from(symmetry == Symmetry::Skew);
         let positions =
             (0..order).flat_map(|column| (column + gap..order).map(move |row| [row, column]));
@@ -211,7 +213,7 @@ impl Entries<'_> {
         }
         // Either triangle may hold an entry. If both do, mirroring would double it.
         self.for_each(|[row, column], value| {
-            if value == [0.0; 2] || matrix.is_zero([column, row])? {
+            if value == Complex64::ZERO || matrix.is_zero([column, row])? {
                 Ok(())
             } else if row != column {
                 Err(Fault::ambiguous(
@@ -224,14 +226,14 @@ impl Entries<'_> {
                 Ok(())
             }
         })?;
-        self.for_each(|[row, column], value| match row == column || value == [0.0; 2] {
+        self.for_each(|[row, column], value| match row == column || value == Complex64::ZERO {
             true => Ok(()),
             false => matrix.add([column, row], symmetry.mirror(value)),
         })
     }
 
     /// Visits each position, counted from zero, and its value. A fault gets the entry's line.
-    fn for_each(&self, mut visit: impl FnMut([usize; 2], Complex) -> Result<()>) -> Result<()> {
+    fn for_each(&self, mut visit: impl FnMut([usize; 2], Complex64) -> Result<()>) -> Result<()> {
         for (number, row) in self.rows.iter().enumerate() {
             let (indices, parts) = row.split_at(self.banner.rank);
             let visited = self.position(indices).and_then(|position| visit(position, value(parts)));
@@ -246,7 +248,8 @@ impl Entries<'_> {
     fn position(&self, indices: &[f64]) -> Result<[usize; 2]> {
         let mut position = [0; 2];
         for (axis, &index) in indices.iter().enumerate() {
-            let (name, extent) = (["row", "column"][axis], self.shape[axis]);
+            let name = ["row", "column"][axis];
+            let extent = self.shape[axis];
             let Some(index) = whole(index).filter(|index| (1..=extent).contains(index)) else {
                 let why = format!("the {name} {index} is not a whole number from 1 to {extent}");
                 return Err(Fault::invalid(why));

@@ -1,56 +1,73 @@
-//! Text in any common encoding: Matrix Market, tables, the sized form, meshes and molecules.
+//! Text in any common encoding: tables, the matrix files of other programs, meshes and molecules.
 //!
 //! The start of a file settles its dialect and its headings. One parser then reads the rows of
 //! every form, in parallel. Lines are slices of the whole text, and get numbers only in a message.
 
+mod advice;
+mod armadillo;
+mod cells;
 mod dialect;
+mod display;
 mod encoding;
 mod headings;
 mod lines;
 mod market;
 mod number;
 mod obj;
+mod octave;
 mod pqr;
 mod rows;
 mod table;
 mod words;
 mod xyz;
 
-pub(super) use encoding::Encoding;
+pub(crate) use advice::R_DATA;
+pub(crate) use encoding::Encoding;
 
-use super::Reading;
-use super::error::{Fault, Result, counted};
-use super::options::Layout;
+use crate::error::{Fault, Result, counted};
+use crate::options::Layout;
+use crate::reading::Reading;
 use lines::{Text, lines};
 use rowband_core::internal::array::Array;
 
-pub(super) fn plain(bytes: &[u8]) -> Result<String> {
+pub(crate) fn plain(bytes: &[u8]) -> Result<String> {
     let decoded = encoding::decode(bytes)?;
     Ok(lines(Text::new(&decoded).rest).map(String::from_utf8_lossy).collect::<Vec<_>>().join("\n"))
 }
 
-pub(super) fn read(bytes: &[u8], extension: &str, reading: &mut Reading) -> Result<Array> {
+pub(crate) fn read(
+    bytes: &[u8],
+    extension: &str,
+    member: Option<&str>,
+    reading: &mut Reading,
+) -> Result<Array> {
     let decoded = encoding::decode(bytes)?;
-    let whole = Text::new(&decoded);
-    let text = match reading.options.skip_lines {
-        0 => whole,
-        count => {
-            reading.notes.push(format!("skipped {} at the top", counted(count, "line")));
-            lines(whole.rest).nth(count - 1).map_or(Text::new(&[]), |line| whole.after(line))
+    let mut text = Text::new(&decoded);
+    advice::refuse_foreign(text)?;
+    if let skipped @ 1.. = reading.options.skip_lines {
+        reading.notes.push(format!("skipped {} at the top", counted(skipped, "line")));
+        if lines(text.rest).take(skipped).any(|line| display::factor(line).is_some()) {
+            reading.warnings.push("--skip-lines dropped the common factor of the values".into());
         }
-    };
-    if text.content().next().is_none() && market::find_banner(text).is_none() {
-        return Err(Fault::invalid("there is no data in the file"));
+        text = lines(text.rest).nth(skipped - 1).map_or(Text::new(&[]), |line| text.after(line));
+    }
+    if octave::is_saved(text) {
+        return octave::read(text, member, reading);
     }
     match (market::find_banner(text), reading.options.layout) {
+        _ if member.is_some() => Err(Fault::no_members()),
         (Some(banner), _) => market::read(text, banner, reading),
-        (None, Some(Layout::Coordinate)) => market::read_without_banner(text, reading),
-        (None, None) if extension == "mtx" => market::read_without_banner(text, reading),
-        (None, None) if extension == "obj" => obj::read(text, reading),
-        (None, None) if extension == "pqr" => pqr::read(text, reading),
-        (None, None) if ["xyz", "extxyz"].contains(&extension) && xyz::has_frames(text) => {
-            xyz::read(text, reading)
-        }
-        (None, _) => table::read(text, reading),
+        _ if text.content().next().is_none() => Err(Fault::invalid("there is no data in the file")),
+        (_, Some(Layout::Coordinate)) => market::read_without_banner(text, reading),
+        _ if armadillo::is_saved(text) => armadillo::read(text, reading),
+        _ if display::is_scaled_or_wrapped(text) => display::read(text, reading),
+        (_, None) => match extension {
+            "mtx" => market::read_without_banner(text, reading),
+            "obj" => obj::read(text, reading),
+            "pqr" => pqr::read(text, reading),
+            "xyz" | "extxyz" if xyz::has_frames(text) => xyz::read(text, reading),
+            _ => table::read(text, reading),
+        },
+        _ => table::read(text, reading),
     }
 }

@@ -9,6 +9,14 @@ pub(super) struct Notation {
     pub decimal: Decimal,
     /// Whether the other mark, an apostrophe or a no-break space may stand between thousands.
     pub allows_groups: bool,
+    /// Whether `(4,2)` is complex. Accountants write a negative number like that.
+    pub allows_pairs: bool,
+}
+
+impl Notation {
+    /// As programs write.
+    pub const PLAIN: Self =
+        Self { decimal: Decimal::Point, allows_groups: false, allows_pairs: true };
 }
 
 #[derive(Clone, Copy)]
@@ -39,7 +47,11 @@ impl Numbers {
     }
 
     pub fn lenient(decimal: Decimal) -> Self {
-        Self::new(Notation { decimal, allows_groups: true })
+        Self::new(Notation {
+            decimal,
+            allows_groups: true,
+            allows_pairs: decimal == Decimal::Point,
+        })
     }
 
     pub fn accepts(&mut self, cell: &[u8]) -> bool {
@@ -47,6 +59,13 @@ impl Numbers {
     }
 
     pub fn parse(&mut self, cell: &[u8]) -> Result<Number, Refusal> {
+        if let [b'(', inside @ .., b')'] = cell
+            && let Some(comma) = memchr::memchr(b',', inside).filter(|_| self.notation.allows_pairs)
+        {
+            let real = self.part(&inside[..comma])?;
+            let imaginary = Some(self.part(&inside[comma + 1..])?);
+            return Ok(Number { real, imaginary, is_grouped: false });
+        }
         self.respell(cell).ok_or(Refusal::NotANumber)?;
         let is_grouped = self.spelling.contains(&GROUP);
         if is_grouped {
@@ -55,14 +74,18 @@ impl Numbers {
             }
             self.spelling.retain(|&byte| byte != GROUP);
         }
-        let (real, imaginary) = match self.spelling.trim_ascii() {
-            [b'(', sum @ .., b'i' | b'j', b')'] | [sum @ .., b'i' | b'j'] => {
-                let (real, imaginary) = complex(sum)?;
-                (real, Some(imaginary))
-            }
-            text => (real(text)?, None),
+        let text = self.spelling.trim_ascii();
+        let inside = text.strip_prefix(b"(").and_then(|rest| rest.strip_suffix(b")"));
+        let Some(sum) = without_unit(inside.map_or(text, <[u8]>::trim_ascii)) else {
+            return Ok(Number { real: real(text)?, imaginary: None, is_grouped });
         };
-        Ok(Number { real, imaginary, is_grouped })
+        let (real, imaginary) = complex(sum)?;
+        Ok(Number { real, imaginary: Some(imaginary), is_grouped })
+    }
+
+    fn part(&mut self, text: &[u8]) -> Result<f64, Refusal> {
+        self.respell(text.trim_ascii()).ok_or(Refusal::NotANumber)?;
+        real(&self.spelling)
     }
 
     /// Rewrites `cell` in lower-case ASCII, with a decimal point and `e` for the exponent.
@@ -130,25 +153,54 @@ fn real(text: &[u8]) -> Result<f64, Refusal> {
     Ok(value)
 }
 
-/// The parts of `1+2`, `1 - 2`, `1+-2` or `2`, which an `i` or a `j` followed.
+/// `text` without the `i`, `j` or `im` that ends it, and any `*` before that.
+pub(super) fn without_unit(text: &[u8]) -> Option<&[u8]> {
+    match text {
+        [rest @ .., b'i' | b'j' | b'I' | b'J'] | [rest @ .., b'i', b'm'] => {
+            Some(rest.strip_suffix(b"*").unwrap_or(rest))
+        }
+        _ => None,
+    }
+}
+
+/// Whether `text` looks like `2j` or `-1e-3i`, with no real part.
+pub(super) fn is_imaginary(text: &[u8]) -> bool {
+    matches!(text, [b'0'..=b'9' | b'+' | b'-' | b'.', ..])
+        && without_unit(text.strip_prefix(b"+").unwrap_or(text))
+            .is_some_and(|factor| operator(factor).is_none())
+}
+
+/// Where the sign between two parts is.
+fn operator(sum: &[u8]) -> Option<usize> {
+    (1..sum.len()).find(|&at| b"+-".contains(&sum[at]) && !b"eEdD".contains(&sum[at - 1]))
+}
+
+/// The parts of `1+2`, `1 - 2`, `1+-2`, `1+`, `1 2` or `2`, which the imaginary unit followed.
 fn complex(sum: &[u8]) -> Result<(f64, f64), Refusal> {
-    let is_operator = |&at: &usize| b"+-".contains(&sum[at]) && sum[at - 1] != b'e';
-    let Some(at) = (1..sum.len()).find(is_operator) else {
+    let Some(at) = operator(sum).or(sum.iter().position(u8::is_ascii_whitespace)) else {
         return Ok((0.0, real(sum)?));
     };
-    let imaginary = real(sum[at + 1..].trim_ascii_start())?;
+    let imaginary = match sum[at + 1..].trim_ascii() {
+        [] if !sum[at].is_ascii_whitespace() => 1.0,
+        text => real(text)?,
+    };
     Ok((real(sum[..at].trim_ascii_end())?, if sum[at] == b'-' { -imaginary } else { imaginary }))
+}
+
+/// Whether `cell` marks a value as missing.
+pub(super) fn is_missing(cell: &[u8]) -> bool {
+    let marks: [&[u8]; 5] = [b"na", b"<na>", b"n/a", b"null", b"none"];
+    marks.iter().any(|mark| cell.eq_ignore_ascii_case(mark)) || starts_with_spreadsheet_error(cell)
 }
 
 /// Whether `cell` is a name: not a number, a mistyped number, or a mark for a missing one.
 pub(super) fn is_word(cell: &[u8]) -> bool {
-    const NOT_NAMES: [&str; 9] =
-        ["na", "n/a", "null", "none", "nan", "inf", "infinity", "true", "false"];
     let text = String::from_utf8_lossy(&cell[..cell.len().min(64)]).to_lowercase();
     let core = text.trim_start_matches(|found: char| !found.is_alphanumeric());
     core.starts_with(char::is_alphabetic)
-        && !NOT_NAMES.contains(&core)
-        && !starts_with_spreadsheet_error(cell)
+        && !["nan", "inf", "infinity", "true", "false"].contains(&core)
+        && !is_missing(cell)
+        && !is_missing(core.as_bytes())
         && !Numbers::lenient(Decimal::Point).accepts(cell)
 }
 

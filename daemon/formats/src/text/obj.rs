@@ -3,8 +3,8 @@
 
 use super::lines::{Text, lines};
 use super::words::{numbers, words};
-use crate::Reading;
 use crate::error::{Fault, Result, counted, quoted};
+use crate::reading::Reading;
 use rowband_core::internal::array::{Array, Dtype};
 
 /// Statements that change nothing in a picture without textures.
@@ -26,7 +26,8 @@ struct Mesh<'a> {
 }
 
 pub(super) fn read(text: Text, reading: &mut Reading) -> Result<Array> {
-    let (mut mesh, mut statement) = (Mesh::default(), Vec::new());
+    let mut mesh = Mesh::default();
+    let mut statement = Vec::new();
     for line in lines(text.rest) {
         let code = line.split(|&byte| byte == b'#').next().unwrap_or(line).trim_ascii_end();
         let continued = code.strip_suffix(b"\\");

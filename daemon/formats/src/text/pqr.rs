@@ -5,12 +5,13 @@
 
 use super::lines::{Text, lines};
 use super::words::{numbers, words};
-use crate::Reading;
 use crate::error::{Fault, Result};
+use crate::reading::Reading;
 use rowband_core::internal::array::Array;
 
 pub(super) fn read(text: Text, reading: &mut Reading) -> Result<Array> {
-    let (mut atoms, mut has_model_ended) = (Vec::new(), false);
+    let mut atoms = Vec::new();
+    let mut has_model_ended = false;
     for line in lines(text.rest) {
         let name = line.iter().skip_while(|byte| !byte.is_ascii_graphic() || **byte == b'"');
         let name: Vec<_> = name

@@ -1,11 +1,12 @@
 //! Reads lines of equally many numbers. This is where a large text file spends its time.
 
-use super::lines::{Line, Text, blocks, cells, lines, without_remark};
+use super::cells::{Splitter, cells};
+use super::lines::{Line, Text, blocks, lines, without_remark};
 use super::number::{Notation, Numbers, Refusal};
-use crate::Reading;
 use crate::buffer::Buffer;
-use crate::error::{Fault, Result, counted, quoted};
+use crate::error::{Fault, Result, counted, dimensions, quoted};
 use crate::options::{Decimal, Delimiter};
+use crate::reading::Reading;
 use rayon::prelude::*;
 use rowband_core::internal::array::{Array, Dtype};
 use std::mem;
@@ -16,7 +17,7 @@ const BLOCK: (usize, usize) = (1 << 20, 16 << 20);
 /// What every row must look like.
 #[derive(Clone, Copy)]
 pub(super) struct RowForm {
-    pub delimiter: Delimiter,
+    pub splitter: Splitter,
     pub notation: Notation,
     pub labels: bool,
     /// Values in a row, after any label.
@@ -88,6 +89,25 @@ impl Rows {
         Ok(Self { blocks, width: form.width })
     }
 
+    /// Reads numbers between spaces, as a program wrote them.
+    pub fn plain(body: Text, width: usize) -> Result<Self> {
+        let splitter = Delimiter::Space.into();
+        let form = RowForm { splitter, notation: Notation::PLAIN, labels: false, width };
+        Self::parse(body, form, |bad| bad.explain(body, width, ""))
+    }
+
+    /// The same for an array whose shape the file has declared.
+    pub fn read_shape(body: Text, shape: &[usize], reading: &Reading) -> Result<Array> {
+        reading.limits.check_array(Dtype::F64, shape)?;
+        let array = Self::plain(body, shape[shape.len() - 1])?.into_array(reading)?;
+        if array.len() != shape.iter().product() {
+            let found = counted(array.shape()[0], "row");
+            let why = format!("expected {} values from here, found {found}", dimensions(shape));
+            return Err(Fault::invalid(why).at(body.place(body.rest)));
+        }
+        Ok(array.reshaped(shape))
+    }
+
     pub fn count(&self) -> usize {
         self.blocks.iter().map(|block| block.real.len()).sum::<usize>() / self.width.max(1)
     }
@@ -112,8 +132,8 @@ impl Rows {
     }
 
     pub fn into_array(self, reading: &Reading) -> Result<Array> {
-        let (dtype, parts) =
-            if self.is_complex() { (Dtype::Complex128, 2) } else { (Dtype::F64, 1) };
+        let dtype = if self.is_complex() { Dtype::Complex128 } else { Dtype::F64 };
+        let parts = dtype.size() / size_of::<f64>();
         let shape = [self.count(), self.width];
         let mut buffer = Buffer::new(reading.limits.check_array(dtype, &shape)?)?;
         let mut rest = buffer.values_mut::<f64>();
@@ -177,7 +197,7 @@ impl Parser<'_> {
         for line in lines(text) {
             let start = self.count;
             if may_be_plain
-                && self.push_plain(line, form.delimiter.byte())
+                && self.push_plain(line, form.splitter.delimiter.byte())
                 && self.count - start == form.width
             {
                 continue;
@@ -223,8 +243,9 @@ impl Parser<'_> {
         form: RowForm,
         numbers: &mut Numbers,
     ) -> Result<(), Flaw<'a>> {
-        let (mut found, mut first_empty) = (0, None);
-        for (index, cell) in cells(line, form.delimiter).enumerate().skip(form.labels.into()) {
+        let mut found = 0;
+        let mut first_empty = None;
+        for (index, cell) in cells(line, form.splitter).enumerate().skip(form.labels.into()) {
             if cell.is_empty() {
                 first_empty.get_or_insert(index);
                 continue;

@@ -1,12 +1,13 @@
 //! CSV, TSV and text between spaces, with or without a line of sizes on top.
 
-use super::lines::{Line, Text, cells, filled_cells, lines};
-use super::number::{Notation, Refusal, count, is_word};
-use super::rows::{BadRow, Flaw, RowForm, Rows, Skipped};
-use super::{dialect, headings, market};
-use crate::Reading;
+use super::cells::{Splitter, cells, filled_cells};
+use super::lines::{Line, Text, lines};
+use super::number::{Notation, count};
+use super::rows::{RowForm, Rows, Skipped};
+use super::{advice, dialect, headings, market};
 use crate::error::{Fault, Result, counted, quoted};
-use crate::options::{Decimal, Delimiter, Layout, ReadOptions};
+use crate::options::{Decimal, Delimiter, Expected, Layout, ReadOptions};
+use crate::reading::Reading;
 use crate::sparse::whole;
 use rowband_core::internal::array::Array;
 
@@ -14,7 +15,6 @@ use rowband_core::internal::array::Array;
 const SAMPLE: usize = 48;
 
 pub(super) fn read(text: Text, reading: &mut Reading) -> Result<Array> {
-    refuse_octave_variables(text)?;
     let options = reading.options;
     let sample: Vec<_> = text.content().take(SAMPLE).collect();
     let delimiter =
@@ -22,25 +22,31 @@ pub(super) fn read(text: Text, reading: &mut Reading) -> Result<Array> {
     let headings::Headings { lines, labels } = headings::find(text, &sample, delimiter, options)?;
     let (above, below) = sample.split_at(lines);
     let size = SizeLine::find(text, below, delimiter, options)?;
-    let Some(&first) = below.get(usize::from(size.is_some())) else {
+    let below = &below[usize::from(size.is_some())..];
+    let Some(&first) = below.first() else {
         return Err(Fault::invalid(format!(
             "there is no row of numbers in {}; --delimiter and --skip-lines may help",
             if sample.len() < SAMPLE { "the file" } else { "the first lines" }
         )));
     };
     let body = text.starting_at(first);
-    let decimal = options.decimal.map_or_else(|| dialect::decimal(body, delimiter, labels), Ok)?;
+    let splitter = dialect::splitter(body, below, delimiter, labels, reading);
+    let decimal = options.decimal.map_or_else(|| dialect::decimal(body, splitter, labels), Ok)?;
     let width = match &size {
         Some(size) => size.columns,
-        None => width(first, above.last().copied(), delimiter).saturating_sub(labels.into()).max(1),
+        None => width(first, above.last().copied(), splitter).saturating_sub(labels.into()).max(1),
     };
-    let notation = Notation { decimal, allows_groups: true };
-    let form = RowForm { delimiter, notation, labels, width };
-    let rows = Rows::parse(body, form, |bad| explain(bad, body, form, size.as_ref()))?;
+    let allows_pairs = decimal == Decimal::Point && dialect::has_pairs(below, splitter, labels);
+    let notation = Notation { decimal, allows_groups: true, allows_pairs };
+    let form = RowForm { splitter, notation, labels, width };
+    let size_line = size.as_ref().map(|size| size.line);
+    let rows = Rows::parse(body, form, |bad| advice::explain(bad, body, form, size_line))?;
     if let Some(size) = size {
         size.check(text, rows.count())?;
     } else if options.layout.is_none() && above.is_empty() && is_coordinates(body, &rows, form)? {
         return market::read_without_banner(text, reading);
+    } else {
+        headings::doubt_names(text, [above, below], form, rows.count(), reading)?;
     }
     if labels && options.row_labels.is_none() {
         headings::refuse_totals(body, delimiter)?;
@@ -60,9 +66,9 @@ pub(super) fn read(text: Text, reading: &mut Reading) -> Result<Array> {
 }
 
 /// The cells in a row. A trailing separator makes none, unless the header has a name for it.
-fn width(first: &[u8], header: Option<&[u8]>, delimiter: Delimiter) -> usize {
-    let named = header.map_or(0, |header| filled_cells(header, delimiter).len());
-    filled_cells(first, delimiter).len().max(named.min(cells(first, delimiter).count()))
+fn width(first: &[u8], header: Option<&[u8]>, splitter: Splitter) -> usize {
+    let named = header.map_or(0, |header| filled_cells(header, splitter).len());
+    filled_cells(first, splitter).len().max(named.min(cells(first, splitter).count()))
 }
 
 /// The first line of the sized form.
@@ -94,7 +100,7 @@ impl<'a> SizeLine<'a> {
             Some(_) => Ok(None),
             None => Ok(size.filter(|size| match (size.columns, below) {
                 // `2 1` above one row is also a matrix of order two.
-                (2, [_]) => size.rows == 1 && options.expect_augmented,
+                (2, [_]) => size.rows == 1 && options.expected == Expected::Augmented,
                 (0..=2, _) | (_, []) => false,
                 (columns, [first, ..]) => {
                     let width = filled_cells(first, delimiter).len();
@@ -108,56 +114,10 @@ impl<'a> SizeLine<'a> {
         if found == self.rows {
             return Ok(());
         }
-        let (columns, rows) = (counted(self.columns, "column"), counted(self.rows, "row"));
+        let columns = counted(self.columns, "column");
+        let rows = counted(self.rows, "row");
         let why = format!("this line promises {columns} and {rows}, but there are {found} rows");
         Err(Fault::invalid(why).at(text.place(self.line)))
-    }
-}
-
-fn explain(bad: BadRow, body: Text, form: RowForm, size: Option<&SizeLine>) -> Fault {
-    let first = body.content().next().unwrap_or(bad.line);
-    let is_first = first.as_ptr() == bad.line.as_ptr();
-    let advice = match (&bad.flaw, size) {
-        (Flaw::Width { .. }, Some(size)) => {
-            format!(" (line {} gives the columns, then the rows)", body.line_number(size.line))
-        }
-        (&Flaw::Width { found }, None) => {
-            let index = form.width + usize::from(form.labels);
-            if found > form.width && cells(first, form.delimiter).count() > index {
-                let bad = BadRow { line: first, flaw: Flaw::Empty { index } };
-                return bad.explain(body, form.width, "");
-            }
-            let may_be_column = form.delimiter == Delimiter::Comma && found + form.width == 3;
-            format!(
-                " (the rows differ in length, and line {} is the first){}",
-                body.line_number(first),
-                if may_be_column { "; for a column like 1,5 use --decimal comma" } else { "" }
-            )
-        }
-        (Flaw::Empty { .. }, _) if form.delimiter == Delimiter::Tab => {
-            "; if tabs only align the columns, use --delimiter space".into()
-        }
-        (&Flaw::Refused { index, cell, refusal: Refusal::NotANumber }, _) => {
-            advise_on_cell(cell, index, is_first, form).into()
-        }
-        _ => String::new(),
-    };
-    bad.explain(body, form.width, &advice)
-}
-
-fn advise_on_cell(cell: &[u8], index: usize, is_first_row: bool, form: RowForm) -> &'static str {
-    let is_digits_and_marks = cell.iter().all(|byte| b"0123456789+-.,".contains(byte));
-    match form.notation.decimal {
-        Decimal::Point if is_digits_and_marks && cell.contains(&b',') => {
-            " with a decimal point; see --decimal and --delimiter"
-        }
-        Decimal::Comma if is_digits_and_marks && cell.contains(&b'.') => {
-            " with a decimal comma; see --decimal"
-        }
-        _ if is_first_row && index == 0 => "; see --header, --skip-lines and --row-labels",
-        _ if is_first_row => "; if this line is a heading, use --header yes or --skip-lines",
-        _ if index == 0 && is_word(cell) => "; if the rows have names, use --row-labels yes",
-        _ => "",
     }
 }
 
@@ -167,10 +127,10 @@ fn is_coordinates(body: Text, rows: &Rows, form: RowForm) -> Result<bool> {
     /// Fewer lines may fit that pattern by chance.
     const CONVINCING: usize = 8;
     let first = lines(body.rest).next().unwrap_or_default();
-    if form.width != 3 || !matches!(form.delimiter, Delimiter::Space | Delimiter::Tab) {
+    if form.width != 3 || !matches!(form.splitter.delimiter, Delimiter::Space | Delimiter::Tab) {
         return Ok(false);
     }
-    let size: Vec<_> = cells(first, form.delimiter).map(count).collect();
+    let size: Vec<_> = cells(first, form.splitter).map(count).collect();
     let [Some(order @ 2..), Some(columns), Some(entries)] = size[..] else { return Ok(false) };
     let is_index = |&value: &f64| whole(value).is_some_and(|index| (1..=order).contains(&index));
     let fits = order == columns
@@ -183,25 +143,6 @@ fn is_coordinates(body: Text, rows: &Rows, form: RowForm) -> Result<bool> {
         return Err(Fault::ambiguous(why).at(body.place(first)));
     }
     Ok(fits)
-}
-
-/// Octave's text format describes its variables in comments. Without them, only one full real
-/// matrix still means the same.
-fn refuse_octave_variables(text: Text) -> Result<()> {
-    let comments = lines(text.rest).take_while(|line| Line::of(line) != Line::Content);
-    let top: Vec<_> = comments.take(SAMPLE).collect();
-    let kind = top.iter().find_map(|line| line.strip_prefix(b"# type: "));
-    let (Some(kind), true) = (kind, top.iter().any(|line| line.starts_with(b"# name: "))) else {
-        return Ok(());
-    };
-    let is_flat = !top.iter().any(|line| line.starts_with(b"# ndims: "));
-    let variables = lines(text.rest).filter(|line| line.starts_with(b"# name: ")).count();
-    if matches!(kind, b"matrix" | b"scalar") && is_flat && variables == 1 {
-        return Ok(());
-    }
-    Err(Fault::unsupported(
-        "Octave's text format is read only when it holds one full real matrix; save with -v7",
-    ))
 }
 
 fn mention(skipped: &Skipped, form: RowForm, notes: &mut Vec<String>) {

@@ -4,8 +4,8 @@
 use super::lines::{Text, lines};
 use super::number::count;
 use super::words::{numbers, words};
-use crate::Reading;
 use crate::error::{Fault, Result, counted, quoted};
+use crate::reading::Reading;
 use rowband_core::internal::array::Array;
 
 /// Whether the text starts with a count. Clouds of points are called .xyz too, and are tables.
@@ -15,7 +15,10 @@ pub(super) fn has_frames(text: Text) -> bool {
 
 pub(super) fn read(text: Text, reading: &mut Reading) -> Result<Array> {
     let start = text.content().next().map_or(text, |line| text.starting_at(line));
-    let (mut rest, mut rows, mut comment, mut frames) = (lines(start.rest), Vec::new(), &[][..], 0);
+    let mut rest = lines(start.rest);
+    let mut rows = Vec::new();
+    let mut comment = &[][..];
+    let mut frames = 0;
     let is_filled = |line: &&[u8]| !line.trim_ascii().is_empty();
     while let Some(line) = rest.find(is_filled) {
         let refuse = |why: String| Fault::invalid(why).at(text.place(line));
@@ -26,9 +29,10 @@ pub(super) fn read(text: Text, reading: &mut Reading) -> Result<Array> {
         comment = rest.next().unwrap_or(line);
         rows = rest.by_ref().filter(is_filled).take(promised).collect();
         if rows.len() < promised {
-            let (promised, found) = (counted(promised, "particle"), rows.len());
+            let promised = counted(promised, "particle");
             return Err(refuse(format!(
-                "expected a comment line and {promised}, but the file ends after {found}"
+                "expected a comment line and {promised}, but the file ends after {}",
+                rows.len()
             )));
         }
         frames += 1;
@@ -84,7 +88,9 @@ fn columns(properties: &[u8]) -> Result<Vec<usize>> {
     let refuse =
         || Fault::invalid(format!("{} is no list of properties with pos:R:3", quoted(properties)));
     let lower = properties.to_ascii_lowercase();
-    let (mut column, mut position, mut velocity) = (0usize, None, None);
+    let mut column: usize = 0;
+    let mut position = None;
+    let mut velocity = None;
     for property in lower.split(|&byte| byte == b':').collect::<Vec<_>>().chunks(3) {
         let &[name, _, width] = property else { return Err(refuse()) };
         let width = count(width).ok_or_else(refuse)?;

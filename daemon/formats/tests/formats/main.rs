@@ -4,9 +4,11 @@ mod binary;
 mod build;
 mod market;
 mod output;
+mod programs;
 mod properties;
 mod samples;
 mod shapes;
+mod systems;
 mod tables;
 
 use clap::Parser;

@@ -1,6 +1,6 @@
 //! Writing: what comes out, and what happens to the file that was there.
 
-use crate::matrix;
+use crate::{build, matrix};
 use rowband_core::internal::array::Array;
 use rowband_formats::{self as formats, Format};
 use std::fs::{self, File, Permissions};
@@ -26,11 +26,23 @@ fn text_is_a_row_a_line() {
 #[test]
 fn the_sized_form_has_its_counts_and_bare_whole_numbers() {
     let folder = tempfile::tempdir().unwrap();
-    let (path, system) = (folder.path().join("a.txt"), matrix(&[[1., 0., 1000.], [3., 4., 0.5]]));
+    let path = folder.path().join("a.txt");
+    let system = matrix(&[[1., 0., 1000.], [3., 4., 0.5]]);
     formats::write_sized(&path, &system).unwrap();
     assert_eq!(fs::read_to_string(&path).unwrap(), "3 2\n1 0 1000\n3 4 0.5\n");
     assert!(formats::write_sized(&path, &matrix(&[[1.0]])).is_err());
     assert!(formats::write_sized(&path.with_extension("npy"), &system).is_err());
+}
+
+#[test]
+fn a_mat_file_has_its_variable_by_columns_and_by_the_name_of_the_file() {
+    let folder = tempfile::tempdir().unwrap();
+    for (file, name) in [("loads.mat", "loads"), ("1st try.mat", "x")] {
+        let path = folder.path().join(file);
+        formats::write(&path, &matrix(&[[1., 2., 3.], [4., 5., 6.]])).unwrap();
+        let expected = build::mat(&[build::mat_dense(name, &[2, 3], &[1., 4., 2., 5., 3., 6.])]);
+        assert_eq!(fs::read(&path).unwrap()[124..], expected[124..]);
+    }
 }
 
 #[test]
@@ -68,7 +80,8 @@ fn a_failed_write_leaves_the_old_file_and_nothing_else() {
 #[test]
 fn a_link_and_the_permissions_survive() {
     let folder = tempfile::tempdir().unwrap();
-    let (link, target) = (folder.path().join("link.txt"), folder.path().join("target"));
+    let link = folder.path().join("link.txt");
+    let target = folder.path().join("target");
     symlink("target", &link).unwrap();
     formats::write(&link, &matrix(&[[1.0]])).unwrap();
     fs::set_permissions(&target, Permissions::from_mode(0o660)).unwrap();

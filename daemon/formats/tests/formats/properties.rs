@@ -37,6 +37,10 @@ fn sound_files() -> Vec<Vec<u8>> {
     let dense = build::mat_dense("A", &[1, 2], &[1.0, 2.0]);
     vec![
         lines("Title|,a,b|x,\"1,5\",2e3|y,3+4j,-5 # c").into(),
+        lines("A =|1e3 *|Columns 1 and 2|1 2 + 3i|Column 3|(4,5)").into(),
+        lines("ARMA_CUB_TXT_FC016|1 1 2|(1,2)|(3,4)").into(),
+        lines("# name: A|# type: matrix|# rows: 1|# columns: 2|1 2").into(),
+        lines("\"\" \"a\"|\"1\" 4 +2j|\"2\" 0 -1j").into(),
         lines("3 2|1 2 3|4 5 6").into(),
         lines("MM coordinate complex hermitian|2 2 2|1 1 1 0|2 1 2 3").into(),
         lines("MM array real skew-symmetric|3 3|1|2|3").into(),
@@ -55,7 +59,7 @@ proptest! {
     #[test]
     fn what_is_written_reads_back_exactly(
         array in any_matrix(),
-        name in select(vec!["x.npy", "x.mtx", "x.csv", "x.tsv", "x.txt"]),
+        name in select(vec!["x.npy", "x.npz", "x.mat", "x.mtx", "x.csv", "x.tsv", "x.txt"]),
     ) {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join(name);
@@ -94,7 +98,8 @@ proptest! {
         spoiled in select(vec!["", "n/a", "#REF!", "12x", "x", "1..2", "-", "$5"]),
         separator in select(vec![",", ";", "\t"]),
     ) {
-        let (row, column) = (row.index(rows.len()), column.index(rows[0].len()));
+        let row = row.index(rows.len());
+        let column = column.index(rows[0].len());
         rows[row][column] = spoiled.into();
         let text = rows.iter().map(|row| row.join(separator) + "\n").collect::<String>();
         let error = read("a.txt", &text).map(|loaded| loaded.array.to_f64()).expect_err(&text);
@@ -132,7 +137,8 @@ proptest! {
     ) {
         let shape: [usize; 4] = shape.into();
         let stored: Vec<f64> = (0..shape.iter().product()).map(|at: usize| at as f64).collect();
-        let (mut expected, mut stride) = (vec![0.0], 1.0);
+        let mut expected = vec![0.0];
+        let mut stride = 1.0;
         for extent in shape {
             let along = |start: f64| (0..extent).map(move |index| start + stride * index as f64);
             expected = expected.into_iter().flat_map(along).collect();

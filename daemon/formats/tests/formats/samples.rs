@@ -27,7 +27,7 @@ fn read(source: &str) -> Result<Array, String> {
 #[test]
 fn every_format_sample_has_the_outcome_in_its_index() {
     for row in index("formats").unwrap_or_default() {
-        let (path, outcome, content) = (&row[0], row[2].as_str(), &row[3]);
+        let [path, _, outcome, content, ..] = &row[..] else { panic!("{row:?}") };
         let whole = read(path);
         if outcome == "reject" {
             assert!(whole.is_err_and(|error| error.starts_with(path)), "{path}");
@@ -52,7 +52,8 @@ fn every_format_sample_has_the_outcome_in_its_index() {
 #[test]
 fn every_public_matrix_has_the_order_in_its_index() {
     for row in index("matrices").unwrap_or_default() {
-        let (path, order) = (&row[0], row[1].parse().unwrap());
+        let path = &row[0];
+        let order = row[1].parse().unwrap();
         let columns = if path.contains("_rhs") { 1 } else { order };
         let array = read(path).unwrap();
         assert_eq!(array.shape(), [order, columns], "{path}");

@@ -76,7 +76,8 @@ proptest! {
         let first_three = |name, text: String, width| -> Vec<f64> {
             load(name, text).array.to_f64().chunks(width).flat_map(|row| row[..3].to_vec()).collect()
         };
-        let (count, all) = (points.len(), points.concat());
+        let count = points.len();
+        let all = points.concat();
         prop_assert_eq!(&first_three("a.xyz", format!("{count}{end}{end}") + &text("Ar", ""), 3), &all);
         prop_assert_eq!(&first_three("a.pqr", text("ATOM 1 N MET 1", " 1 1"), 4), &all);
         prop_assert_eq!(first_three("a.obj", text("v", "") + "f -3 -2 -1", 6), &all[3 * count - 9..]);

@@ -2,7 +2,7 @@
 
 use crate::{assert_refused, build, lines, load, matrix};
 use rowband_core::internal::array::Array;
-use rowband_formats::{self as formats, ReadOptions};
+use rowband_formats::{self as formats, Expected, ReadOptions};
 
 #[test]
 fn every_spelling_gives_the_same_matrix_and_mentions_what_it_skips() {
@@ -24,7 +24,7 @@ fn every_spelling_gives_the_same_matrix_and_mentions_what_it_skips() {
         ("1.5,-2||,,|30,4", "2 blank lines"),
         ("# a|% b|1.5 -2 # c|// d|30 4", "4 comments"),
         ("```csv|1.5,-2|30,4|```", "2 comments"),
-        ("# name: A|# type: matrix|# rows: 2|# columns: 2| 1.5 -2| 30 4", "4 comments"),
+        ("# name: A|# type: matrix|# rows: 2|# columns: 2| 1.5 -2| 30 4", ""),
         ("x1,x2|1.5,-2|30,4", "line 1, `x1,x2`"),
         ("Loads, in kN; step 3||a b|----- -----|1.5 -2|30 4", "line 3, `a b`"),
         ("sep=;|1.5;-2|30;4", "line 1, `sep=;`"),
@@ -61,6 +61,7 @@ fn a_byte_order_mark_does_not_make_a_header_of_the_first_row() {
         assert_eq!((loaded.array, loaded.notes), (matrix(&[[2.0, 1.0], [4.0, 5.0]]), vec![]));
     }
     assert_eq!(load("a.csv", b"H\xf6he,\xb5m\n2,1").array, matrix(&[[2.0, 1.0]]));
+    assert_eq!(load("a.csv", b"\xe0;\xe1\n2\xa0000,5;1").array, matrix(&[[2000.5, 1.0]]));
 }
 
 #[test]
@@ -160,7 +161,7 @@ fn one_sized_equation_is_a_square_matrix_unless_an_augmented_one_is_wanted() {
     let text = "2 1\n4 5";
     assert_eq!(load("a.txt", text).array, matrix(&[[2.0, 1.0], [4.0, 5.0]]));
     assert_eq!(load("a.txt --layout sized", text).array, matrix(&[[4.0, 5.0]]));
-    let options = ReadOptions { expect_augmented: true, ..ReadOptions::default() };
+    let options = ReadOptions { expected: Expected::Augmented, ..ReadOptions::default() };
     let loaded = formats::read_bytes("a.txt", text.into(), &options).unwrap();
     assert_eq!(loaded.array, matrix(&[[4.0, 5.0]]));
 }

@@ -1,4 +1,4 @@
-//! From Fortran order, where the first index runs fastest, to C order.
+//! Between C order and Fortran order, where the first index runs fastest.
 
 use crate::buffer::Buffer;
 use crate::error::Result;
@@ -25,9 +25,27 @@ pub fn from_fortran(array: Array) -> Result<Array> {
     Ok(buffer.into_array(array.dtype(), array.shape()))
 }
 
+/// The same array with its axes reversed, whose C order is the Fortran order of `array`.
+pub fn transposed(array: &Array) -> Result<Array> {
+    from_fortran(array.reshaped(&array.shape().iter().rev().copied().collect::<Vec<_>>()))
+}
+
+/// n x m x count as count x n x m.
+pub fn last_axis_first(array: &Array) -> Result<Array> {
+    rotated(array, array.shape().len().saturating_sub(1))
+}
+
+/// The array with its first `axes` moved behind the others.
+pub fn rotated(array: &Array, axes: usize) -> Result<Array> {
+    let (front, back) = array.shape().split_at(axes);
+    let matrix = array.reshaped(&[front.iter().product(), back.iter().product()]);
+    Ok(transposed(&matrix)?.reshaped(&[back, front].concat()))
+}
+
 fn reorder<T: Pod + Send + Sync>(source: &[u8], target: &mut Buffer, shape: &[usize]) {
     let source: &[T] = bytemuck::cast_slice(source);
-    let (rows, row_length) = (shape[0], source.len() / shape[0]);
+    let rows = shape[0];
+    let row_length = source.len() / rows;
     let bands = target.values_mut::<T>().par_chunks_mut(BAND * row_length).enumerate();
     bands.for_each(|(band, target)| {
         let height = target.len() / row_length;
