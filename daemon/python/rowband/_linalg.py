@@ -101,16 +101,19 @@ def solve(
     """Solves a @ x = b as `numpy.linalg.solve` does, and checks the answer.
 
     A system with no answer raises, or with `on_singular="nan"` gives NaN for its own part of x.
-    `devices`, `strategy`, `precision` and `priority` mean what the command's flags do.
+    `member_rcond=True` adds each system's rcond to the report. `devices`, `strategy`, `precision`
+    and `priority` mean what the command's flags do.
     """
     on_singular = options.pop("on_singular", "raise")
     if on_singular not in ("raise", "nan"):
         raise ValueError(f'on_singular is "raise" or "nan", not {on_singular!r}')
+    switches = {"partial": on_singular == "nan", "member-rcond": options.pop("member_rcond", False)}
+    parameters = {name: "true" for name, is_on in switches.items() if is_on}
     matrix = dense(a)
     rhs = aligned(dense(b), axes_of(b), axes_of(a), -2)
     columns = as_columns(rhs, order_of(matrix))
-    request = {"type": "run", "options": options_of(**options)}
-    if matrix.ndim > 2 or on_singular == "nan":
+    request = {"type": "run", "parameters": parameters, "options": options_of(**options)}
+    if matrix.ndim > 2 or parameters:
         x, report = solve_stack(request, matrix, columns)
     else:
         sides = side_by_side(columns, working_type(rhs, matrix))

@@ -45,6 +45,11 @@ def solve_batch(request: Json, matrices: Input, sides: Input) -> tuple[Array, Js
         except Error as error:
             if error.code not in CROWDED:
                 raise
+        except ValueError as error:
+            # A part with no sound member is refused, though the whole batch need not be.
+            is_partial = "partial" in request["parameters"]
+            if not is_partial or getattr(error, "code", None) != "not_finite":
+                raise
     (x,), report = SESSION.run(request, [matrices, sides], 2 * sides.room)
     return x, report
 

@@ -76,6 +76,17 @@ def test_members_are_counted_from_the_start_of_the_batch():
     assert bad.value.details == {"inputs": [0], "member": 3202, "row": 3, "column": 4}
 
 
+def test_bad_members_and_rconds_keep_their_places():
+    a = A.copy()
+    a[3000] = np.nan
+    report, one = in_parts_and_whole(a, B, on_singular="nan", member_rcond=True)
+    assert report["failed"] == [{"index": 3000, "status": "bad_input"}]
+    assert (report["status"], report["member_rcond"]) == (one["status"], one["member_rcond"])
+    a[3000:] = np.nan
+    x = rowband.solve(a, B, on_singular="nan")
+    np.testing.assert_allclose(x, np.linalg.solve(a, B), atol=1e-14)
+
+
 def test_shared_memory_stays_small_and_mapped():
     rowband.solve(A, B)
     pairs = list(zip(SESSION.idle[()], SESSION.scratches, strict=True))
