@@ -92,7 +92,7 @@ fn refusal(path: &Path, why: String) -> Error {
     Fault::unsupported(why).in_file(path.display())
 }
 
-/// As [`write`], but a .mat file has the first axis last, so that a batch's members are pages.
+/// As [`write()`], but a .mat file has the first axis last, so that a batch's members are pages.
 pub fn write_pages(path: &Path, array: &Array) -> Result<(), Error> {
     if Format::of_path(path)? != Format::Mat || array.shape().is_empty() {
         return write(path, array);

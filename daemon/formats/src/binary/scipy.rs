@@ -93,7 +93,7 @@ impl Entries {
         Ok(())
     }
 
-    /// A[j - offsets[k], j] = data[k, j]. What falls outside the matrix is padding.
+    /// `A[j - offsets[k], j] = data[k, j]`. What falls outside the matrix is padding.
     fn add_diagonals(&mut self, offsets: &[f64], length: usize) -> Result<()> {
         self.expect(offsets.len(), length)?;
         for (diagonal, &offset) in offsets.iter().enumerate() {
