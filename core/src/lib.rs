@@ -26,7 +26,7 @@ use core::cell::Cell;
 use internal::accuracy::scaling::Defect;
 use internal::accuracy::{self, Stability, Standard};
 use internal::element::Dtype;
-use internal::small::{self, Factored};
+use internal::small::{self, Factored, lu::Pivoting};
 
 /// How good an answer is: the worst over the right-hand sides, in the infinity norm.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -97,11 +97,13 @@ pub fn solve(
     }
     let mut quality = accuracy::Quality::PERFECT;
     if let Some(width) = b.len().checked_div(order) {
-        let factored =
-            Factored::new(order, a.iter().copied(), workspace).map_err(|defect| match defect {
+        let entry = |row: usize, column: usize| a[row * order + column];
+        let factored = Factored::new(order, entry, Pivoting::Partial, workspace).map_err(
+            |defect| match defect {
                 Defect::NotFinite => Error::NotFinite,
                 Defect::Singular => Error::Singular,
-            })?;
+            },
+        )?;
         let b = Cell::from_mut(b).as_slice_of_cells();
         quality = factored.solve(
             width,

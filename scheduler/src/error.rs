@@ -44,6 +44,7 @@ pub enum Code {
     BadInput,
     NotFinite,
     Singular,
+    NotPositiveDefinite,
     OutOfRange,
     Inaccurate,
     // The machine that runs it.
@@ -95,6 +96,9 @@ pub struct Details {
     /// The column in that member.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub column: Option<usize>,
+    /// The order of the first leading square of a matrix that is not positive definite.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub minor: Option<usize>,
     /// The size that was asked for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bytes: Option<usize>,
@@ -124,6 +128,35 @@ impl Error {
     pub fn singular(why: impl Display) -> Self {
         let message = format!("the matrix is singular: {why}");
         Self { status: Status::Singular, ..Self::failed(Code::Singular, message) }
+    }
+
+    /// The matrix was said to be positive definite, but its leading square of order `minor` is not.
+    pub fn not_positive_definite(minor: usize) -> Self {
+        let message = format!(
+            "the matrix is not positive definite: its leading minor of order {minor} is not"
+        );
+        let mut error = Self::failed(Code::NotPositiveDefinite, message);
+        error.details.minor = Some(minor);
+        Self { status: Status::Singular, ..error }
+    }
+
+    /// An `input` of this `name` has a `value` that is infinite or NaN.
+    pub fn not_finite(
+        input: usize,
+        name: &str,
+        member: Option<usize>,
+        [row, column]: [usize; 2],
+        value: f64,
+    ) -> Self {
+        let which =
+            member.map_or(String::new(), |index| format!(" of the member with index {index}"));
+        let what = if value.is_nan() { "NaN" } else { "infinite" };
+        let message = format!("{name} is {what} at row {}, column {}{which}", row + 1, column + 1);
+        Self::invalid(Code::NotFinite, message).in_inputs(&[input]).at(
+            member,
+            Some(row),
+            Some(column),
+        )
     }
 
     /// The job was cancelled.

@@ -74,10 +74,13 @@ pub struct Times {
 #[allow(missing_docs)]
 pub struct SolveReport {
     pub n: usize,
+    /// Results that the first release stored have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub method: Option<Method>,
     pub factors: Rung,
     pub refinement_steps: usize,
     pub backward_error: f64,
-    /// Results that the first release stored have none.
+    /// Nor have they this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub componentwise_error: Option<f64>,
     pub rcond: f64,
@@ -88,6 +91,17 @@ pub struct SolveReport {
     /// On request, the rcond of each member of a batch that has one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub member_rcond: Option<Vec<Option<f64>>>,
+}
+
+/// A way to factor, from the one that assumes most to the safest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[allow(missing_docs)]
+pub enum Method {
+    Triangular,
+    Cholesky,
+    Lu,
+    Qr,
 }
 
 /// A kind of factors, from the fastest to the safest.
@@ -113,6 +127,9 @@ impl std::fmt::Display for Rung {
 pub struct Member {
     pub index: usize,
     pub status: Status,
+    /// As in the error `not_positive_definite`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub minor: Option<usize>,
 }
 
 /// Something that went wrong, and was worked around.

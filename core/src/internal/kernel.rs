@@ -164,7 +164,7 @@ pub struct Launch<'a> {
     /// Pieces of GLSL that follow `kernels/prelude.glsl`.
     pub sources: &'static [&'static str],
     /// Macros that precede it. The device adds `SUBGROUP`.
-    pub defines: ArrayVec<(&'static str, Define<'a>), 12>,
+    pub defines: ArrayVec<(&'static str, Define<'a>), 16>,
     /// Workgroups. The device may start a few more, so a shader checks `GROUP` against its work.
     pub groups: usize,
 }

@@ -2,6 +2,7 @@
 
 pub mod accuracy;
 pub mod element;
+pub mod form;
 pub mod kernel;
 pub mod kernels;
 pub mod layout;

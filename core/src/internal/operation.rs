@@ -111,6 +111,8 @@ pub struct TaskShape {
     pub unit_cost: Cost,
     /// Bytes uploaded for one unit.
     pub unit_input: usize,
+    /// Further bytes that one unit needs on a device.
+    pub unit_scratch: usize,
     /// Bytes that one unit adds to each result.
     pub unit_results: Vec<usize>,
     /// Bytes uploaded once to each device.

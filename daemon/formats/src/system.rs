@@ -20,16 +20,19 @@ pub struct System {
     pub axis: BatchAxis,
 }
 
-/// Reads the matrix or batch that `options` expect, and any right-hand sides.
+/// Reads the matrix or batch that `options` expect, and any right-hand sides. If those
+/// `are_shared` by all members, they have no axis for them.
 pub fn read_system(
     a_source: &str,
     b_source: Option<&str>,
+    are_shared: bool,
     options: &ReadOptions,
 ) -> Result<System, Error> {
     let as_stored = |expected| ReadOptions { expected, batch_axis: Some(First), ..options.clone() };
     let mut a = read(a_source, &as_stored(options.expected))?;
     let sides = match *a.array.shape() {
         [rows, _] => Expected::Rows(rows),
+        [_, rows, _] if are_shared => Expected::Rows(rows),
         _ => Expected::Anything,
     };
     let mut b = b_source.map(|source| read(source, &as_stored(sides))).transpose()?;
@@ -49,7 +52,8 @@ pub fn read_system(
         _ => First,
     };
     if axis == Last {
-        for (batch, source) in [(&mut a, a_source)].into_iter().chain(b.as_mut().zip(b_source)) {
+        let own_sides = b.as_mut().zip(b_source).filter(|_| !are_shared);
+        for (batch, source) in [(&mut a, a_source)].into_iter().chain(own_sides) {
             let shape = dimensions(batch.array.shape());
             batch.notes.push(format!("{source}: took the last axis of {shape} as the members"));
             batch.array = last_axis_first(&batch.array).map_err(|fault| fault.in_file(source))?;

@@ -3,9 +3,10 @@
 use super::flags::Input;
 use super::output::Console;
 use super::submit::Submission;
-use rowband_core::internal::array::{Array, Dtype, bytes_of};
+use rowband_core::internal::array::Array;
 use rowband_formats::{BatchAxis, Expected, read_system};
 use rowband_scheduler::job::{Job, Options};
+use rowband_scheduler::linalg::{Assume, Structure, row_sums};
 use rowband_scheduler::report::{Error, Status};
 use rowband_setup::config::file_error;
 
@@ -21,6 +22,18 @@ pub struct Arguments {
     /// Take b = A times ones
     #[arg(long, conflicts_with = "b")]
     row_sums: bool,
+    /// What A is: auto, general, positive, positive-upper, lower or upper
+    ///
+    /// `positive` means Hermitian and positive definite, and reads the lower triangle. The last
+    /// three read only the triangle that they name.
+    #[arg(long, value_name = "KIND", default_value_t)]
+    assume: Assume,
+    /// Solve with the transpose of A, unconjugated
+    #[arg(long)]
+    transposed: bool,
+    /// Use one B, of n or n x k, for every member of a batch
+    #[arg(long, requires = "b")]
+    shared: bool,
     /// Report the rcond of each member of a batch
     #[arg(long)]
     member_rcond: bool,
@@ -35,12 +48,18 @@ pub fn run(mut arguments: Arguments, console: &Console) -> Result<Status, Error>
     let input = &arguments.input;
     let has_sides = arguments.b.is_some() || arguments.row_sums;
     let options = input.options(if has_sides { Expected::Square } else { Expected::Augmented });
-    let system = read_system(&arguments.a, arguments.b.as_deref(), &options).map_err(file_error)?;
+    let system = read_system(&arguments.a, arguments.b.as_deref(), arguments.shared, &options)
+        .map_err(file_error)?;
+    let Arguments { assume, transposed, .. } = arguments;
     arguments.submission.destination.has_pages = system.axis == BatchAxis::Last;
     let a = input.accept(&system.a, console);
     let (a, b) = match &system.b {
         Some(b) => (a, input.accept(b, console)),
-        None if arguments.row_sums => (a.clone(), row_sums(&a)),
+        None if arguments.row_sums => {
+            let structure = Structure { assume, is_transposed: transposed, is_column_major: false };
+            let b = row_sums(&a, structure).map_err(|error| name_files(error, &arguments))?;
+            (a, b)
+        }
         None => split_augmented(&a).ok_or_else(|| {
             let file = &arguments.a;
             let shape = a.shape();
@@ -51,9 +70,18 @@ pub fn run(mut arguments: Arguments, console: &Console) -> Result<Status, Error>
     };
     let is_batch = a.shape().len() == 3;
     let mut job = Job::solve(a, b, Options::default());
-    if is_batch {
-        job.parameters =
-            job.parameters.with("partial", true).with("member-rcond", arguments.member_rcond);
+    // A daemon of the first release refuses parameters, so only those that matter are sent.
+    let switches = [
+        ("partial", is_batch),
+        ("member-rcond", is_batch && arguments.member_rcond),
+        ("transposed", transposed),
+        ("shared", arguments.shared),
+    ];
+    for (name, _) in switches.into_iter().filter(|&(_, is_on)| is_on) {
+        job.parameters = job.parameters.with(name, true);
+    }
+    if assume != Assume::Auto {
+        job.parameters = job.parameters.with("assume", assume);
     }
     let result = arguments.submission.submit(job, console);
     result.map_err(|error| name_files(error, &arguments))
@@ -66,23 +94,6 @@ fn name_files(error: Error, arguments: &Arguments) -> Error {
     let mut names: Vec<_> = at_fault.map(|file| file.as_str()).collect();
     names.dedup();
     if names.is_empty() { error } else { error.context(names.join(" and ")) }
-}
-
-/// A times ones, in A's precision. Entries that are not finite are left for the solver to find in A.
-fn row_sums(a: &Array) -> Array {
-    let (&width, shape) = a.shape().split_last().unwrap_or((&1, &[]));
-    let parts = 1 + usize::from(a.dtype().is_complex());
-    let wide = a.with_precision(Dtype::F64);
-    let sum = |row: &[f64], part: usize| {
-        row.iter().skip(part).step_by(parts).filter(|entry| entry.is_finite()).sum::<f64>()
-    };
-    let mut sums: Vec<_> = wide
-        .values()
-        .chunks((width * parts).max(1))
-        .flat_map(|row| (0..parts).map(move |part| sum(row, part)))
-        .collect();
-    sums.resize(parts * shape.iter().product::<usize>(), 0.0);
-    Array::from_bytes(wide.dtype(), shape, bytes_of(sums)).with_precision(a.dtype().precision())
 }
 
 /// Splits [A b] into its two parts.

@@ -15,7 +15,7 @@ use rowband_client::message::{Answer, JobSpec, Reply, Request};
 use rowband_core::internal::array::{Array, Dtype};
 use rowband_scheduler::engine::Engine;
 use rowband_scheduler::job::Job;
-use rowband_scheduler::linalg::Factored;
+use rowband_scheduler::linalg::{Factored, Structure};
 use rowband_scheduler::report::{Code, Error, Outcome};
 use rowband_scheduler::runtime::Control;
 use rustix::event::PollFlags;
@@ -171,11 +171,15 @@ impl Connection {
         self.keep(None)?;
         let job = self.service.job(spec, inputs)?;
         let mut kept = None;
-        let a = only_input(&job)?;
+        let a = only_input(&job, &Structure::PARAMETERS)?;
+        let structure = Structure::read(&job.parameters)?;
         let outcome = self.attached(spec, &job, |control| {
             let engine = self.service.configured().engine.clone();
-            let (factored, outcome) =
-                Factored::new(engine.context(&job.options, control)?, &private_copy(a)?)?;
+            let (factored, outcome) = Factored::new(
+                engine.context(&job.options, control)?,
+                &private_copy(a)?,
+                structure,
+            )?;
             kept = Some(Kept { factored, engine, priority: job.options.priority });
             Ok(outcome)
         });
@@ -184,7 +188,7 @@ impl Connection {
 
     fn solve_factored(&mut self, spec: &JobSpec, inputs: Vec<Array>) -> Result<Outcome, Error> {
         let mut job = self.service.job(spec, inputs)?;
-        let b = only_input(&job)?.clone();
+        let b = only_input(&job, &[])?.clone();
         let mut kept =
             self.kept.take().ok_or_else(|| Error::bad_input("this connection keeps no factors"))?;
         job.options.priority = kept.priority;
@@ -219,11 +223,12 @@ impl Drop for Connection {
     }
 }
 
-fn only_input(job: &Job) -> Result<&Array, Error> {
+fn only_input<'a>(job: &'a Job, parameters: &[&str]) -> Result<&'a Array, Error> {
+    if let Some(name) = job.parameters.0.keys().find(|name| !parameters.contains(&name.as_str())) {
+        return Err(Error::bad_input(format!("this request has no parameter {name:?}")));
+    }
     match &job.inputs[..] {
-        [only] if job.operation == JobSpec::default().operation && job.parameters.0.is_empty() => {
-            Ok(only)
-        }
-        _ => Err(Error::bad_input("kept factors take one array, and no operation or parameter")),
+        [only] if job.operation == JobSpec::default().operation => Ok(only),
+        _ => Err(Error::bad_input("kept factors take one array, and no operation")),
     }
 }

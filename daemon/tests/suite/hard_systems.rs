@@ -190,7 +190,7 @@ fn one_bad_member_of_a_batch() {
         assert_eq!(report.status, Status::Singular);
         assert_eq!(
             report.solve.unwrap().failed.unwrap(),
-            [Member { index: 1, status: Status::Singular }]
+            [Member { index: 1, status: Status::Singular, minor: None }]
         );
     }
 }
@@ -375,7 +375,10 @@ fn members_that_are_not_finite_or_overflow_spoil_only_themselves() {
         let mut job = Job::solve(a.reshaped(&[6, order, order]), b, options);
         assert_eq!(ENGINE.run(&job, &Default::default()).unwrap_err().code, "not_finite");
 
-        job.parameters = Parameters::default().with("partial", true).with("member-rcond", true);
+        job.parameters = Parameters::default()
+            .with("assume", "general")
+            .with("partial", true)
+            .with("member-rcond", true);
         let Outcome { arrays, report, .. } = ENGINE.run(&job, &Default::default()).unwrap();
         let firsts: Vec<_> = arrays[0].to_f64().into_iter().step_by(order).collect();
         assert_eq!(format!("{firsts:?}"), "[0.5, NaN, NaN, NaN, NaN, 0.125]");
@@ -399,7 +402,7 @@ fn kept_factors_warn_as_a_solve_does() {
         let hilbert = matrix(order, order, |i, j| 1.0 / (i + j + 1) as f64);
         let solved = solve(&hilbert, &matrix(order, 1, |_, _| 1.0), options).unwrap().report;
         let context = ENGINE.context(options, &Default::default()).unwrap();
-        let factored = Factored::new(context, &hilbert).unwrap().1.report;
+        let factored = Factored::new(context, &hilbert, Default::default()).unwrap().1.report;
         for report in [solved, factored] {
             assert_eq!(
                 report.status,

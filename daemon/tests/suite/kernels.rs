@@ -5,6 +5,8 @@ use crate::common::{ENGINE, largest, vulkan};
 use rowband_client::shared::Shared;
 use rowband_core::internal::accuracy::Standard;
 use rowband_core::internal::array::{Array, Dtype};
+use rowband_core::internal::form::{Form, Half};
+use rowband_core::internal::kernels::cholesky::{Cholesky, SIDE};
 use rowband_core::internal::kernels::equilibrate::{Equilibrate, Pass, TABLE_ROWS};
 use rowband_core::internal::kernels::split_product::{Pack, Packed, SplitProduct};
 use rowband_core::internal::kernels::substitute::{Substitute, Triangle};
@@ -14,9 +16,11 @@ use rowband_core::internal::kernels::{
     exchange::Exchange,
     fill::Fill,
 };
+use rowband_core::internal::kernels::{measure::Measure, uncertainty::Uncertainty, unfold::Unfold};
 use rowband_core::internal::kernels::{
     pivot_round::PivotRound, product::Product, residual::Residual,
 };
+use rowband_core::internal::small::lu::Pivoting;
 use rowband_core::internal::{layout::Region, random::Random};
 use rowband_scheduler::devices::Cpu;
 use rowband_scheduler::engine::Engine;
@@ -114,14 +118,23 @@ fn fill_and_convert() {
         conform("convert", 0.0, |rig| {
             let (source, target) = (rig.operand(from, 5, 1030, false), rig.random(to, 12, 1040));
             rig.plan.run(Convert::copy(source, target.rows(..5).columns(3..1033)));
-            let weights = rig.filled(to, 1, 5, |_, row, _| 2f64.powi(row as i32 - 2));
+            let weights = rig.filled(Dtype::F64, 1, 5, |_, row, _| 2f64.powi(row as i32 - 2));
             rig.plan.run(Convert::add(weights, source, target.rows(5..10).columns(..1030)));
-            rig.plan.run(Convert::magnitudes(source.rows(..1), target.rows(11..).columns(..1030)));
+            rig.plan.run(Convert::scale(
+                weights.columns(..1),
+                source.rows(..1),
+                target.rows(11..).columns(..1030),
+            ));
             rig.plan.run(Fill::counting(target.rows(10..11).columns(7..300)));
             rig.plan.run(Fill::ones_on_diagonal(target.rows(..9).columns(1031..)));
             vec![target]
         });
     }
+    conform("round", 0.0, |rig| {
+        let matrix = rig.filled(Dtype::F64, 3, 50, |_, _, draw| draw * 1e-200);
+        rig.plan.run(Convert::round(matrix.rows(1..)));
+        vec![matrix]
+    });
     conform("subnormal f32", 0.0, |rig| {
         let (source, target) = (
             rig.filled(Dtype::F32, 1, 50, |_, _, draw| draw * 1e-40),
@@ -129,6 +142,68 @@ fn fill_and_convert() {
         );
         rig.plan.run(Convert::copy(source, target));
         vec![target]
+    });
+}
+
+#[test]
+fn unfold() {
+    for bits in [0b0001, 0b0010, 0b0111, 0b1000, 0b1011, 0b1100, 0b1110] {
+        let [is_complex, is_transposed, is_hermitian, is_lower] =
+            [1, 2, 4, 8].map(|bit| bits & bit != 0);
+        let half = (bits > 2).then_some(if is_lower { Half::Lower } else { Half::Upper });
+        let form = Form { is_complex, half, is_hermitian, is_transposed };
+        conform("unfold", 0.0, |rig| {
+            let stored = rig.filled(REALS[bits % 3 % 2], 20, 100, |_, _, draw| draw * 1e-40);
+            let whole = rig.zeros(Dtype::F64, 100, 100);
+            let target = whole.rows(2..).columns(4..);
+            rig.plan.run(Unfold { form, stored, first: 10, target, top: 2, left: 4 });
+            vec![whole]
+        });
+    }
+}
+
+#[test]
+fn cholesky() {
+    for (dtype, last) in
+        REALS.into_iter().flat_map(|dtype| [9.0, 0.0, -1.0].map(|last| (dtype, last)))
+    {
+        conform("cholesky", roundoffs(10.0, dtype), |rig| {
+            let whole = rig.filled(dtype, SIDE, SIDE + 3, |row, column, draw| match column {
+                _ if column == SIDE - 1 => {
+                    if row == column {
+                        last
+                    } else {
+                        0.0
+                    }
+                }
+                _ => draw + if row == column { 9.0 } else { 0.0 },
+            });
+            let breakdown = rig.zeros(Dtype::U32, 1, 1);
+            rig.plan.run(Cholesky { square: whole.columns(..SIDE), breakdown });
+            vec![whole, breakdown]
+        });
+    }
+}
+
+#[test]
+fn measure_and_uncertainty() {
+    // The results are the leading 32 bits of an `f64`, whose last may differ.
+    conform("measure", 1e-9, |rig| {
+        let [x, b] = [(); 2].map(|_| rig.operand(Dtype::F64, 70, 300, false));
+        let results =
+            rig.filled(
+                Dtype::F64,
+                140,
+                300,
+                |row, _, draw| if row < 70 { draw * 1e-16 } else { draw.abs() },
+            );
+        let units = rig.filled(Dtype::F64, 1, 300, |_, at, _| 0.5f64.powi(at as i32 % 9));
+        let weights = rig.filled(Dtype::F64, 1, 70, |_, _, draw| draw.max(0.0));
+        let norms = rig.zeros(Dtype::U32, 70, 4);
+        let largest = rig.zeros(Dtype::U32, 1, 300);
+        rig.plan.run(Measure { x, b, results, units, negligible: 2e-17, norms });
+        rig.plan.run(Uncertainty { b, results, weights, largest });
+        vec![norms, largest]
     });
 }
 
@@ -314,6 +389,7 @@ fn product() {
                     left,
                     right,
                     subtracts: (index % 2 == 0) == is_transposed,
+                    drops_signs: index % 4 == 1 && is_transposed,
                 });
                 vec![whole]
             });
@@ -352,29 +428,43 @@ fn split_product() {
 
 #[test]
 fn solve_batch() {
-    for (dtype, order) in
-        [1, 3, 8, 13, 32, 33, 100].map(|order| (REALS[usize::from(order != 13)], order))
+    for (dtype, order) in [1, 3, 8, 13, 32, 33, 100, 129, 270, 520]
+        .map(|order| (REALS[usize::from(order % 13 != 0)], order))
     {
+        let count = if order > 128 { 7 } else { 37 };
         conform("batch", roundoffs(8.0, dtype), |rig| {
             // A heavy antidiagonal makes each member well conditioned, and every step exchange rows.
             let weight =
                 |at: usize| if at / order + at % order + 1 == order { order as f64 } else { 0.0 };
-            let matrices = rig.filled(dtype, 37, order * order, |member, at, draw| {
+            let matrices = rig.filled(dtype, count, order * order, |member, at, draw| {
                 if member == 5 { 0.0 } else { (draw + weight(at)) * (1 + at % order) as f64 }
             });
-            let rhs = rig.random(dtype, 37, 2 * order);
-            let verdicts = rig.zeros(Dtype::F32, 37, 4);
+            let rhs = rig.random(dtype, count, 2 * order);
+            let verdicts = rig.zeros(Dtype::F32, count, 4);
             let standard = Standard::new(order, dtype);
-            rig.plan.run(SolveBatch { order, matrices, rhs, verdicts, standard });
+            let workspace =
+                SolveBatch::workspace_len(order).map(|length| rig.zeros(Dtype::F64, count, length));
+            let form = Form::default();
+            let pivoting = Pivoting::Partial;
+            rig.plan.run(SolveBatch {
+                order,
+                form,
+                pivoting,
+                matrices,
+                rhs,
+                verdicts,
+                workspace,
+                standard,
+            });
             // Verdicts cannot be compared, since the reference only estimates rcond.
             let verdicts: Vec<_> =
                 rig.fetch(verdicts).into_iter().map(|figure| figure as f32).collect();
             for (member, verdict) in
                 bytemuck::cast_slice::<_, Verdict>(&verdicts).iter().enumerate()
             {
-                let is_good = verdict
-                    .quality(&standard)
-                    .is_some_and(|it| it.rcond > 1e-4 && it.error_bound < 1e-6);
+                let quality = verdict.quality(order, &standard);
+                let is_good =
+                    verdict.is_settled() && quality.rcond > 1e-4 && quality.error_bound < 1e-6;
                 assert_eq!(is_good, member != 5, "member {member} of order {order}: {verdict:?}");
             }
             vec![rhs.rows(..5), rhs.rows(6..)]

@@ -1,5 +1,6 @@
 //! Tests that need devices or the binary. They are one program, so that it is linked once.
 
+mod blocks;
 mod cli;
 mod common;
 mod experiments;
@@ -15,5 +16,6 @@ mod offsets;
 mod operations;
 mod service;
 mod solver;
+mod structure;
 mod wide;
 mod workloads;

@@ -279,7 +279,7 @@ fn kept_factors_serve_many_solves_and_free_their_memory() {
     for options in teams(&["cpu", "vk0"]) {
         let (engine, a) = (open(&[DeviceConfig::plain(&options.devices[0])]), system(150, 1).0);
         let context = || engine.context(&options, &Arc::default()).unwrap();
-        let (mut factored, outcome) = Factored::new(context(), &a).unwrap();
+        let (mut factored, outcome) = Factored::new(context(), &a, Default::default()).unwrap();
         assert!(outcome.report.status == Status::Ok && engine.loads()[0].reserved > 0);
         for sides in [1, 6] {
             let b = system(150, sides).1;

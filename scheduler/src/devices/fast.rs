@@ -2,8 +2,8 @@
 
 use super::heap::Claim;
 use faer::linalg::{matmul::matmul, triangular_solve};
-use faer::traits::RealField;
-use faer::{Accum, MatMut, MatRef, Par};
+use faer::traits::{RealField, pulp::Arch};
+use faer::{Accum, Mat, MatMut, MatRef, Par};
 use rayon::prelude::*;
 use rowband_core::internal::accuracy::dot;
 use rowband_core::internal::element::Real;
@@ -21,7 +21,9 @@ type FastPath = fn(Claim, usize);
 pub fn path(kernel: &dyn Kernel) -> Option<FastPath> {
     let kernel: &dyn Any = kernel;
     if let Some(product) = kernel.downcast_ref::<Product>() {
-        Some(with_real!(product.result.dtype, T => gemm::<T> as FastPath))
+        Some(with_real!(product.result.dtype, T => {
+            if product.drops_signs { gemm_of_magnitudes::<T> } else { gemm::<T> as FastPath }
+        }))
     } else if let Some(substitute) = kernel.downcast_ref::<Substitute>() {
         Some(with_real!(substitute.rows.dtype, T => trsm::<T> as FastPath))
     } else {
@@ -69,6 +71,20 @@ fn gemm<T: Real + RealField>(claim: Claim, shares: usize) {
     });
 }
 
+fn gemm_of_magnitudes<T: Real + RealField>(claim: Claim, shares: usize) {
+    let &Product { result, left, right, .. } = kernel(&claim);
+    let (result, [left, right]) = claim.into_matrices::<T, 2>(result, [left, right]);
+    // Both are read along their depth, as rows of x and of A lie in memory.
+    let magnitudes = |matrix: MatRef<T>| {
+        Mat::from_fn(matrix.nrows(), matrix.ncols(), |i, j| T::of(matrix[(i, j)].into().abs()))
+    };
+    let right = magnitudes(right);
+    share_columns(result.transpose_mut(), 64, shares, |first, result| {
+        let left = magnitudes(left.transpose().subcols(first, result.ncols()));
+        matmul(result, Accum::Replace, right.transpose(), left, T::of(1.0), Par::Seq);
+    });
+}
+
 fn trsm<T: Real + RealField>(claim: Claim, shares: usize) {
     let &Substitute { rows, triangle } = kernel(&claim);
     // faer solves T X = B, so everything is transposed.
@@ -91,7 +107,15 @@ fn residual(claim: Claim, shares: usize) {
     }
     let &Residual { matrix, x, results, is_precise } = kernel(&claim);
     let (results, [matrix, x]) = claim.into_matrices::<f64, 2>(results, [matrix, x]);
-    let dot = if is_precise { dot::residual::<true> } else { dot::residual::<false> };
+    let widest = Arch::new();
+    let dot = |b, row, x| {
+        widest.dispatch(
+            #[inline(always)]
+            || {
+                if is_precise { dot::precise_residual(b, row, x) } else { dot::residual(b, row, x) }
+            },
+        )
+    };
     share_columns(results, 8, shares, |first, mut results| {
         for at in 0..results.ncols() {
             for vector in 0..x.nrows() {

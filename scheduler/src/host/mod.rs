@@ -110,12 +110,18 @@ pub struct Readback(RwLock<Option<HostBuffer>>);
 impl Readback {
     /// A readback of `len` bytes.
     pub fn new(len: usize) -> io::Result<Self> {
-        Ok(Self(RwLock::new(Some(HostBuffer::new(len)?))))
+        HostBuffer::new(len).map(Self::from)
     }
 
     /// What has landed.
     pub fn take(&self) -> HostBuffer {
         self.0.write().take().expect("a readback is emptied once")
+    }
+}
+
+impl From<HostBuffer> for Readback {
+    fn from(buffer: HostBuffer) -> Self {
+        Self(RwLock::new(Some(buffer)))
     }
 }
 

@@ -1,6 +1,7 @@
-//! Batches. Small members go through the fused kernel, and the host settles what that leaves open.
-//! Larger ones each go down the ladder, on whichever device is free.
+//! Batches. Members go through the fused kernel where that suits them. The rest, and those that it
+//! leaves open, are solved on the host if they are small, and otherwise each goes down the ladder.
 
+use super::fused::Fused;
 use super::ladder::Ladder;
 use super::problem::Problem;
 use super::small;
@@ -10,16 +11,13 @@ use crate::job::{Dealing, Strategy};
 use crate::report::{Code, Error, Member, Rung, Status};
 use crate::runtime::Context;
 use crate::split;
-use bytes::Bytes;
 use parking_lot::Mutex;
 use rayon::prelude::*;
-use rowband_core::internal::array::{Array, Dtype};
-use rowband_core::internal::device::DeviceInfo;
-use rowband_core::internal::kernels::batch::{LARGEST_ORDER, MOST_RHS, SolveBatch, Verdict};
-use rowband_core::internal::layout::Region;
-use rowband_core::internal::operation::{Output, Recorder, Task, TaskShape};
+use rowband_core::internal::array::Array;
+use rowband_core::internal::element::Real;
+use rowband_core::internal::kernels::batch::{SMALL_ORDER, Verdict};
+use rowband_core::internal::with_real;
 use std::collections::VecDeque;
-use std::ops::Range;
 
 /// The members that the host settles between two looks at whether the job was cancelled.
 const MEMBERS_BETWEEN_CHECKS: usize = 1024;
@@ -41,15 +39,26 @@ pub fn solve(
     if context.options.strategy == Strategy::Samples {
         context.options.strategy = Strategy::Afr;
     }
-    let has_f64 = context.usable.iter().any(|&device| context.devices()[device].has_f64);
-    let is_small = (1..=LARGEST_ORDER).contains(&problem.matrices.order)
-        && (1..=MOST_RHS).contains(&problem.width);
-    if is_small && has_f64 {
-        fused(context, problem, options)?
-    } else {
-        one_by_one(context, problem, options)?
+    let fused = Fused::new(context, problem).map(|task| split::distribute(context, &task));
+    let results = match fused {
+        // The ladder may have devices that the kernel had not.
+        Some(Err(error)) if error.code == Code::NoDevice && !context.usable.is_empty() => None,
+        results => results.transpose()?,
+    };
+    let Some([x, verdicts]) = results.and_then(|results| <[_; 2]>::try_from(results).ok()) else {
+        let mut tally = Tally::new(problem, options, HostBuffer::new(problem.rhs.bytes().len())?);
+        let count = if problem.matrices.order == 0 { 0 } else { problem.matrices.count };
+        one_by_one(context, &mut tally, &Vec::from_iter(0..count))?;
+        return tally.deliver(context);
+    };
+    let mut tally = Tally::new(problem, options, x);
+    let open = if context.is_simulated() { Vec::new() } else { tally.read(verdicts) };
+    if problem.matrices.order <= SMALL_ORDER {
+        on_the_host(context, &mut tally, &open)?;
+    } else if !open.is_empty() {
+        one_by_one(context, &mut tally, &open)?;
     }
-    .deliver(context)
+    tally.deliver(context)
 }
 
 /// X, and what is known of the members settled so far.
@@ -73,49 +82,64 @@ impl<'a> Tally<'a> {
 
     /// Takes one member's result. Only what spoils the whole batch is an error.
     fn enter(&mut self, index: usize, solved: Result<Solution, Error>) -> Result<(), Error> {
-        let length = self.problem.matrices.order * self.problem.width;
-        let x = match solved {
+        let size = self.problem.rhs.bytes().len() / self.problem.matrices.count;
+        let place = &mut self.x.values_mut::<u8>()[index * size..][..size];
+        match solved {
             Ok(Solution { x, grade }) => {
+                place.copy_from_slice(x.as_ref());
                 self.grade(index, grade);
-                x
+                Ok(())
             }
             Err(error) => {
-                self.fail(index, error)?;
-                vec![f64::NAN; length]
+                with_real!(self.problem.rhs.dtype(), T => {
+                    let nans = place.chunks_mut(size_of::<T>());
+                    nans.for_each(|nan| nan.copy_from_slice(&T::of(f64::NAN).to_ne_bytes()));
+                });
+                self.fail(index, error)
             }
-        };
-        let size = length * self.problem.rhs.dtype().size();
-        self.problem.store(&x, &mut self.x.values_mut()[index * size..][..size]);
-        Ok(())
+        }
     }
 
-    #[inline]
+    /// Takes the fused kernel's verdicts, and gives the members that they leave open.
+    fn read(&mut self, mut verdicts: HostBuffer) -> Vec<usize> {
+        let Problem { matrices, standard, .. } = self.problem;
+        let method = matrices.member(0).stated_method();
+        let verdicts = &*verdicts.values_mut::<Verdict>();
+        let quality = |verdict: Verdict| verdict.quality(matrices.order, standard);
+        let worst = verdicts.iter().copied().filter(Verdict::is_settled).reduce(Verdict::worst);
+        self.worst = worst.map(|worst| Grade { method, rung: Rung::F64, quality: quality(worst) });
+        for (rcond, &verdict) in self.rconds.iter_mut().zip(verdicts) {
+            *rcond = Some(quality(verdict).rcond);
+        }
+        (0..verdicts.len()).filter(|&index| !verdicts[index].is_settled()).collect()
+    }
+
     fn grade(&mut self, index: usize, grade: Grade) {
         self.worst = Some(self.worst.unwrap_or(grade).worst(grade));
-        self.note(index, grade.status(), Some(grade.quality.rcond));
+        self.note(Member { index, status: grade.status(), minor: None }, Some(grade.quality.rcond));
     }
 
     fn fail(&mut self, index: usize, error: Error) -> Result<(), Error> {
         let status = error.status;
+        let minor = error.details.minor;
         match error.code {
-            Code::Singular | Code::OutOfRange | Code::Inaccurate => {}
+            Code::Singular | Code::NotPositiveDefinite | Code::OutOfRange | Code::Inaccurate => {}
             Code::NotFinite if self.options.is_partial => {
-                let errors = self.bad_input.take().into_iter().chain([error]);
+                let errors = self.bad_input.take().into_iter().chain([error.clone()]);
                 self.bad_input = errors.min_by_key(|error| error.details.member);
             }
             _ => return Err(error),
         }
-        self.note(index, status, (status == Status::Singular).then_some(0.0));
+        self.note(Member { index, status, minor }, (error.code == Code::Singular).then_some(0.0));
         Ok(())
     }
 
-    #[inline]
-    fn note(&mut self, index: usize, status: Status, rcond: Option<f64>) {
-        if status != Status::Ok {
-            self.failed.push(Member { index, status });
+    fn note(&mut self, member: Member, rcond: Option<f64>) {
+        if member.status != Status::Ok {
+            self.failed.push(member);
         }
         if self.options.lists_rcond {
-            self.rconds[index] = rcond;
+            self.rconds[member.index] = rcond;
         }
     }
 
@@ -142,101 +166,32 @@ impl<'a> Tally<'a> {
         }
         report.warnings.extend(self.bad_input.as_ref().map(Error::to_string));
         report.error = self.bad_input;
-        self.problem.deliver(self.x)
+        Ok(self.problem.deliver(self.x))
     }
 }
 
-fn fused<'a>(
-    context: &mut Context,
-    problem: &'a Problem,
-    options: BatchOptions,
-) -> Result<Tally<'a>, Error> {
-    let task =
-        Fused { matrices: problem.matrices.real.with_precision(problem.rhs.dtype()), problem };
-    let [x, mut verdicts] =
-        split::distribute(context, &task)?.try_into().ok().expect("the task has two results");
-    let mut tally = Tally::new(problem, options, x);
-    if context.is_simulated() {
-        return Ok(tally);
-    }
-    let mut open = Vec::new();
-    for (index, verdict) in verdicts.values_mut::<Verdict>().iter().enumerate() {
-        match verdict.quality(&problem.standard) {
-            Some(quality) => tally.grade(index, Grade { rung: Rung::F64, quality }),
-            None => open.push(index),
-        }
-    }
-    for indices in open.chunks(MEMBERS_BETWEEN_CHECKS) {
+fn on_the_host(context: &Context, tally: &mut Tally, members: &[usize]) -> Result<(), Error> {
+    let problem = tally.problem;
+    for indices in members.chunks(MEMBERS_BETWEEN_CHECKS) {
         context.check_cancel()?;
         let solved: Vec<_> =
             indices.par_iter().map(|&index| small::solve(problem, index)).collect();
         indices.iter().zip(solved).try_for_each(|(&index, solved)| tally.enter(index, solved))?;
     }
-    Ok(tally)
-}
-
-struct Fused<'a> {
-    problem: &'a Problem,
-    /// In the type of the right-hand sides.
-    matrices: Array,
-}
-
-impl Task for Fused<'_> {
-    fn shape(&self) -> TaskShape {
-        let Problem { ref matrices, width, .. } = *self.problem;
-        let order = matrices.order;
-        let dtype = self.matrices.dtype();
-        TaskShape {
-            units: matrices.count,
-            granule: 1,
-            has_frames: true,
-            unit_cost: SolveBatch::member_cost(order, width, dtype),
-            unit_input: order * (order + width) * dtype.size(),
-            unit_results: vec![order * width * dtype.size(), size_of::<Verdict>()],
-            shared_input: 0,
-        }
-    }
-
-    fn suits(&self, device: &DeviceInfo) -> bool {
-        device.has_f64
-    }
-
-    fn band(
-        &self,
-        recorder: &mut dyn Recorder,
-        _: &[Region],
-        members: Range<usize>,
-    ) -> Vec<Region> {
-        let Problem { width, standard, .. } = *self.problem;
-        let order = self.problem.matrices.order;
-        let verdicts = recorder.allocate(Dtype::F32, members.len(), size_of::<Verdict>() / 4);
-        let rhs = recorder.upload_rows(&self.problem.rhs, members.clone(), order * width);
-        let matrices = recorder.upload_rows(&self.matrices, members, order * order);
-        recorder.run(SolveBatch { order, matrices, rhs, verdicts, standard });
-        vec![rhs, verdicts]
-    }
-
-    fn finish(&self, _: Vec<Bytes>) -> Output {
-        unreachable!("the solver reads the results itself")
-    }
+    Ok(())
 }
 
 /// Under alternate-frame each device takes whole members. Otherwise they go one after another.
-fn one_by_one<'a>(
-    context: &mut Context,
-    problem: &'a Problem,
-    options: BatchOptions,
-) -> Result<Tally<'a>, Error> {
+fn one_by_one(context: &mut Context, tally: &mut Tally, members: &[usize]) -> Result<(), Error> {
     let alternates = context.options.strategy == Strategy::Afr;
     if alternates && context.is_simulated() {
         return Err(Error::bad_input("alternating systems this large cannot be simulated"));
     }
-    let tally =
-        Mutex::new(Tally::new(problem, options, HostBuffer::new(problem.rhs.bytes().len())?));
-    let count = if problem.matrices.order == 0 { 0 } else { problem.matrices.count };
+    let problem = tally.problem;
+    let tally = Mutex::new(tally);
     let takes_turns = alternates && context.options.dealing == Dealing::RoundRobin;
     let stride = if takes_turns { context.usable.len().max(1) } else { 1 };
-    let queue = |first| Mutex::new((first..count).step_by(stride).collect::<VecDeque<_>>());
+    let queue = |first| Mutex::new(members.iter().copied().skip(first).step_by(stride).collect());
     let queues: Vec<_> = (0..stride).map(queue).collect();
 
     let work = |context: &mut Context, queue: &Mutex<VecDeque<usize>>| loop {
@@ -265,5 +220,5 @@ fn one_by_one<'a>(
         context.report.reason = "as asked".into();
     }
     context.resident = None;
-    Ok(tally.into_inner())
+    Ok(())
 }

@@ -2,16 +2,25 @@
 //!
 //! Vectors are rows, so a matrix multiplies or divides them from the right.
 
-use super::matrix::{Band, BandMatrix};
+use super::matrix::{Band, BandMatrix, Vectors};
+use crate::report::Error;
 use crate::runtime::Plan;
 use rowband_core::internal::array::Dtype;
 use rowband_core::internal::device::DeviceKind;
+use rowband_core::internal::form::Half;
 use rowband_core::internal::kernel::Kernel;
 use rowband_core::internal::kernels::product::{Product, THIN};
-use rowband_core::internal::kernels::split_product::{Pack, Packed, SplitProduct};
+use rowband_core::internal::kernels::split_product::{GRANULE, Pack, Packed, SplitProduct};
 use rowband_core::internal::kernels::substitute::{Substitute, Triangle, WIDEST};
 use rowband_core::internal::kernels::{convert::Convert, fill::Fill, residual::Residual};
 use rowband_core::internal::layout::Region;
+
+/// The least depth at which tensor cores save more, within a band, than their packings cost.
+const SPLIT_DEPTH: usize = 256;
+
+/// The most vectors for which a GPU streams through a matrix once for every few. So few would make
+/// one row of a tiled product's tiles, which leaves most of its cores idle.
+const FEW_VECTORS: usize = 32;
 
 /// Kernels that each depend on the one before.
 type Sequence = Vec<Box<dyn Kernel>>;
@@ -67,6 +76,11 @@ impl Packing {
         self.lefts.into_iter().chain([self.right]).for_each(|room| plan.free(room));
     }
 
+    /// Whether it is worth using on a block of this height and depth within a band.
+    pub fn pays(&self, height: usize, depth: usize) -> bool {
+        depth >= SPLIT_DEPTH && height.is_multiple_of(GRANULE)
+    }
+
     fn pack(&self, plan: &mut Plan, source: Region, room: Region) -> Packed {
         let packed = Packed::new(room, source.height, source.width, self.tile);
         plan.run(Pack { source, packed });
@@ -93,59 +107,113 @@ pub fn gemm(
     }
 }
 
-/// A triangle of a factored matrix.
-#[derive(Clone, Copy)]
-pub enum Half {
-    Lower,
-    Upper,
-}
-
-impl Half {
-    fn of(self, band: &Band) -> Triangle {
-        match self {
-            Self::Lower => Triangle::lower(band.diagonal()),
-            Self::Upper => Triangle::upper(band.diagonal()),
+/// C -= `factor`' `factor`, for `blocks` of C's rows that each run from its diagonal to its end.
+pub fn syrk(plan: &mut Plan, blocks: &[Region], factor: Region, packing: Option<&Packing>) {
+    let packed = packing.map(|packing| packing.pack(plan, factor.transposed(), packing.right));
+    for &result in blocks {
+        let columns = factor.width - result.width..factor.width;
+        let rows = columns.start..columns.start + result.height;
+        if let Some(packed) = packed {
+            plan.run(SplitProduct { result, left: packed.rows(rows), right: packed.rows(columns) });
+        } else {
+            let left = factor.columns(rows).transposed();
+            plan.run(Product::subtract(result, left, factor.columns(columns)));
         }
     }
 }
 
-/// One band's turn in X = B / T, where T is a `half` of its matrix or the transpose of that. B is
-/// used up.
-pub fn substitute(plan: &mut Plan, band: &Band, half: Half, transposed: bool, [b, x]: [Region; 2]) {
-    let beside = match half {
+/// A triangle of a band matrix.
+#[derive(Clone, Copy)]
+pub struct Factor {
+    pub half: Half,
+    /// Whether ones are taken in place of the diagonal.
+    pub is_unit: bool,
+}
+
+impl Factor {
+    /// Its part of a square on the diagonal.
+    pub fn of(self, square: Region) -> Triangle {
+        Triangle { square, is_lower: self.half == Half::Lower, is_unit: self.is_unit }
+    }
+}
+
+fn streams(plan: &Plan, vectors: Region) -> bool {
+    let is_cpu = plan.devices()[vectors.buffer.device].kind == DeviceKind::Cpu;
+    vectors.height <= if is_cpu { THIN } else { FEW_VECTORS }
+}
+
+/// Runs a product whose left factor is vectors.
+fn gemv(plan: &mut Plan, product: Product) {
+    let Product { result, left, .. } = product;
+    let step = if streams(plan, left) { THIN } else { left.height };
+    for rows in (0..left.height).step_by(step).map(|top| top..left.height.min(top + step)) {
+        plan.run(Product { result: result.rows(rows.clone()), left: left.rows(rows), ..product });
+    }
+}
+
+/// One band's turn in X = B / T, where T is a `factor` or the transpose of that. B is used up.
+pub fn substitute(
+    plan: &mut Plan,
+    band: &Band,
+    factor: Factor,
+    transposed: bool,
+    [b, x]: [Region; 2],
+) {
+    let beside = match factor.half {
         Half::Lower => 0..band.rows.start,
         Half::Upper => band.rows.end..band.store.width,
     };
     let block = band.entries().columns(beside.clone());
     let [own_b, own_x] = [b, x].map(|vectors| vectors.columns(band.rows.clone()));
     if transposed && !block.is_empty() {
-        plan.run(Product::subtract(own_b, x.columns(beside.clone()), block.transposed()));
+        gemv(plan, Product::subtract(own_b, x.columns(beside.clone()), block.transposed()));
     }
-    if let Some(inverse) = band.inverses.map(|inverses| inverses[half as usize]) {
+    if let Some(inverse) = band.inverses[factor.half as usize] {
         let inverse = if transposed { inverse.transposed() } else { inverse };
-        plan.run(Product::assign(own_x, own_b, inverse));
+        gemv(plan, Product::assign(own_x, own_b, inverse));
     } else {
-        let triangle = if transposed { half.of(band).transposed() } else { half.of(band) };
+        let triangle = factor.of(band.diagonal());
         plan.run(Convert::copy(own_b, own_x));
-        trsm(plan, [(own_x, triangle)]);
+        trsm(plan, [(own_x, if transposed { triangle.transposed() } else { triangle })]);
     }
     if !transposed && !block.is_empty() {
-        plan.run(Product::subtract(b.columns(beside), own_x, block));
+        gemv(plan, Product::subtract(b.columns(beside), own_x, block));
     }
+}
+
+/// X = X / T, where T is a `factor` of `matrix` or the transpose of that.
+pub fn divide(
+    plan: &mut Plan,
+    vectors: &mut Vectors,
+    matrix: &BandMatrix,
+    factor: Factor,
+    transposed: bool,
+) -> Result<(), Error> {
+    let mut bands = Vec::from_iter(&matrix.bands);
+    if factor.half.transposed_if(transposed) == Half::Lower {
+        bands.reverse();
+    }
+    for band in bands {
+        let regions = vectors.visit(plan, band.device())?;
+        substitute(plan, band, factor, transposed, regions);
+    }
+    vectors.swap();
+    Ok(())
 }
 
 /// On a GPU, a solve's time is its count of dispatches, and an inverse makes a triangle one product.
 /// That is less stable than substitution.
-pub fn invert_diagonals(plan: &mut Plan, factors: &mut BandMatrix) {
+pub fn invert_diagonals(plan: &mut Plan, matrix: &mut BandMatrix, factors: &[Factor]) {
     let mut solves = Vec::new();
-    for band in &mut factors.bands {
-        if plan.devices()[band.device()].kind != DeviceKind::Cpu {
+    for band in &mut matrix.bands {
+        if plan.devices()[band.device()].kind == DeviceKind::Cpu {
+            continue;
+        }
+        for factor in factors {
             let side = band.rows.len();
-            band.inverses = Some([Half::Lower, Half::Upper].map(|half| {
-                let inverse = plan.allocate(band.device(), band.store.dtype, side, side);
-                solves.push((inverse, half.of(band)));
-                inverse
-            }));
+            let inverse = plan.allocate(band.device(), band.store.dtype, side, side);
+            band.inverses[factor.half as usize] = Some(inverse);
+            solves.push((inverse, factor.of(band.diagonal())));
         }
     }
     solves.iter().for_each(|&(inverse, _)| plan.run(Fill::ones_on_diagonal(inverse)));
@@ -155,31 +223,60 @@ pub fn invert_diagonals(plan: &mut Plan, factors: &mut BandMatrix) {
 /// Over the bands of `a` on the device that holds `x`: the upper half of `results` -= `x` A', and
 /// its lower half = |`x`| |A|'. If `is_precise`, the first is as if in twice the precision.
 pub fn residual(plan: &mut Plan, a: &BandMatrix, x: Region, results: Region, is_precise: bool) {
-    let device = x.buffer.device;
-    if is_precise || x.height <= THIN {
-        for band in a.bands_on(device) {
+    if is_precise || streams(plan, x) {
+        for band in a.bands_on(x.buffer.device) {
             let results = results.columns(band.rows.clone());
             plan.run(Residual { matrix: band.entries(), x, results, is_precise });
         }
-        return;
+    } else {
+        subtract_product(plan, a, x, results.rows(..x.height));
+        magnitudes(plan, a, x, results.rows(x.height..));
     }
+}
+
+/// Over the same bands: `results` -= `x` A'.
+pub fn subtract_product(plan: &mut Plan, a: &BandMatrix, x: Region, results: Region) {
     // A tiled product adds its terms one by one. In eight pieces, their rounding stays negligible.
     let depth = x.width.div_ceil(8).next_multiple_of(16);
     for terms in (0..x.width).step_by(depth).map(|start| start..x.width.min(start + depth)) {
-        for band in a.bands_on(device) {
-            let residuals = results.rows(..x.height).columns(band.rows.clone());
+        for band in a.bands_on(x.buffer.device) {
             let block = band.entries().columns(terms.clone()).transposed();
-            plan.run(Product::subtract(residuals, x.columns(terms.clone()), block));
+            let results = results.columns(band.rows.clone());
+            plan.run(Product::subtract(results, x.columns(terms.clone()), block));
         }
     }
-    let scratch = plan.allocate(device, Dtype::F64, x.height + a.bands[0].rows.len(), x.width);
-    let x_sizes = scratch.rows(..x.height);
-    plan.run(Convert::magnitudes(x, x_sizes));
-    for band in a.bands_on(device) {
-        let sizes = scratch.rows(x.height..).rows(..band.rows.len());
-        let magnitudes = results.rows(x.height..).columns(band.rows.clone());
-        plan.run(Convert::magnitudes(band.entries(), sizes));
-        plan.run(Product::assign(magnitudes, x_sizes, sizes.transposed()));
+}
+
+/// Over the same bands: `results` = |`x`| |A|'.
+pub fn magnitudes(plan: &mut Plan, a: &BandMatrix, x: Region, results: Region) {
+    for band in a.bands_on(x.buffer.device) {
+        let results = results.columns(band.rows.clone());
+        plan.run(Product::magnitudes(results, x, band.entries().transposed()));
     }
-    plan.free(scratch);
+}
+
+/// Has every device that keeps bands of `a` do its part of one of the two products above.
+pub fn everywhere(
+    plan: &mut Plan,
+    a: &BandMatrix,
+    x: Region,
+    results: Region,
+    product: fn(&mut Plan, &BandMatrix, Region, Region),
+) -> Result<(), Error> {
+    let others = a.devices().into_iter().filter(|&device| device != x.buffer.device);
+    let room =
+        |device| [x, results].map(|it| plan.allocate(device, Dtype::F64, it.height, it.width));
+    let (copies, parts): (Vec<_>, Vec<_>) = others.map(room).map(<(_, _)>::from).unzip();
+    plan.send(x, &copies)?;
+    plan.send(results, &parts)?;
+    product(plan, a, x, results);
+    for (copy, part) in copies.into_iter().zip(parts) {
+        product(plan, a, copy, part);
+        for band in a.bands_on(part.buffer.device) {
+            plan.send(part.columns(band.rows.clone()), &[results.columns(band.rows.clone())])?;
+        }
+        plan.free(copy);
+        plan.free(part);
+    }
+    Ok(())
 }

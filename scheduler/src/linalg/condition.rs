@@ -7,7 +7,7 @@ use super::solver::{Solver, Solving};
 use crate::runtime::Halt;
 use rowband_core::internal::accuracy::condition::{Ascent, Conditioning, weigh_probe};
 use rowband_core::internal::accuracy::refinement::Refinement;
-use rowband_core::internal::accuracy::{Stability, norm};
+use rowband_core::internal::accuracy::{Stability, norm, norm_of};
 
 /// How far the probe's first answer may be from its last, relative to the larger. The factors'
 /// inverse is then within a factor of 1 / (1 - 0.7), about 3, of the true one.
@@ -77,7 +77,7 @@ impl Estimate {
         probe: &Refinement,
     ) -> Result<Option<Condition>, Halt> {
         let drift = norm(self.first.iter().zip(&*probe.best).map(|(first, best)| first - best));
-        let size = norm(self.first.iter().chain(&*probe.best).copied());
+        let size = norm([norm_of(&self.first), norm_of(probe.best)]);
         let was_near =
             probe.stability() == Stability::Componentwise && drift <= LARGEST_DRIFT * size;
         if self.stability == Stability::Unstable && !was_near {

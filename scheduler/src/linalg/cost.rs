@@ -2,7 +2,8 @@
 
 use super::placement::Placement;
 use crate::report::Rung;
-use rowband_core::internal::device::DeviceInfo;
+use rowband_core::internal::accuracy::refinement::MOST_POLISHED_RHS;
+use rowband_core::internal::device::{DeviceInfo, Rates};
 use std::collections::BTreeSet;
 
 /// Passes through the factors in a typical solve: its refinement and its condition estimate.
@@ -15,6 +16,18 @@ pub fn product_rate(info: &DeviceInfo, rung: Rung) -> f64 {
         Rung::SplitF16 | Rung::F32 => info.rates.single,
         Rung::F64 | Rung::Robust => info.rates.double,
     }
+}
+
+/// Whether `f64` factors save more than they cost. With them a right-hand side takes two solves and
+/// two residuals, of 2 n^2 operations each, and with `f32` factors about four of each.
+pub fn repays_f64(placement: &Placement, devices: &[DeviceInfo], rhs_count: usize) -> bool {
+    placement.owners.iter().map(|&owner| &devices[owner]).all(|info| {
+        let Rates { single, double, .. } = info.rates;
+        let factoring = 1.0 / double - 1.0 / product_rate(info, placement.rung);
+        info.has_f64
+            && rhs_count > MOST_POLISHED_RHS
+            && placement.order as f64 / 3.0 * factoring < rhs_count as f64 * 4.0 / single
+    })
 }
 
 /// Seconds from A on the host to a checked answer.

@@ -1,10 +1,10 @@
 //! Scales a band matrix where it lies, as `accuracy::scaling` describes.
 
+use super::given::Given;
 use super::matrix::BandMatrix;
-use super::problem::Matrix;
 use crate::report::Error;
 use crate::runtime::{Fault, Halt, Pending, Plan};
-use rowband_core::internal::accuracy::{norm, scaling::Scaling};
+use rowband_core::internal::accuracy::{exponent, norm, scaling::Scaling};
 use rowband_core::internal::array::Dtype;
 use rowband_core::internal::device::DeviceError;
 use rowband_core::internal::kernels::equilibrate::{
@@ -27,7 +27,13 @@ impl Scales {
 }
 
 /// Records the scaling of `a`. It waits only if several devices must pool what they find.
-pub fn equilibrate(plan: &mut Plan, a: &BandMatrix) -> Result<Findings, Halt> {
+///
+/// A matrix that must stay `symmetric` has a positive diagonal, which is scaled to between 1/2 and 2.
+pub fn equilibrate(
+    plan: &mut Plan,
+    a: &BandMatrix,
+    symmetric: Option<&Given>,
+) -> Result<Findings, Halt> {
     let devices = Vec::from_iter(a.devices());
     let mut on_each = |dtype, height| -> Vec<_> {
         devices.iter().map(|&device| plan.allocate(device, dtype, height, a.order())).collect()
@@ -35,7 +41,7 @@ pub fn equilibrate(plan: &mut Plan, a: &BandMatrix) -> Result<Findings, Halt> {
     // A device leaves zeros in the places of the others' rows.
     let tables = on_each(Dtype::U32, TABLE_ROWS);
     let sums = on_each(Dtype::F64, 1);
-    for pass in [Pass::Survey, Pass::SurveyScaled, Pass::Choose, Pass::Scale] {
+    let run = |plan: &mut Plan, pass| {
         for (&exponents, sums) in tables.iter().zip(&sums) {
             let bands = a.bands_on(exponents.buffer.device);
             for band in bands.take(if pass == Pass::Choose { 1 } else { usize::MAX }) {
@@ -44,12 +50,21 @@ pub fn equilibrate(plan: &mut Plan, a: &BandMatrix) -> Result<Findings, Halt> {
                 plan.run(Equilibrate { pass, band: band.entries(), top, exponents, row_sums });
             }
         }
-        if devices.len() > 1 && matches!(pass, Pass::Survey | Pass::SurveyScaled) {
-            let pending = download_all(plan, &tables)?;
-            let pooled = largest::<u32>(plan, pending)?;
-            tables.iter().for_each(|&table| plan.upload_values(pooled.clone(), table));
+    };
+    run(plan, Pass::Survey);
+    pool(plan, &tables)?;
+    if let Some(given) = symmetric {
+        let of_root = |entry| (((exponent(entry).unwrap_or(0) + 1) >> 1) + BIAS) as u32;
+        let chosen = Vec::from_iter(given.diagonal().map(of_root)).repeat(2);
+        for table in &tables {
+            plan.upload_values(chosen.clone(), table.rows(TABLE_ROWS - 2..));
         }
+    } else {
+        run(plan, Pass::SurveyScaled);
+        pool(plan, &tables)?;
+        run(plan, Pass::Choose);
     }
+    run(plan, Pass::Scale);
     let table = plan.download(tables[0])?;
     let findings = Findings { table, row_sums: download_all(plan, &sums)?, device: devices[0] };
     tables.into_iter().chain(sums).for_each(|region| plan.free(region));
@@ -65,7 +80,7 @@ pub struct Findings {
 
 impl Findings {
     /// Gives the scales, or names an entry that is not finite, or a row or column of zeros.
-    pub fn receive(self, plan: &mut Plan, matrix: &Matrix) -> Result<Scales, Halt> {
+    pub fn receive(self, plan: &mut Plan, matrix: &Given) -> Result<Scales, Halt> {
         let order = matrix.order;
         let mut table = plan.receive(self.table)?;
         let table = &*table.values_mut::<u32>();
@@ -89,6 +104,16 @@ impl Findings {
         let error = DeviceError::Refused("it misread the matrix".into());
         Err(finding.map_or(Halt::Fault(Fault { device: self.device, error }), Halt::Error))
     }
+}
+
+/// Gives each of several devices what all have found.
+fn pool(plan: &mut Plan, tables: &[Region]) -> Result<(), Halt> {
+    if tables.len() > 1 {
+        let pending = download_all(plan, tables)?;
+        let pooled = largest::<u32>(plan, pending)?;
+        tables.iter().for_each(|&table| plan.upload_values(pooled.clone(), table));
+    }
+    Ok(())
 }
 
 fn download_all(plan: &mut Plan, tables: &[Region]) -> Result<Vec<Pending>, Error> {

@@ -2,8 +2,17 @@
 
 use super::matrix::{BandMatrix, Vectors};
 use super::placement::Placement;
-use crate::report::Error;
 use crate::runtime::{Halt, Plan};
+use rowband_core::internal::kernels::cholesky::Breakdown;
+use rowband_core::internal::layout::Region;
+
+/// What elimination met on the way.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Pivots {
+    Sound,
+    Zero,
+    NotPositive(Breakdown),
+}
 
 /// Factors of an equilibrated matrix. They may be inexact, or even wrong: answers are judged by
 /// their residuals.
@@ -13,13 +22,16 @@ pub trait Factorisation: Send {
     where
         Self: Sized;
 
-    /// Waits until solves can be recorded, and says whether a pivot was zero.
-    fn finish(&mut self, _plan: &mut Plan) -> Result<bool, Halt> {
-        Ok(false)
+    /// Waits until solves can be recorded.
+    fn finish(&mut self, _plan: &mut Plan) -> Result<Pivots, Halt> {
+        Ok(Pivots::Sound)
     }
 
-    /// Records the solves with A, or with its transpose, for some right-hand sides.
-    fn solve(&self, plan: &mut Plan, rhs: &[&[f64]], transposed: bool) -> Result<Vectors, Error>;
+    /// Vectors must have its type and width, and best start on its device.
+    fn first_band(&self) -> Region;
+
+    /// Records that `vectors` are replaced by the inverse of A, or of its transpose, times them.
+    fn solve(&self, plan: &mut Plan, vectors: &mut Vectors, transposed: bool) -> Result<(), Halt>;
 
     /// Makes later solves slower and more stable, and says whether it could.
     fn stabilise(&mut self, _plan: &mut Plan) -> bool {

@@ -1,14 +1,17 @@
 //! Tries ever safer factors until one set gives a checked answer. A device's fault restarts the
 //! rung on the devices that are left.
 
-use super::problem::{Matrix, Problem};
+use super::factorisation::Pivots;
+use super::given::Given;
+use super::problem::Problem;
+use super::rhs::Rhs;
 use super::site;
 use super::solution::{Grade, Solution, inverse_overflows};
 use super::system::System;
 use crate::job::Precision;
-use crate::report::{Code, Error, Rung};
+use crate::report::{Code, Error, Method, Rung};
 use crate::runtime::{Context, Halt};
-use rowband_core::internal::accuracy::Standard;
+use rowband_core::internal::kernels::cholesky::Breakdown;
 use std::time::Duration;
 
 /// Plain `f32` is hardly more exact than the split, so it is worth a try only where `f64` is so many
@@ -17,21 +20,27 @@ const SLOW_F64: f64 = 8.0;
 
 /// A matrix, and the best factors made of it so far.
 pub struct Ladder {
-    matrix: Matrix,
-    /// The fastest rung that has not failed.
-    least: Option<Rung>,
+    matrix: Given,
+    /// Whether it is to serve many solves.
+    is_kept: bool,
+    /// The fastest method and rung that have not failed.
+    least: Option<(Method, Rung)>,
     system: Option<System>,
     /// The time that this solve has spent on uploads.
     uploading: Duration,
 }
 
 impl Ladder {
-    pub fn new(matrix: Matrix) -> Self {
-        Self { matrix, least: None, system: None, uploading: Duration::ZERO }
+    pub fn new(matrix: Given) -> Self {
+        Self { matrix, is_kept: false, least: None, system: None, uploading: Duration::ZERO }
+    }
+
+    pub fn kept(matrix: Given) -> Self {
+        Self { is_kept: true, ..Self::new(matrix) }
     }
 
     pub fn bytes(&self) -> usize {
-        self.matrix.entries.bytes().len()
+        self.matrix.stored.bytes().len()
             + self.system.as_ref().map_or(0, |system| system.plan.reserved())
     }
 
@@ -42,30 +51,25 @@ impl Ladder {
         problem: &Problem,
         member: usize,
     ) -> Result<Solution, Error> {
-        if self.matrix.order == 0 {
-            return Ok(Solution { x: Vec::new(), grade: Grade::PERFECT });
-        }
         let rhs = problem.rhs_of(member)?;
+        if self.matrix.order == 0 {
+            return Ok(Solution { x: rhs.zeros()?, grade: Grade::PERFECT });
+        }
         self.system.iter_mut().for_each(|system| context.resume(&mut system.plan));
         let started = context.now();
-        let solution = self.descend(context, &rhs, problem.standard);
+        let solution = self.descend(context, &rhs);
         context.resident = Some(context.now() - started - std::mem::take(&mut self.uploading));
         self.system.iter_mut().for_each(|system| system.plan.park());
         solution?.checked()
     }
 
-    fn descend(
-        &mut self,
-        context: &mut Context,
-        rhs: &[f64],
-        standard: Standard,
-    ) -> Result<Solution, Error> {
-        // An answer that is stable only in norms is kept in reserve while the next rung is tried.
+    fn descend(&mut self, context: &mut Context, rhs: &Rhs) -> Result<Solution, Error> {
+        // An answer that may not be the best is kept in reserve while the next rung is tried.
         let mut reserve: Option<Solution> = None;
         loop {
             context.check_cancel()?;
-            let ending = match self.attempt(context, rhs, standard) {
-                Ok(Some(solution)) if solution.is_stable() => return Ok(solution),
+            let ending = match self.attempt(context, rhs) {
+                Ok(Some(solution)) if solution.is_final() => return Ok(solution),
                 Ok(solution) => {
                     reserve = Solution::better(reserve, solution);
                     self.step_down(context)
@@ -77,40 +81,36 @@ impl Ladder {
                 Ok(()) => {}
                 Err(error) if error.code == Code::Cancelled => return Err(error),
                 Err(error) => {
-                    return reserve.inspect(|it| self.return_to(it.grade.rung)).ok_or(error);
+                    return reserve.inspect(|it| self.return_to(it.grade)).ok_or(error);
                 }
             }
         }
     }
 
-    /// Makes `rung` the one that later solves use.
-    fn return_to(&mut self, rung: Rung) {
-        self.system.take_if(|system| system.placement.rung != rung);
-        self.least = Some(rung);
+    /// Makes later solves use the factors of this grade.
+    fn return_to(&mut self, Grade { method, rung, .. }: Grade) {
+        self.system.take_if(|system| (system.method, system.placement.rung) != (method, rung));
+        self.least = Some((method, rung));
     }
 
     /// Solves with the present factors, or with new ones. If it halts, nothing is left on the devices.
-    fn attempt(
-        &mut self,
-        context: &mut Context,
-        rhs: &[f64],
-        standard: Standard,
-    ) -> Result<Option<Solution>, Halt> {
-        let least = *self.least.get_or_insert(match context.options.precision {
-            Precision::Auto | Precision::Mixed => Rung::SplitF16,
-            Precision::F32 => Rung::F32,
-            Precision::F64 => Rung::F64,
-        });
+    fn attempt(&mut self, context: &mut Context, rhs: &Rhs) -> Result<Option<Solution>, Halt> {
+        let (method, least) = match self.least {
+            Some(least) => least,
+            None => *self.least.insert(match self.matrix.first_method()? {
+                Method::Triangular => (Method::Triangular, Rung::F64),
+                method => (method, first_rung(context)),
+            }),
+        };
         let mut system = match self.system.take() {
             Some(system) if system.is_factored() => system,
             old => {
-                let order = self.matrix.order;
-                let placement = site::place(context, least, order, rhs.len() / order)?;
-                System::factor(context, &self.matrix, placement, old, &mut self.uploading)?
+                let placement = site::place(context, least, rhs.order, rhs.width, self.is_kept)?;
+                System::factor(context, &self.matrix, method, placement, old, &mut self.uploading)?
             }
         };
         system.placement.choice.report(&mut context.report);
-        let solution = system.solve(rhs, standard)?;
+        let solution = system.solve(rhs)?;
         self.system = Some(system);
         Ok(solution)
     }
@@ -121,20 +121,39 @@ impl Ladder {
             let info = &context.devices()[device];
             !info.has_f64 || SLOW_F64 * info.rates.double < info.rates.single
         };
+        let method = system.method;
         let failed = system.placement.rung;
-        let next = match failed {
-            Rung::SplitF16 if system.placement.owners.iter().any(is_slow_in_f64) => Rung::F32,
-            Rung::SplitF16 | Rung::F32 => Rung::F64,
-            Rung::F64 => Rung::Robust,
+        let (method, next) = match (system.discard_factors(), failed) {
+            (Pivots::NotPositive(Breakdown::Clear), _) => {
+                self.matrix.confirm_positive()?;
+                (Method::Lu, first_rung(context))
+            }
+            (_, Rung::SplitF16) if system.placement.owners.iter().any(is_slow_in_f64) => {
+                (method, Rung::F32)
+            }
+            (_, Rung::SplitF16 | Rung::F32) => (method, Rung::F64),
+            (_, Rung::F64) if method == Method::Cholesky => {
+                self.matrix.confirm_positive()?;
+                (Method::Lu, Rung::F64)
+            }
+            (_, Rung::F64) => (Method::Qr, Rung::Robust),
             // Householder's method is backward stable, unless its answer is too large to hold.
-            Rung::Robust => return Err(inverse_overflows()),
+            (_, Rung::Robust) => return Err(inverse_overflows()),
         };
-        context.note(
-            "fell_back",
-            format!("{failed} factors were not good enough, so {next} ones were made"),
-        );
-        system.discard_factors();
-        self.least = Some(next);
+        if next > failed {
+            let message =
+                format!("{failed} factors were not good enough, so {next} ones were made");
+            context.note("fell_back", message);
+        }
+        self.least = Some((method, next));
         Ok(())
+    }
+}
+
+fn first_rung(context: &Context) -> Rung {
+    match context.options.precision {
+        Precision::Auto | Precision::Mixed => Rung::SplitF16,
+        Precision::F32 => Rung::F32,
+        Precision::F64 => Rung::F64,
     }
 }

@@ -1,11 +1,13 @@
 //! A matrix whose bands of rows lie on several devices, and vectors that travel among those.
 
+use super::given::Given;
 use crate::report::Error;
 use crate::runtime::Plan;
-use rowband_core::internal::accuracy::{exponent, norm, scale};
-use rowband_core::internal::array::{Array, Dtype};
+use rowband_core::internal::accuracy::{exponent, norm_of, scale};
+use rowband_core::internal::array::Dtype;
 use rowband_core::internal::element::Real;
-use rowband_core::internal::kernels::{convert::Convert, fill::Fill};
+use rowband_core::internal::form::{Form, Half};
+use rowband_core::internal::kernels::{convert::Convert, fill::Fill, unfold::Unfold};
 use rowband_core::internal::layout::Region;
 use rowband_core::internal::with_real;
 use std::collections::{BTreeMap, BTreeSet};
@@ -22,7 +24,7 @@ pub struct Band {
     /// The rows at full width. In factors, one more row follows, for the pivots' origins.
     pub store: Region,
     /// The inverses of the diagonal block's lower and upper triangle, if they have been made.
-    pub inverses: Option<[Region; 2]>,
+    pub inverses: [Option<Region>; 2],
 }
 
 impl Band {
@@ -50,6 +52,8 @@ pub type BandMap = Vec<(Range<usize>, usize)>;
 /// A square matrix, as its bands from the top down.
 pub struct BandMatrix {
     pub bands: Vec<Band>,
+    /// The triangle outside which it is all zeros, if it is known to have one.
+    pub triangle: Option<Half>,
 }
 
 impl BandMatrix {
@@ -58,30 +62,52 @@ impl BandMatrix {
         let band = |(rows, device): (Range<usize>, usize)| Band {
             store: plan.allocate(device, dtype, rows.len() + spare_rows, order),
             rows,
-            inverses: None,
+            inverses: [None; 2],
         };
-        Self { bands: map.into_iter().map(band).collect() }
+        Self { bands: map.into_iter().map(band).collect(), triangle: None }
     }
 
-    /// Uploads a matrix, and widens it to `f64`.
-    pub fn upload(plan: &mut Plan, entries: &Array, map: BandMap) -> Self {
-        let matrix = Self::zeros(plan, Dtype::F64, map, 0);
-        let row_bytes = matrix.order() * entries.dtype().size();
-        for band in &matrix.bands {
-            let bytes =
-                entries.bytes().slice(band.rows.start * row_bytes..band.rows.end * row_bytes);
-            if entries.dtype() == Dtype::F64 {
-                plan.upload(bytes, band.store);
-            } else {
-                let narrow =
-                    plan.allocate(band.device(), Dtype::F32, band.rows.len(), matrix.order());
-                plan.upload(bytes, narrow);
-                plan.run(Convert::copy(narrow, band.store));
-                plan.free(narrow);
-                plan.flush(band.device());
+    /// Uploads a matrix as it is stored, and has the devices make it plain and `f64`.
+    pub fn upload(plan: &mut Plan, given: &Given, map: BandMap) -> Self {
+        let matrix = Self { triangle: given.triangle(), ..Self::zeros(plan, Dtype::F64, map, 0) };
+        let Given { stored, order, form, .. } = given;
+        let row_bytes = order * stored.dtype().size();
+        for source in &matrix.bands {
+            let rows = source.rows.start / form.parts()..source.rows.end / form.parts();
+            let bytes = stored.bytes().slice(rows.start * row_bytes..rows.end * row_bytes);
+            if stored.dtype() == Dtype::F64 && *form == Form::default() {
+                plan.upload(bytes, source.store);
+                continue;
+            }
+            let mut copies = BTreeMap::new();
+            for (band, columns) in matrix.blocks_stored_as(source, *form) {
+                let stored = *copies.entry(band.device()).or_insert_with(|| {
+                    let copy = plan.allocate(band.device(), stored.dtype(), rows.len(), *order);
+                    plan.upload(bytes.clone(), copy);
+                    copy
+                });
+                let top = band.rows.start;
+                let left = columns.start;
+                let target = band.store.columns(columns);
+                plan.run(Unfold { form: *form, stored, first: rows.start, target, top, left });
+            }
+            for (device, copy) in copies {
+                plan.free(copy);
+                plan.flush(device);
             }
         }
         matrix
+    }
+
+    /// Each band with its columns that may come from the stored rows in the place of `source`.
+    fn blocks_stored_as(&self, source: &Band, form: Form) -> Vec<(&Band, Range<usize>)> {
+        let has_rows = !form.is_transposed || form.is_hermitian;
+        let has_columns = form.is_transposed || form.is_hermitian;
+        let columns = |band: &Band| match has_rows && band.rows == source.rows {
+            true => Some(0..self.order()),
+            false => has_columns.then(|| source.rows.clone()),
+        };
+        self.bands.iter().filter_map(|band| Some((band, columns(band)?))).collect()
     }
 
     /// A copy to be factored, with bands that start at the same rows. Where `map` has more rows, it
@@ -121,7 +147,7 @@ impl BandMatrix {
 
     /// Says whether there were any.
     pub fn free_inverses(&mut self, plan: &mut Plan) -> bool {
-        let inverses = self.bands.iter_mut().filter_map(|band| band.inverses.take());
+        let inverses = self.bands.iter_mut().flat_map(|band| std::mem::take(&mut band.inverses));
         inverses.flatten().map(|inverse| plan.free(inverse)).count() > 0
     }
 
@@ -131,34 +157,43 @@ impl BandMatrix {
     }
 }
 
+/// The power of two to divide a vector of this norm by, so that it suits `dtype`.
+pub fn weight(norm: f64, dtype: Dtype) -> f64 {
+    match exponent(norm) {
+        Some(largest) if dtype == Dtype::F32 => scale(1.0, (largest - F32_EXPONENT).max(-1022)),
+        _ => 1.0,
+    }
+}
+
 /// Vectors, as the rows of a matrix that moves to whichever device needs it next.
 pub struct Vectors {
-    /// The power of two that each was divided by, to suit its type.
-    pub weights: Vec<f64>,
-    /// For each device that they have visited, the vectors and then as many rows of scratch.
+    /// For each device that they have visited, the vectors and as many rows of scratch.
     places: BTreeMap<usize, Region>,
+    is_scratch_first: bool,
     pub device: usize,
 }
 
 impl Vectors {
-    /// Puts vectors beside `band`, in its type and padded to its width.
-    pub fn upload(plan: &mut Plan, vectors: &[&[f64]], band: Region) -> Self {
-        let Region { dtype, width, buffer, .. } = band;
-        let weight = |vector: &&[f64]| match exponent(norm(vector.iter().copied())) {
-            Some(largest) if dtype == Dtype::F32 => scale(1.0, (largest - F32_EXPONENT).max(-1022)),
-            _ => 1.0,
-        };
-        let weights: Vec<_> = vectors.iter().map(weight).collect();
-        let place = plan.allocate(buffer.device, dtype, 2 * vectors.len(), width);
-        let target = place.rows(..vectors.len()).columns(..vectors[0].len());
-        with_real!(dtype, T => {
+    /// So many on `device`, of the type and width of `band`.
+    pub fn zeros(plan: &mut Plan, device: usize, count: usize, band: Region) -> Self {
+        let place = plan.allocate(device, band.dtype, 2 * count, band.width);
+        Self { places: BTreeMap::from([(device, place)]), is_scratch_first: false, device }
+    }
+
+    /// Puts vectors beside `band`, and gives the [`weight`] of each.
+    pub fn upload(plan: &mut Plan, vectors: &[&[f64]], band: Region) -> (Self, Vec<f64>) {
+        let weigh = |vector: &&[f64]| weight(norm_of(vector), band.dtype);
+        let weights: Vec<_> = vectors.iter().map(weigh).collect();
+        let this = Self::zeros(plan, band.buffer.device, vectors.len(), band);
+        let target = this.places[&this.device].rows(..vectors.len()).columns(..vectors[0].len());
+        with_real!(band.dtype, T => {
             let mut values = Vec::with_capacity(target.height * target.width);
             for (vector, factor) in vectors.iter().zip(weights.iter().map(|weight| weight.recip())) {
                 values.extend(vector.iter().map(|value| T::of(value * factor)));
             }
             plan.upload_values(values, target);
         });
-        Self { weights, places: BTreeMap::from([(buffer.device, place)]), device: buffer.device }
+        (this, weights)
     }
 
     /// Brings them to `device`, and gives them and their scratch there.
@@ -169,7 +204,14 @@ impl Vectors {
         if std::mem::replace(&mut self.device, device) != device {
             plan.send(here, &[there])?;
         }
-        Ok([there.rows(..self.weights.len()), there.rows(self.weights.len()..)])
+        let mut halves = [there.rows(..there.height / 2), there.rows(there.height / 2..)];
+        halves.rotate_left(self.is_scratch_first.into());
+        Ok(halves)
+    }
+
+    /// Takes what is in the scratch as the vectors.
+    pub fn swap(&mut self) {
+        self.is_scratch_first = !self.is_scratch_first;
     }
 
     pub fn free(self, plan: &mut Plan) {

@@ -5,9 +5,6 @@ use crate::report::Rung;
 use crate::split::Choice;
 use rowband_core::internal::array::Dtype;
 
-/// The most right-hand sides that are refined together: enough to keep a product near its best rate.
-pub const MOST_RHS: usize = 512;
-
 /// One rung's work, laid out on devices.
 #[derive(Clone)]
 pub struct Placement {
@@ -22,6 +19,8 @@ pub struct Placement {
     pub keepers: Vec<usize>,
     /// The bytes that each device needs.
     pub bytes: Vec<usize>,
+    /// The most right-hand sides that are refined together.
+    pub block: usize,
     pub choice: Choice,
     /// The user's choice of the most candidates in a group of the pivot tournament.
     pub pivot_group: Option<usize>,

@@ -48,20 +48,26 @@ impl Factorisation for Qr {
         Ok(Self { entries, coefficients, band: a.bands[0].store })
     }
 
-    fn solve(&self, plan: &mut Plan, rhs: &[&[f64]], transposed: bool) -> Result<Vectors, Error> {
+    fn first_band(&self) -> Region {
+        self.band
+    }
+
+    fn solve(&self, plan: &mut Plan, vectors: &mut Vectors, transposed: bool) -> Result<(), Halt> {
+        let [rhs, _] = vectors.visit(plan, vectors.device)?;
         let order = self.band.width;
         let entries: &[f64] = bytemuck::cast_slice(self.entries.as_ref());
         let factors = MatRef::from_column_major_slice(entries, order, order);
         let coefficients = self.coefficients.as_ref();
-        let mut x = rhs.concat();
-        let columns = MatMut::from_column_major_slice_mut(&mut x, order, rhs.len());
+        let pending = plan.download(rhs)?;
+        let mut x = plan.receive(pending)?;
+        let columns = MatMut::from_column_major_slice_mut(x.values_mut(), order, rhs.height);
         let threads = Par::rayon(0);
         let needs =
             [solve::solve_in_place_scratch::<f64>, solve::solve_transpose_in_place_scratch::<f64>];
         let mut scratch = MemBuffer::new(needs[usize::from(transposed)](
             order,
             coefficients.nrows(),
-            rhs.len(),
+            rhs.height,
             threads,
         ));
         let scratch = MemStack::new(&mut scratch);
@@ -77,6 +83,7 @@ impl Factorisation for Qr {
                 scratch,
             );
         }
-        Ok(Vectors::upload(plan, &x.chunks(order).collect::<Vec<_>>(), self.band))
+        plan.upload(x.freeze(), rhs);
+        Ok(())
     }
 }

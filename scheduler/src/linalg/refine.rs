@@ -1,73 +1,103 @@
-//! Iterative refinement of many right-hand sides at once, with any factors.
+//! Iterative refinement, with any factors.
 //!
-//! `accuracy::refinement` steers each of them, and `accuracy::audit` judges them all.
+//! Many right-hand sides go in blocks that stay on the devices. Few, and those that a block leaves
+//! open, are each steered by `accuracy::refinement` on the host. `accuracy::audit` judges them all.
 
+use super::block;
 use super::condition::{Condition, Estimate};
 use super::gmres::Gmres;
-use super::placement::MOST_RHS;
+use super::rhs::{ENTRIES_FOR_A_THREAD, Request, Rhs};
 use super::solver::Solver;
+use crate::host::HostBuffer;
 use crate::runtime::Halt;
 use rayon::prelude::*;
 use rowband_core::internal::accuracy::audit::Audit;
 use rowband_core::internal::accuracy::refinement::{Polish, Refinement};
-use rowband_core::internal::accuracy::scaling::Scaling;
-use rowband_core::internal::accuracy::{Quality, Stability, Standard};
+use rowband_core::internal::accuracy::{Quality, Stability};
 use rowband_core::internal::kernels::product::THIN;
 
-/// The most terms, n^2 for each right-hand side, that are always polished: a few milliseconds' work
-/// for one core. It is spent on orders up to 256, where elimination in `f64` is hard to match.
-const ALWAYS_POLISHED_TERMS: usize = 1 << 21;
+/// The most right-hand sides that the host steers at once. Each takes seven vectors of its memory.
+const MOST_STEERED: usize = 512;
 
-/// The most right-hand sides that are ever polished. A precise residual reads A once for every four.
-const MOST_POLISHED_RHS: usize = 16;
+/// The rcond under which a matrix may be singular, which only `f64` factors can settle. It is a
+/// thousand roundoffs, since `f32` factors may miss so small a singular value by as much.
+pub const NEAR_SINGULAR: f64 = 1e-13;
 
-/// The entries of x that make it worth waking another thread to judge them.
-const ENTRIES_FOR_A_THREAD: usize = 1 << 15;
-
-/// Right-hand sides, one after another, and what is asked of their answers.
-#[derive(Clone, Copy)]
-pub struct Request<'a> {
-    pub rhs: &'a [f64],
-    pub scaling: Scaling<'a>,
-    pub standard: Standard,
-    /// Work stops as soon as one answer ends up worse than this.
-    pub least: Stability,
-}
-
-/// Gives the answers and their quality, or nothing if the factors are not good enough. The first
-/// right-hand sides share their steps with the probe, unless the `condition` is known.
+/// Gives X and its quality, or nothing if the factors are not good enough.
 pub fn refine(
     solver: &mut Solver,
     request: Request,
     condition: &mut Option<Condition>,
-) -> Result<Option<(Vec<f64>, Quality)>, Halt> {
-    let Request { rhs, scaling, standard, least } = request;
-    let order = solver.a.order();
-    let polish = polish(order, rhs.len() / order);
-    let mut x = Vec::with_capacity(rhs.len());
-    let mut weights = vec![0.0; order];
-    let mut audit = Audit::new(scaling, standard, &mut weights);
-    let mut passes = rhs.chunks((MOST_RHS - 1) * order).peekable();
-    while passes.peek().is_some() || condition.is_none() {
-        let rhs = passes.next().unwrap_or_default();
-        let mut workspace = vec![0.0; Refinement::VECTORS * (rhs.len() + order)];
-        let mut rooms = workspace.chunks_mut(Refinement::VECTORS * order);
-        let mut all: Vec<_> = (rhs.chunks(order).zip(&mut rooms))
-            .map(|(b, room)| Refinement::new(|row| b[row], scaling, standard, polish, room))
-            .collect();
-        all.extend(
-            rooms.filter(|_| condition.is_none()).map(|room| Refinement::of_probe(scaling, room)),
-        );
-        if !converge(solver, &mut all, least, condition)? {
-            return Ok(None);
-        }
-        for refinement in &all[..rhs.len() / order] {
-            audit.deliver(refinement, |_, value| x.push(value));
-        }
+) -> Result<Option<(HostBuffer, Quality)>, Halt> {
+    let Request { rhs, scaling, .. } = request;
+    let mut x = rhs.zeros()?;
+    let mut weights = vec![0.0; rhs.order];
+    let audit = &mut Audit::new(scaling, rhs.standard, &mut weights);
+    let Some(open) = in_blocks(solver, request, condition, audit, &mut x)? else { return Ok(None) };
+    if !steer(solver, Request { columns: &open, ..request }, condition, audit, &mut x)? {
+        return Ok(None);
     }
     let conditioning = condition.as_ref().expect("the probe has converged").conditioning();
     let solve = |vector: &mut [f64], transposed| solver.solve(vector, transposed);
-    Ok(Some((x, audit.conclude(conditioning, &mut vec![0.0; order], solve)?)))
+    Ok(Some((x, audit.conclude(conditioning, &mut vec![0.0; rhs.order], solve)?)))
+}
+
+/// Settles the columns that suit blocks, and gives the others, or nothing if the factors fail.
+fn in_blocks(
+    solver: &mut Solver,
+    request: Request,
+    condition: &mut Option<Condition>,
+    audit: &mut Audit,
+    x: &mut HostBuffer,
+) -> Result<Option<Vec<usize>>, Halt> {
+    let Request { rhs, columns, scaling, .. } = request;
+    let is_polished = Polish::affordable(rhs.order, rhs.width) != Polish::Never;
+    if is_polished || !block::suits(scaling, rhs.order) {
+        return Ok(Some(columns.to_vec()));
+    }
+    if !steer(solver, Request { columns: &[], ..request }, condition, audit, x)? {
+        return Ok(None);
+    }
+    // Near a singular matrix, an answer's last correction says more than its residual.
+    if condition.as_ref().is_none_or(|it| it.conditioning().rcond(scaling) < NEAR_SINGULAR) {
+        return Ok(Some(columns.to_vec()));
+    }
+    block::settle(solver, request, audit, x)
+}
+
+/// Refines columns from the host, and says whether they came to anything. The first share their
+/// steps with the probe, unless the `condition` is known.
+fn steer(
+    solver: &mut Solver,
+    Request { rhs, columns, scaling, block, least }: Request,
+    condition: &mut Option<Condition>,
+    audit: &mut Audit,
+    x: &mut HostBuffer,
+) -> Result<bool, Halt> {
+    let Rhs { order, width, standard, .. } = *rhs;
+    let polish = Polish::affordable(order, width);
+    let mut passes = columns.chunks(block.min(MOST_STEERED) - 1).peekable();
+    while passes.peek().is_some() || condition.is_none() {
+        let columns = passes.next().unwrap_or_default();
+        let mut vectors = vec![0.0; columns.len() * order];
+        rhs.gather(columns, &mut vectors);
+        let mut workspace = vec![0.0; Refinement::VECTORS * (vectors.len() + order)];
+        let (rooms, spare) = workspace.split_at_mut(Refinement::VECTORS * vectors.len());
+        let rooms = rooms.par_chunks_mut(Refinement::VECTORS * order);
+        let mut all: Vec<_> = (vectors.par_chunks(order).zip(rooms))
+            .with_min_len(ENTRIES_FOR_A_THREAD / order)
+            .map(|(b, room)| Refinement::new(|row| b[row], scaling, standard, polish, room))
+            .collect();
+        all.extend(condition.is_none().then(|| Refinement::of_probe(scaling, spare)));
+        if !converge(solver, &mut all, least, condition)? {
+            return Ok(false);
+        }
+        for (refinement, answer) in all.iter().zip(vectors.chunks_mut(order)) {
+            audit.deliver(refinement, |row, value| answer[row] = value);
+        }
+        rhs.scatter(x, columns, |at, row| vectors[at * order + row]);
+    }
+    Ok(true)
 }
 
 /// Steps until all are done, and says whether they came to anything. If the `condition` is not
@@ -118,26 +148,16 @@ fn step(
     Ok(())
 }
 
-fn polish(order: usize, count: usize) -> Polish {
-    if order <= 256 && order * order * count <= ALWAYS_POLISHED_TERMS {
-        Polish::Always
-    } else if count <= MOST_POLISHED_RHS {
-        Polish::IfAccurate
-    } else {
-        Polish::Never
-    }
-}
-
 /// Does the device work of a typical [`refine`], for simulated devices, which give nothing to judge.
-pub fn rehearse(solver: &mut Solver, request: Request) -> Result<(Vec<f64>, Quality), Halt> {
+pub fn rehearse(solver: &mut Solver, request: Request) -> Result<(HostBuffer, Quality), Halt> {
     let order = solver.a.order();
     // Uniform random matrices take about this many corrections.
     let steps = 2 + order.ilog2().saturating_sub(10) as usize;
-    let count = request.rhs.len() / order + 1;
-    let mut workspace = vec![0.0; Refinement::VECTORS * count.min(MOST_RHS) * order];
+    let count = request.columns.len() + 1;
+    let mut workspace = vec![0.0; Refinement::VECTORS * count.min(MOST_STEERED) * order];
     let rooms = workspace.chunks_mut(Refinement::VECTORS * order);
     let mut all: Vec<_> = rooms.map(|room| Refinement::of_probe(request.scaling, room)).collect();
-    for first in (0..count).step_by(MOST_RHS) {
+    for first in (0..count).step_by(MOST_STEERED) {
         let mut open: Vec<_> = all.iter_mut().take(count - first).collect();
         for _ in 0..=steps {
             let stepping = solver.start_step(&open)?;
@@ -147,5 +167,5 @@ pub fn rehearse(solver: &mut Solver, request: Request) -> Result<(Vec<f64>, Qual
     for transposed in [true, false] {
         solver.solve(&mut vec![0.0; order], transposed)?;
     }
-    Ok((vec![0.0; request.rhs.len()], Quality { steps, ..Quality::PERFECT }))
+    Ok((request.rhs.zeros()?, Quality { steps, ..Quality::PERFECT }))
 }

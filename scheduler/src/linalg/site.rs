@@ -4,7 +4,7 @@
 //! host keeps it, and computes its residuals.
 
 use super::cost::{self, product_rate};
-use super::placement::{MOST_RHS, Placement};
+use super::placement::Placement;
 use crate::job::{Bands, Precision, Strategy};
 use crate::report::{Code, Error, Rung};
 use crate::runtime::Context;
@@ -13,8 +13,33 @@ use rowband_core::internal::device::{DeviceInfo, DeviceKind};
 use rowband_core::internal::kernels::{pivot_round::STRIP, split_product::GRANULE};
 use rowband_core::internal::text::size_text;
 
+/// The entries of x in a block. At order 8192 they make 128 tiles of 128 x 128 for each band of a
+/// solve, which fills a large GPU.
+const BLOCK_ENTRIES: usize = 1 << 24;
+
+/// The bytes on a device for each of those: b, x, the residual, its magnitudes, and a correction
+/// with its scratch.
+const BYTES_OF_AN_ENTRY: usize = 48;
+
 /// Places the first rung from `least` on that is worth trying, for `rhs_count` right-hand sides.
+/// Factors that `are_kept` are taken to serve as many as there are equations.
 pub fn place(
+    context: &Context,
+    least: Rung,
+    order: usize,
+    rhs_count: usize,
+    are_kept: bool,
+) -> Result<Placement, Error> {
+    let first = place_from(context, least, order, rhs_count)?;
+    let may_skip = context.options.precision == Precision::Auto && first.rung < Rung::F64;
+    let expected = if are_kept { order } else { rhs_count };
+    if may_skip && cost::repays_f64(&first, context.devices(), expected) {
+        return place_from(context, Rung::F64, order, rhs_count).or(Ok(first));
+    }
+    Ok(first)
+}
+
+fn place_from(
     context: &Context,
     least: Rung,
     order: usize,
@@ -139,8 +164,10 @@ impl Site<'_> {
         // A band has its row of origins, two inverted triangles and a packed block of L.
         let factor_band = (tallest + 1) * padded * size + 3 * tallest * tallest * size;
         let kept_band = tallest * self.order * 8;
-        // Each device has room for a packed band, a band in transit, and six `f64`s for each entry of x.
-        let fixed = 2 * factor_band + (self.rhs_count + 4).min(MOST_RHS) * padded * 48;
+        let least_room = team.iter().map(|&device| self.room[device]).min().unwrap_or(0);
+        let block = (BLOCK_ENTRIES.min(least_room / 8 / BYTES_OF_AN_ENTRY) / padded).max(32);
+        // Each device has room for a packed band, a band in transit, and a block.
+        let fixed = 2 * factor_band + (self.rhs_count + 4).min(block) * padded * BYTES_OF_AN_ENTRY;
 
         let bands = self.context.options.bands;
         let weight = |device| {
@@ -176,6 +203,7 @@ impl Site<'_> {
             owners,
             keepers,
             bytes,
+            block,
             choice,
             pivot_group: self.context.options.experimental.pivot_group,
         })

@@ -1,17 +1,19 @@
 //! An answer with its grade, and what the user is told of it.
 
-use crate::report::{Code, Error, Report, Rung, SolveReport, Status};
+use crate::host::HostBuffer;
+use crate::report::{Code, Error, Method, Report, Rung, SolveReport, Status};
 use rowband_core::internal::accuracy::{Quality, Stability, WORRYING_ERROR};
 
-/// One system's answers, one after another.
+/// One system's X, laid out like its B.
 pub struct Solution {
-    pub x: Vec<f64>,
+    pub x: HostBuffer,
     pub grade: Grade,
 }
 
 /// How one system was solved, or the worst of several.
 #[derive(Clone, Copy)]
 pub struct Grade {
+    pub method: Method,
     pub rung: Rung,
     pub quality: Quality,
 }
@@ -20,6 +22,13 @@ impl Solution {
     /// Whether both backward errors are small, so that no other factors could do better.
     pub fn is_stable(&self) -> bool {
         self.grade.quality.stability == Stability::Componentwise
+    }
+
+    /// Whether it is stable, and its bound beyond doubt. In `f32`, the solves that estimate a bound
+    /// can be mostly noise, so only `f64` factors may raise an alarm.
+    pub fn is_final(&self) -> bool {
+        let Grade { rung, quality, .. } = self.grade;
+        self.is_stable() && (rung >= Rung::F64 || quality.error_bound <= WORRYING_ERROR)
     }
 
     /// One that can be given out, and then the one with the lesser error bound.
@@ -51,10 +60,15 @@ pub fn inverse_overflows() -> Error {
 
 impl Grade {
     /// That of a system with nothing to solve.
-    pub const PERFECT: Self = Self { rung: Rung::F64, quality: Quality::PERFECT };
+    pub const PERFECT: Self =
+        Self { method: Method::Lu, rung: Rung::F64, quality: Quality::PERFECT };
 
     pub fn worst(self, other: Self) -> Self {
-        Self { rung: self.rung.max(other.rung), quality: self.quality.worst(other.quality) }
+        Self {
+            method: self.method.max(other.method),
+            rung: self.rung.max(other.rung),
+            quality: self.quality.worst(other.quality),
+        }
     }
 
     pub fn status(&self) -> Status {
@@ -67,6 +81,7 @@ impl Grade {
         report.warnings.extend(self.warning());
         report.solve.insert(SolveReport {
             n,
+            method: Some(self.method),
             factors: self.rung,
             refinement_steps: self.quality.steps,
             backward_error: self.quality.normwise,

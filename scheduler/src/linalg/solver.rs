@@ -5,8 +5,7 @@
 
 use super::blas;
 use super::factorisation::Factorisation;
-use super::matrix::BandMatrix;
-use crate::report::Error;
+use super::matrix::{BandMatrix, Vectors};
 use crate::runtime::{Halt, Pending, Plan};
 use rowband_core::internal::accuracy::refinement::Refinement;
 use rowband_core::internal::array::{Dtype, bytes_of};
@@ -36,13 +35,23 @@ impl Solver<'_> {
         self.finish_solve(solving, vector)
     }
 
-    pub fn start_solve(&mut self, vector: &[f64], transposed: bool) -> Result<Solving, Error> {
-        let mut solved = self.factors.solve(self.plan, &[vector], transposed)?;
+    pub fn start_solve(&mut self, vector: &[f64], transposed: bool) -> Result<Solving, Halt> {
+        let (mut solved, weights) = self.start_solves(&[vector], transposed)?;
         let [x, _] = solved.visit(self.plan, solved.device)?;
         let answer = self.plan.download(x.columns(..vector.len()))?;
-        let weight = solved.weights[0];
         solved.free(self.plan);
-        Ok(Solving { answer, dtype: x.dtype, weight })
+        Ok(Solving { answer, dtype: x.dtype, weight: weights[0] })
+    }
+
+    /// Gives the answers, and the weights that they are to be multiplied by.
+    fn start_solves(
+        &mut self,
+        rhs: &[&[f64]],
+        transposed: bool,
+    ) -> Result<(Vectors, Vec<f64>), Halt> {
+        let (mut vectors, weights) = Vectors::upload(self.plan, rhs, self.factors.first_band());
+        self.factors.solve(self.plan, &mut vectors, transposed)?;
+        Ok((vectors, weights))
     }
 
     pub fn finish_solve(&mut self, solving: Solving, vector: &mut [f64]) -> Result<(), Halt> {
@@ -52,19 +61,18 @@ impl Solver<'_> {
     }
 
     /// Starts the step that `refinement::Iterate` describes, for each refinement.
-    pub fn start_step(&mut self, open: &[&mut Refinement]) -> Result<Stepping, Error> {
-        let plan = &mut *self.plan;
+    pub fn start_step(&mut self, open: &[&mut Refinement]) -> Result<Stepping, Halt> {
         let order = self.a.order();
         let count = open.len();
         let residuals: Vec<_> = open.iter().map(|each| &*each.iterate.residual).collect();
-        let mut corrections = self.factors.solve(plan, &residuals, false)?;
+        let (mut corrections, weights) = self.start_solves(&residuals, false)?;
+        let plan = &mut *self.plan;
 
         // A table holds each x, then each b, which becomes its residual, and then the magnitudes.
         // Until those are made, the corrections' weights lie in their place.
         let answers = open.iter().map(|each| &*each.iterate.x);
         let inputs = answers.chain(open.iter().map(|each| each.iterate.b));
-        let inputs =
-            bytes_of(inputs.chain([&corrections.weights[..]]).collect::<Vec<_>>().concat());
+        let inputs = bytes_of(inputs.chain([&weights[..]]).collect::<Vec<_>>().concat());
         let mut tables = Vec::new();
         for device in self.a.devices() {
             let flat = plan.allocate(device, Dtype::F64, 1, 3 * count * order);

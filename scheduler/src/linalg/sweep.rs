@@ -9,23 +9,35 @@ use std::collections::BTreeMap;
 /// The arithmetic of a factorisation.
 pub trait Steps {
     /// Factors a band that every earlier band has updated.
-    fn factor(&self, plan: &mut Plan, band: &Band);
+    fn factor(&mut self, plan: &mut Plan, band: &Band) -> Result<(), Error>;
 
     /// Applies a factored band to some bands `below`. All lie on one device.
     fn update(&self, plan: &mut Plan, factored: &Band, below: &[&Band]);
+
+    /// Whether the bands so far show that the rest is not worth doing.
+    fn has_failed(&mut self, _plan: &mut Plan) -> Result<bool, Halt> {
+        Ok(false)
+    }
 }
 
 /// Records the factorisation of `matrix`, in place.
 ///
 /// It looks ahead: the owner of the next band updates only that one, and then factors and publishes
 /// it, so that no other device waits while it catches up on the rest.
-pub fn sweep(plan: &mut Plan, matrix: &BandMatrix, steps: &impl Steps) -> Result<Progress, Error> {
+pub fn sweep(
+    plan: &mut Plan,
+    matrix: &BandMatrix,
+    steps: &mut impl Steps,
+) -> Result<Progress, Halt> {
     let inboxes = Inboxes::new(plan, matrix);
     let mut progress = Progress::default();
     let mut deferred = (&matrix.bands[0], Vec::new());
     for (index, band) in matrix.bands.iter().enumerate() {
         let below = &matrix.bands[index + 1..];
-        steps.factor(plan, band);
+        if steps.has_failed(plan)? {
+            break;
+        }
+        steps.factor(plan, band)?;
         inboxes.publish(plan, band, below)?;
         progress.mark(plan, band);
         inboxes.update(plan, steps, deferred.0, &deferred.1);

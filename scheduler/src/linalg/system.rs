@@ -1,29 +1,29 @@
 //! One rung of the ladder: A on the devices, its factors, and whether those are good enough.
 
+use super::cholesky::Cholesky;
 use super::condition::Condition;
 use super::equilibration::{Scales, equilibrate};
-use super::factorisation::Factorisation;
+use super::factorisation::{Factorisation, Pivots};
+use super::given::Given;
 use super::lu::Lu;
 use super::matrix::BandMatrix;
 use super::placement::Placement;
-use super::problem::Matrix;
 use super::qr::Qr;
-use super::refine::{Request, refine, rehearse};
+use super::refine::{NEAR_SINGULAR, refine, rehearse};
+use super::rhs::{Request, Rhs};
 use super::solution::{Grade, Solution};
 use super::solver::Solver;
-use crate::report::{Error, Rung};
+use super::triangular::Triangular;
+use crate::report::{Error, Method, Rung};
 use crate::runtime::{Context, Halt, Plan};
-use rowband_core::internal::accuracy::{Stability, Standard};
+use rowband_core::internal::accuracy::Stability;
 use std::time::Duration;
-
-/// The rcond under which a matrix may be singular, which only `f64` factors can settle. It is a
-/// thousand roundoffs, since `f32` factors may miss so small a singular value by as much.
-const NEAR_SINGULAR: f64 = 1e-13;
 
 /// A, equilibrated, with factors unless the last ones failed.
 pub struct System {
     pub plan: Plan,
     pub placement: Placement,
+    pub method: Method,
     a: BandMatrix,
     scales: Scales,
     factors: Option<Factors>,
@@ -31,46 +31,52 @@ pub struct System {
 
 struct Factors {
     factorisation: Box<dyn Factorisation>,
-    has_zero_pivot: bool,
+    pivots: Pivots,
     /// Once they have proved themselves.
     condition: Option<Condition>,
 }
 
 impl System {
-    /// Factors `matrix`. It is uploaded unless the `old` system has it in the same places.
+    /// Factors `matrix`. It is uploaded unless the `old` system has it in the same places, and
+    /// scaled in the same way.
     pub fn factor(
         context: &Context,
-        matrix: &Matrix,
+        matrix: &Given,
+        method: Method,
         placement: Placement,
         old: Option<Self>,
         uploading: &mut Duration,
     ) -> Result<Self, Halt> {
+        let is_symmetric = method == Method::Cholesky;
         let old = old.filter(|old| old.placement.map_of_a() == placement.map_of_a());
+        let old = old.filter(|old| (old.method == Method::Cholesky) == is_symmetric);
         let old = old.and_then(|mut old| old.plan.reserve(&placement.bytes).is_ok().then_some(old));
         let mut findings = None;
         let mut system = if let Some(old) = old {
-            Self { placement, ..old }
+            Self { placement, method, ..old }
         } else {
             let mut plan = context.plan();
             plan.reserve(&placement.bytes)?;
             let started = plan.now();
-            let a = BandMatrix::upload(&mut plan, &matrix.entries, placement.map_of_a());
+            let a = BandMatrix::upload(&mut plan, matrix, placement.map_of_a());
             plan.drain()?;
             *uploading += plan.now() - started;
-            findings = Some(equilibrate(&mut plan, &a)?);
-            Self { plan, placement, a, scales: Scales::default(), factors: None }
+            findings = Some(equilibrate(&mut plan, &a, is_symmetric.then_some(matrix))?);
+            Self { plan, placement, method, a, scales: Scales::default(), factors: None }
         };
 
         let Self { plan, placement, a, scales, .. } = &mut system;
-        let mut factorisation: Box<dyn Factorisation> = match placement.rung {
-            Rung::Robust => Box::new(Qr::factor(plan, a, placement)?),
-            _ => Box::new(Lu::factor(plan, a, placement)?),
+        let mut factorisation: Box<dyn Factorisation> = match method {
+            Method::Triangular => Box::new(Triangular::factor(plan, a, placement)?),
+            Method::Cholesky => Box::new(Cholesky::factor(plan, a, placement)?),
+            Method::Lu => Box::new(Lu::factor(plan, a, placement)?),
+            Method::Qr => Box::new(Qr::factor(plan, a, placement)?),
         };
         if let Some(findings) = findings {
             *scales = findings.receive(plan, matrix)?;
         }
-        let has_zero_pivot = factorisation.finish(plan)?;
-        system.factors = Some(Factors { factorisation, has_zero_pivot, condition: None });
+        let pivots = factorisation.finish(plan)?;
+        system.factors = Some(Factors { factorisation, pivots, condition: None });
         Ok(system)
     }
 
@@ -78,23 +84,29 @@ impl System {
         self.factors.is_some()
     }
 
-    pub fn discard_factors(&mut self) {
-        self.factors
-            .take()
-            .into_iter()
-            .for_each(|factors| factors.factorisation.free(&mut self.plan));
+    /// Frees the factors, and says what they had met.
+    pub fn discard_factors(&mut self) -> Pivots {
+        let Factors { factorisation, pivots, .. } = self.factors.take().expect("it is factored");
+        factorisation.free(&mut self.plan);
+        pivots
     }
 
     /// Solves, or gives nothing if these factors cannot be relied on.
-    pub fn solve(&mut self, rhs: &[f64], standard: Standard) -> Result<Option<Solution>, Halt> {
-        let Self { plan, placement, a, scales, factors } = self;
-        let Factors { factorisation, has_zero_pivot, condition } =
+    pub fn solve(&mut self, rhs: &Rhs) -> Result<Option<Solution>, Halt> {
+        let Self { plan, placement, method, a, scales, factors } = self;
+        let Factors { factorisation, pivots, condition } =
             factors.as_mut().expect("it is factored");
         let rung = placement.rung;
+        let columns = match pivots {
+            Pivots::Sound => Vec::from_iter(0..rhs.width),
+            Pivots::Zero => Vec::new(),
+            Pivots::NotPositive(_) => return Ok(None),
+        };
         let request = Request {
-            rhs: if *has_zero_pivot { &[] } else { rhs },
+            rhs,
+            columns: &columns,
             scaling: scales.scaling(),
-            standard,
+            block: placement.block,
             least: if rung < Rung::F64 { Stability::Componentwise } else { Stability::Unstable },
         };
         let solution = loop {
@@ -103,8 +115,10 @@ impl System {
                 true => Some(rehearse(solver, request)?),
                 false => refine(solver, request, condition)?,
             };
-            let solution =
-                solved.map(|(x, quality)| Solution { x, grade: Grade { rung, quality } });
+            let solution = solved.map(|(x, quality)| Solution {
+                x,
+                grade: Grade { method: *method, rung, quality },
+            });
             if solution.as_ref().is_some_and(Solution::is_stable)
                 || rung < Rung::F64
                 || !factorisation.stabilise(plan)
@@ -114,7 +128,7 @@ impl System {
         };
         let is_near_singular =
             solution.as_ref().is_some_and(|it| it.grade.quality.rcond < NEAR_SINGULAR);
-        match (*has_zero_pivot, is_near_singular) {
+        match (*pivots == Pivots::Zero, is_near_singular) {
             // Growth can make a zero pivot too, so it is believed only of factors that are sound.
             (true, true) => Err(Error::singular("elimination met a zero pivot").into()),
             (true, false) => Ok(None),

@@ -221,7 +221,8 @@ impl Plan {
         self.upload(bytes_of(values), to);
     }
 
-    fn upload_from(&mut self, from: Arc<dyn Source>, region: Region) {
+    /// The same from the start of any source.
+    pub fn upload_from(&mut self, from: Arc<dyn Source>, region: Region) {
         for (offset, to) in pieces(region) {
             self.push(to.buffer.device, Command::Upload { from: from.clone(), offset, to });
         }
@@ -238,12 +239,16 @@ impl Plan {
 
     /// Starts to bring the rows of `region` to the host.
     pub fn download(&mut self, region: Region) -> Result<Pending, Error> {
+        Ok(self.download_to(region, Arc::new(Readback::new(region.bytes())?)))
+    }
+
+    /// The same into memory that has been used before, whose pages cost nothing more.
+    pub fn download_to(&mut self, region: Region, readback: Arc<Readback>) -> Pending {
         let device = region.buffer.device;
-        let readback = Arc::new(Readback::new(region.bytes())?);
         self.download_into(region, &readback, 0);
         let stream = &self.streams[device];
         let count = stream.submitted + usize::from(!stream.draft.commands.is_empty());
-        Ok(Pending { readback, fence: Fence { device, count } })
+        Pending { readback, fence: Fence { device, count } }
     }
 
     /// Waits for a download.

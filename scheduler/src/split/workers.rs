@@ -52,7 +52,7 @@ fn unit_seconds(task: &dyn Task, shape: &TaskShape, device: &DeviceInfo) -> f64 
 }
 
 fn unit_bytes(shape: &TaskShape) -> usize {
-    shape.unit_input + shape.unit_results.iter().sum::<usize>()
+    shape.unit_input + shape.unit_scratch + shape.unit_results.iter().sum::<usize>()
 }
 
 /// The bytes that a device holds with `units` in flight.

@@ -6,7 +6,7 @@
 use super::condition::{Conditioning, weighted_inverse_norm};
 use super::refinement::Refinement;
 use super::scaling::Scaling;
-use super::{Quality, ROUNDOFF, Standard, WORRYING_ERROR, fraction, norm, scale};
+use super::{Quality, ROUNDOFF, Standard, WORRYING_ERROR, fraction, norm, norm_of, scale};
 use crate::internal::element::Dtype;
 
 /// A bound under this is not worth the three or more solves that a tighter one takes.
@@ -52,29 +52,42 @@ impl<'a> Audit<'a> {
             let delivered =
                 if self.standard.part == Dtype::F32 { f64::from(wide as f32) } else { wide };
             let change = scale(delivered, column - refined.shift) - x;
-            rounding = norm([rounding, self.scaling.in_user_units(change, at)]);
+            if change != 0.0 {
+                rounding = norm([rounding, self.scaling.in_user_units(change, at)]);
+            }
             self.largest = norm([self.largest, delivered]);
             store(at, delivered);
         }
-        let x_norm = self.scaling.user_norm(refined.best.iter().copied());
-        for (weight, &uncertainty) in self.weights.iter_mut().zip(&*refined.uncertainty) {
-            *weight = weight.max(fraction(uncertainty, x_norm));
-        }
+        let x_norm = self.scaling.user_norm(refined.best);
+        self.admit_weights(refined.uncertainty.iter().map(|&g| fraction(g, x_norm)));
         self.rounding = self.rounding.max(fraction(rounding, x_norm));
         self.doubt = self.doubt.max(refined.doubt);
-        self.componentwise = self.componentwise.max(refined.errors.componentwise);
-        self.quality = self.quality.worst(Quality {
+        let quality = Quality {
             steps: refined.steps,
             normwise: refined.rounded_errors.normwise,
             componentwise: refined.rounded_errors.componentwise,
             stability: refined.stability(),
             ..Quality::PERFECT
-        });
+        };
+        self.admit(quality, refined.errors.componentwise, 0.0);
+    }
+
+    /// Counts an answer that was delivered elsewhere, well within the range of its type. It had this
+    /// `componentwise` error before it was rounded, and has this `norm`.
+    pub fn admit(&mut self, quality: Quality, componentwise: f64, norm: f64) {
+        self.quality = self.quality.worst(quality);
+        self.componentwise = self.componentwise.max(componentwise);
+        self.largest = super::norm([self.largest, norm]);
+    }
+
+    /// Counts g / ‖D x‖ of one answer, or the largest of several in each row.
+    pub fn admit_weights(&mut self, weights: impl Iterator<Item = f64>) {
+        self.weights.iter_mut().zip(weights).for_each(|(most, weight)| *most = most.max(weight));
     }
 
     /// Judges them all. `solve` applies the inverse of A, or of its transpose, to `scratch`.
     pub fn conclude<E>(
-        self,
+        &self,
         conditioning: Conditioning,
         scratch: &mut [f64],
         mut solve: impl FnMut(&mut [f64], bool) -> Result<(), E>,
@@ -83,12 +96,12 @@ impl<'a> Audit<'a> {
         let harmless = HARMLESS_ERROR.min(WORRYING_ERROR * ROUNDOFF / data_error);
         let mut estimate = |units: &dyn Fn(f64, usize) -> f64, weights: &[f64]| match conditioning
             .inverse_norm
-            * norm(weights.iter().copied())
+            * norm_of(weights)
         {
             loose if loose <= harmless => Ok(loose),
             _ => weighted_inverse_norm(units, weights, scratch, &mut solve),
         };
-        let rcond = 1.0 / (self.scaling.norm * conditioning.inverse_norm);
+        let rcond = conditioning.rcond(self.scaling);
         let own = estimate(&|value, at| self.scaling.in_user_units(value, at), self.weights)?;
         let mut first_order = own.max(self.doubt);
         // Skeel's condition number of x

@@ -1,6 +1,7 @@
 //! Estimates of how much a matrix's inverse magnifies errors, from a few solves.
 
-use super::{ROUNDOFF, norm};
+use super::scaling::Scaling;
+use super::{ROUNDOFF, norm_of};
 use crate::internal::random::Random;
 
 /// What is known of a matrix, whatever the right-hand side.
@@ -10,6 +11,13 @@ pub struct Conditioning<'a> {
     pub inverse_norm: f64,
     /// See [`weigh_probe`].
     pub probe_weights: &'a [f64],
+}
+
+impl Conditioning<'_> {
+    /// The reciprocal condition number of the matrix that `scaling` left.
+    pub fn rcond(&self, scaling: Scaling) -> f64 {
+        (1.0 / (scaling.norm * self.inverse_norm)).clamp(0.0, 1.0)
+    }
 }
 
 /// Fills `vector` with the probe: a fixed random right-hand side of norm at most 1. It stands for
@@ -24,7 +32,7 @@ pub fn fill_probe(vector: &mut [f64]) {
 
 /// Turns |A| |x|, for the probe's x, into the residual that rounding leaves, relative to x.
 pub fn weigh_probe(magnitudes: &mut [f64], x: &[f64]) {
-    let size = norm(x.iter().copied());
+    let size = norm_of(x);
     magnitudes.iter_mut().for_each(|magnitude| *magnitude = *magnitude / size * ROUNDOFF);
 }
 
@@ -45,7 +53,7 @@ impl Ascent {
         let found = if was_transposed {
             vector.iter().map(|value| value.abs()).sum()
         } else {
-            norm(vector.iter().copied())
+            norm_of(vector)
         };
         // The estimate need only be right within a factor of two or three.
         let promises_more = found > 1.5 * self.norm && self.products < 8;

@@ -1,51 +1,69 @@
 //! One row of a residual, on the host.
 
-/// Sums that are kept apart, so that the compiler can use vector instructions.
-const LANES: usize = 4;
-
 /// The terms that are summed before they join the total. Long sums of one sign would otherwise lose
 /// more than the backward error that is promised.
 const BLOCK: usize = 128;
 
-/// Gives `b` - `row` . `x`, and |`row`| . |`x`|. If `PRECISE`, the first is as if computed in twice
-/// the precision (Ogita, Rump and Oishi's Dot2).
-pub fn residual<const PRECISE: bool>(b: f64, row: &[f64], x: &[f64]) -> (f64, f64) {
+/// Gives `b` - `row` . `x`, and |`row`| . |`x`|. Sums are kept apart in lanes, so that the compiler
+/// can use vector instructions.
+#[inline(always)]
+pub fn residual(b: f64, row: &[f64], x: &[f64]) -> (f64, f64) {
+    const LANES: usize = 4;
     let mut residual = b;
     let mut error = 0.0;
-    let mut lost = [0.0; LANES];
     let mut magnitudes = [0.0; LANES];
     for (row, x) in row.chunks(BLOCK).zip(x.chunks(BLOCK)) {
         let mut sums = [0.0; LANES];
-        let mut add = |lane: usize, a: f64, x: f64| {
-            if PRECISE {
-                lost[lane] += product_error(a, x) + sum_error(sums[lane], a * x);
-            }
-            sums[lane] += a * x;
-            magnitudes[lane] += (a * x).abs();
+        let mut add = |lane: usize, term: f64| {
+            sums[lane] += term;
+            magnitudes[lane] += term.abs();
         };
         let (row, row_end) = row.as_chunks::<LANES>();
         let (x, x_end) = x.as_chunks::<LANES>();
         for (a, x) in row.iter().zip(x) {
-            (0..LANES).for_each(|lane| add(lane, a[lane], x[lane]));
+            (0..LANES).for_each(|lane| add(lane, a[lane] * x[lane]));
         }
-        row_end.iter().zip(x_end).for_each(|(&a, &x)| add(0, a, x));
+        row_end.iter().zip(x_end).for_each(|(a, x)| add(0, a * x));
         for sum in sums {
             error += sum_error(residual, -sum);
             residual -= sum;
         }
     }
-    (residual + (error - lost.iter().sum::<f64>()), magnitudes.iter().sum())
+    (residual + error, magnitudes.iter().sum())
+}
+
+/// The same, with the first as if computed in twice the precision (Ogita, Rump and Oishi's Dot2).
+#[inline(always)]
+pub fn precise_residual(b: f64, row: &[f64], x: &[f64]) -> (f64, f64) {
+    const LANES: usize = 16;
+    let mut sums = [0.0; LANES];
+    let mut lost = [0.0; LANES];
+    let mut magnitudes = [0.0; LANES];
+    for (row, x) in row.chunks(LANES).zip(x.chunks(LANES)) {
+        for (lane, (&a, &x)) in row.iter().zip(x).enumerate() {
+            lost[lane] += product_error(a, x) + sum_error(sums[lane], a * x);
+            sums[lane] += a * x;
+            magnitudes[lane] += (a * x).abs();
+        }
+    }
+    let mut residual = b;
+    let mut error = 0.0;
+    for (sum, lost) in sums.into_iter().zip(lost).take(row.len()) {
+        error += sum_error(residual, -sum) - lost;
+        residual -= sum;
+    }
+    (residual + error, magnitudes.iter().sum())
 }
 
 /// What rounding takes from `a + b` (Knuth's TwoSum).
-#[inline]
+#[inline(always)]
 pub fn sum_error(a: f64, b: f64) -> f64 {
     let added = (a + b) - a;
     (a - ((a + b) - added)) + (b - added)
 }
 
 /// What rounding takes from `a * b` (Dekker's TwoProduct, with halves that cannot overflow).
-#[inline]
+#[inline(always)]
 fn product_error(a: f64, b: f64) -> f64 {
     let [a_high, b_high] = [a, b].map(|value| f64::from_bits(value.to_bits() & !0x7ff_ffff));
     let a_low = a - a_high;
@@ -61,7 +79,7 @@ mod tests {
         // (1 + t)(1 - t) = 1 - t^2, which rounds to 1.
         let row = [1.0 + tiny, 1e10, 0.0, 0.0, 0.0, -1e10];
         let x = [1.0 - tiny, 1.0, 0.0, 0.0, 0.0, 1.0];
-        assert_eq!(super::residual::<true>(1.0, &row, &x), (tiny * tiny, 2e10 + 1.0));
-        assert_eq!(super::residual::<false>(1.0, &row, &x), (0.0, 2e10 + 1.0));
+        assert_eq!(super::precise_residual(1.0, &row, &x), (tiny * tiny, 2e10 + 1.0));
+        assert_eq!(super::residual(1.0, &row, &x), (0.0, 2e10 + 1.0));
     }
 }

@@ -165,14 +165,35 @@ pub fn exponent(value: f64) -> Option<i32> {
     }
 }
 
+/// `value` with the 24 bits of an `f32`, whatever its exponent.
+#[inline]
+pub fn round_to_single(value: f64) -> f64 {
+    f64::from_bits(value.to_bits().wrapping_add(1 << 28) >> 29 << 29)
+}
+
 /// The largest magnitude, or NaN if there is one.
 pub fn norm(values: impl IntoIterator<Item = f64>) -> f64 {
     f64::from_bits(values.into_iter().map(|value| value.abs().to_bits()).max().unwrap_or(0))
 }
 
+/// The same for a slice, several times faster: the compiler keeps four maxima in vector registers.
+pub fn norm_of(values: &[f64]) -> f64 {
+    let mut largest = [0.0; 4];
+    let mut sums = [0.0; 4];
+    let (fours, rest) = values.as_chunks::<4>();
+    for four in fours {
+        for (lane, size) in four.map(f64::abs).into_iter().enumerate() {
+            largest[lane] = if size > largest[lane] { size } else { largest[lane] };
+            sums[lane] += size;
+        }
+    }
+    let nans = sums.into_iter().filter(|sum| sum.is_nan());
+    norm(largest.into_iter().chain(nans).chain(rest.iter().copied()))
+}
+
 /// `part` / `whole`, where no part of nothing is 0, and NaN is infinite.
 #[inline]
-fn fraction(part: f64, whole: f64) -> f64 {
+pub fn fraction(part: f64, whole: f64) -> f64 {
     match part / whole {
         _ if part == 0.0 => 0.0,
         fraction if fraction.is_nan() => f64::INFINITY,

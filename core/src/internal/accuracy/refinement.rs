@@ -6,11 +6,19 @@
 
 use super::condition::fill_probe;
 use super::scaling::Scaling;
-use super::{ROUNDOFF, Stability, Standard, fraction, norm, scale, take};
+use super::{ROUNDOFF, Stability, Standard, fraction, norm_of, round_to_single, scale, take};
 use crate::internal::element::Dtype;
 
 /// Factors that only just pass the test for a stall gain a bit a step, and cannot be waited for.
-const MOST_STEPS: usize = 40;
+pub const MOST_STEPS: usize = 40;
+
+/// The most terms, n^2 for each right-hand side, that are always polished: a few milliseconds' work
+/// for one core. It is spent on orders up to 256, where elimination in `f64` is hard to match.
+const ALWAYS_POLISHED_TERMS: usize = 1 << 21;
+
+/// The most right-hand sides that are polished beyond that. A precise residual reads A once for
+/// every four.
+pub const MOST_POLISHED_RHS: usize = 16;
 
 /// The vectors of one step, which the caller makes: x += (inverse of A) `residual`, and then
 /// `residual` = `b` - A x and `magnitudes` = |A| |x|. All are of the equilibrated system.
@@ -34,6 +42,19 @@ pub enum Polish {
     IfAccurate,
     /// Not at all.
     Never,
+}
+
+impl Polish {
+    /// What `count` right-hand sides of a system can afford.
+    pub fn affordable(order: usize, count: usize) -> Self {
+        if order <= 256 && order * order * count <= ALWAYS_POLISHED_TERMS {
+            Self::Always
+        } else if count <= MOST_POLISHED_RHS {
+            Self::IfAccurate
+        } else {
+            Self::Never
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -99,13 +120,12 @@ impl<'a> Refinement<'a> {
         polish: Polish,
         workspace: &'a mut [f64],
     ) -> Self {
-        let shift = scaling.shift(&b);
-        for (at, (entry, row)) in workspace.iter_mut().zip(scaling.rows).enumerate() {
-            *entry = scale(b(at), -row - shift);
-        }
+        let scaled = &mut workspace[..scaling.rows.len()];
+        scaled.iter_mut().zip(0..).for_each(|(entry, row)| *entry = b(row));
+        let shift = scaling.scale_rhs(scaled);
         let least_x = if standard.part == Dtype::F32 { -149 } else { -1074 };
-        let least_x = scale(1.0, least_x + scaling.least_column - shift).max(f64::MIN_POSITIVE);
-        let negligible = scaling.norm * least_x;
+        let least_x = scale(1.0, least_x + scaling.least_column - shift);
+        let negligible = scaling.negligible(least_x);
         Self { shift, polish, negligible, ..Self::start(scaling, standard, workspace) }
     }
 
@@ -178,9 +198,9 @@ impl<'a> Refinement<'a> {
     }
 
     fn converge(&mut self, errors: Errors) {
-        let x = || self.iterate.x.iter().copied();
-        let x_norm = self.scaling.user_norm(x());
-        let correction = self.scaling.user_norm(x().zip(&*self.previous_x).map(|(x, old)| x - old));
+        let x_norm = self.scaling.user_norm(self.iterate.x);
+        self.previous_x.iter_mut().zip(&*self.iterate.x).for_each(|(old, x)| *old -= x);
+        let correction = self.scaling.user_norm(self.previous_x);
         let contraction = fraction(correction, self.previous_correction);
         let contracts = contraction <= 0.5;
         self.previous_correction = correction;
@@ -269,9 +289,9 @@ impl<'a> Refinement<'a> {
         self.rounded_errors = self.errors;
         self.phase = Phase::Done;
         if self.standard.part == Dtype::F32 {
-            // x keeps 24 bits, whatever its exponent. The audit accounts for underflow.
-            let rounded = |x: f64| f64::from_bits(x.to_bits().wrapping_add(1 << 28) >> 29 << 29);
-            self.iterate.x.iter_mut().zip(&*self.best).for_each(|(x, &best)| *x = rounded(best));
+            // The audit accounts for underflow.
+            let rounded = self.best.iter().map(|&best| round_to_single(best));
+            self.iterate.x.iter_mut().zip(rounded).for_each(|(x, rounded)| *x = rounded);
             self.iterate.residual.fill(0.0);
             self.phase = Phase::Rounding;
         }
@@ -279,10 +299,16 @@ impl<'a> Refinement<'a> {
 
     fn measure(&self) -> Errors {
         let Iterate { b, x, residual, .. } = &self.iterate;
-        let [b, x, residual] = [*b, x, residual].map(|vector| norm(vector.iter().copied()));
+        let [b, x, residual] = [*b, x, residual].map(norm_of);
         let size = self.scaling.norm * x + b;
         let normwise = if size.is_finite() { fraction(residual, size) } else { f64::INFINITY };
         let mut errors = Errors { normwise, residual, size, ..Errors::default() };
+        if self.phase == Phase::Converging
+            && self.standard.stability(normwise, 0.0) == Stability::Unstable
+        {
+            // No such answer is given out, so its rows need no look.
+            return Errors { componentwise: 1.0, ..errors };
+        }
         for (residual, size) in self.iterate.rows().filter(|row| row.0 > self.negligible) {
             errors.componentwise = errors.componentwise.max(residual / size);
             if residual / size > self.standard.componentwise_limit {

@@ -4,7 +4,7 @@
 //! differ in size. The other order ruins one whose rows do. Both leave no entry over 2, so the one
 //! that leaves the larger determinant is further from singular, and that one is taken.
 
-use super::{exponent, norm, scale, take};
+use super::{exponent, norm, norm_of, scale, take};
 
 /// The bits of determinant by which columns first must win. Each exponent is rounded down by up to
 /// one bit, so a small lead means nothing.
@@ -15,6 +15,7 @@ pub const COLUMNS_FIRST_LEAD: i32 = 8;
 #[allow(missing_docs)]
 pub enum Defect {
     NotFinite,
+    /// Or not positive definite, if it had to be.
     Singular,
 }
 
@@ -24,6 +25,8 @@ pub struct Scaling<'a> {
     pub(super) rows: &'a [i32],
     pub(super) columns: &'a [i32],
     pub(super) least_column: i32,
+    /// Whether all columns were divided alike, as they are in most matrices.
+    has_equal_units: bool,
     /// The norm of the scaled matrix.
     pub norm: f64,
 }
@@ -31,12 +34,14 @@ pub struct Scaling<'a> {
 impl<'a> Scaling<'a> {
     /// The scaling with these exponents, which left a matrix of this norm.
     pub fn new(rows: &'a [i32], columns: &'a [i32], norm: f64) -> Self {
-        Self { rows, columns, norm, least_column: columns.iter().copied().min().unwrap_or(0) }
+        let least_column = columns.iter().copied().min().unwrap_or(0);
+        let has_equal_units = columns.iter().all(|&column| column == least_column);
+        Self { rows, columns, norm, least_column, has_equal_units }
     }
 
     /// Scales a square matrix in place. `workspace` has room for four exponents a row.
     pub fn equilibrate(matrix: &mut [f64], mut workspace: &'a mut [i32]) -> Result<Self, Defect> {
-        if !norm(matrix.iter().copied()).is_finite() {
+        if !norm_of(matrix).is_finite() {
             return Err(Defect::NotFinite);
         }
         let order = workspace.len() / 4;
@@ -68,10 +73,31 @@ impl<'a> Scaling<'a> {
         Ok(Self::new(rows, columns, norm(row_sums)))
     }
 
-    /// The power of two that b is divided by, beside the rows' own.
-    pub(super) fn shift(&self, b: impl Fn(usize) -> f64) -> i32 {
-        let exponents =
-            || self.rows.iter().zip(0..).filter_map(|(row, i)| Some(exponent(b(i))? - row));
+    /// Scales b in place. Gives its shift: the power of two that divided it, beside the rows' own.
+    pub fn scale_rhs(&self, b: &mut [f64]) -> i32 {
+        let shift = self.shift(b);
+        b.iter_mut().zip(self.rows).for_each(|(entry, row)| *entry = scale(*entry, -row - shift));
+        shift
+    }
+
+    /// An entry of the user's x, from that of the scaled x for a b with this `shift`.
+    #[inline]
+    pub fn unscale(&self, value: f64, column: usize, shift: i32) -> f64 {
+        scale(value, shift - self.columns[column])
+    }
+
+    /// The norm of the user's x, from that of the scaled x [in their units](Self::in_user_units).
+    pub fn unscale_norm(&self, norm: f64, shift: i32) -> f64 {
+        scale(norm, shift - self.least_column)
+    }
+
+    /// A residual so small that the x which would mend it is under `least_x`, or is subnormal.
+    pub fn negligible(&self, least_x: f64) -> f64 {
+        self.norm * least_x.max(f64::MIN_POSITIVE)
+    }
+
+    fn shift(&self, b: &[f64]) -> i32 {
+        let exponents = || self.rows.iter().zip(b).filter_map(|(row, &b)| Some(exponent(b)? - row));
         let largest = exponents().max().unwrap_or(0);
         let least = exponents().min().unwrap_or(0);
         // The least x that the user can hold, 2^-1074, should be a normal number here, with 64 bits
@@ -83,13 +109,16 @@ impl<'a> Scaling<'a> {
     }
 
     /// An entry of the scaled x in the user's units, up to a factor that all entries share.
-    pub(super) fn in_user_units(&self, value: f64, column: usize) -> f64 {
+    pub fn in_user_units(&self, value: f64, column: usize) -> f64 {
         scale(value, self.least_column - self.columns[column])
     }
 
     /// The norm of a whole x in those units.
-    pub(super) fn user_norm(&self, x: impl IntoIterator<Item = f64>) -> f64 {
-        norm(x.into_iter().zip(0..).map(|(value, column)| self.in_user_units(value, column)))
+    pub(super) fn user_norm(&self, x: &[f64]) -> f64 {
+        if self.has_equal_units {
+            return norm_of(x);
+        }
+        norm(x.iter().zip(0..).map(|(&value, column)| self.in_user_units(value, column)))
     }
 }
 

@@ -1,35 +1,23 @@
 // Each member is padded to SIZE with an identity, equilibrated, and inverted in registers by
 // Gauss-Jordan elimination. That gives rcond exactly, and makes a solve a product with no steps.
 // An invocation holds one of the SLICES of one row. Rows never move: each remembers its step.
-#extension GL_KHR_memory_scope_semantics : require
 
 layout(local_size_x = MEMBERS * SIZE * SLICES) in;
-layout(push_constant) uniform Arguments {
-    View matrices, rhs;
-    Floats verdicts;
-    uint order;
-    float normwise_limit, componentwise_limit, condition_limit, growth_limit;
-};
+
+layout(buffer_reference, buffer_reference_align = 16) buffer Vectors { dvec2 at[]; };
 
 const uint WIDTH = SIZE / SLICES, CLUSTER = SIZE < SUBGROUP ? SIZE : SUBGROUP;
 const uint ROW_BITS = 127;
-const uint ONE = 1023 << 20, RANGE = 300 << 20; // magnitudes in 2^-300 .. 2^300 are safe to scale
-const double ROUNDOFF = 1.0lf / 9007199254740992.0lf;
-const double TINY = 1e-80lf; // in place of a zero pivot, it makes rcond too small to pass
 
 shared uint column_bits[MEMBERS][SIZE + 1], best_bids[MEMBERS][SIZE + 1];
 shared uint maxima[MEMBERS][SIZE * SLICES / CLUSTER];
 shared dvec2 offers[MEMBERS][SIZE / 2 + 1];
 shared double vector[MEMBERS][SIZE + 1], exchanged[MEMBERS][SLICES][SIZE];
 
-uint team, member, row, slice;
+uint team, row, slice;
 double row_scale = 1;
-
-#if IS_SINGLE
-#define READ(view, index) widen(AT(Uints, view, member, index))
-#else
-#define READ(view, index) AT(Doubles, view, member, index)
-#endif
+// The row's first entry of B. It is read along with A, so that nothing waits for it later.
+double first_given;
 
 // Orders the shared memory of one member.
 void synchronise() {
@@ -37,16 +25,11 @@ void synchronise() {
     else barrier();
 }
 
-double from_bits(uint bits) { return packDouble2x32(uvec2(0, bits)); }
-double scale_for(uint bits) { return from_bits(2 * ONE - (bits & 0x7ff00000)); }
-bool is_in_range(uint bits) { return bits - (ONE - RANGE) < 2 * RANGE; }
 double column_scale(uint column) { return scale_for(column_bits[team][column]); }
 
-double entry(uint place) {
-    uint column = slice * WIDTH + place;
-    double stored = READ(matrices, min(row, order - 1) * order + min(column, order - 1));
-    return row < order && column < order ? stored : double(row == column);
-}
+double own_entry(uint place) { return entry(row, slice * WIDTH + place); }
+
+double rhs_entry(uint side) { return row < order ? READ(rhs, member, rhs_index(row, side, width)) : 0; }
 
 // The largest of a value over CLUSTER neighbouring rows.
 uint cluster_max(uint value) {
@@ -86,13 +69,15 @@ void share(uint place, double value) {
 }
 
 double inverse_row[WIDTH];
-uint won_at = SIZE;
-double pivot_reciprocal;
+uint won_at;
+double pivot_reciprocal = 1;
 
 // Inverts in place, and says whether this row's pivot was sound. Each step rotates the slice by one
-// column, so that the current column is always the first and the loop need not be unrolled.
+// column, so that the current column is always the first and the loop need not be unrolled. The
+// padding needs no steps.
 bool invert() {
-    [[dont_unroll]] for (uint column = 0; column < SIZE; column++) {
+    won_at = row < order ? SIZE : row;
+    [[dont_unroll]] for (uint column = 0; column < order; column++) {
         bool holds_column = slice == column / WIDTH;
         uint bid = holds_column && won_at == SIZE ? (magnitude_bits(inverse_row[0]) & ~ROW_BITS) + ROW_BITS + 1 | ROW_BITS - row : 0;
         double reciprocal = 1 / (inverse_row[0] == 0 || won_at < SIZE ? TINY : inverse_row[0]);
@@ -104,7 +89,7 @@ bool invert() {
         synchronise();
         if (SIZE * SLICES > CLUSTER) bid = best_bids[team][column];
         double leading = SLICES > 1 ? vector[team][row] : inverse_row[0];
-        bool wins = row == ROW_BITS - (bid & ROW_BITS);
+        bool wins = row == (EXCHANGES ? ROW_BITS - (bid & ROW_BITS) : column);
         if (wins) {
             won_at = column;
             UNROLL(i, WIDTH / 2) offers[team][slice * WIDTH / 2 + i] = dvec2(inverse_row[2 * i], inverse_row[2 * i + 1]);
@@ -125,7 +110,7 @@ bool invert() {
         }
         inverse_row[WIDTH - 1] = holds_column ? (wins ? 1 : -multiplier) : last;
     }
-    return abs(pivot_reciprocal) * growth_limit >= 1;
+    return (MUST_BE_POSITIVE ? pivot_reciprocal : abs(pivot_reciprocal)) * growth_limit >= 1;
 }
 
 // A whole row stays in registers for the residuals. Longer ones are read again.
@@ -137,14 +122,14 @@ double kept_row[WIDTH];
 #else
 #define FOR_TERMS [[dont_unroll]] for (uint base = 0; base < WIDTH; base += 8) UNROLL(i, 8)
 #define COLUMN (slice * WIDTH + base + i)
-#define SCALED_ENTRY entry(base + i) * row_scale * column_scale(COLUMN)
+#define SCALED_ENTRY own_entry(base + i) * row_scale * column_scale(COLUMN)
 #endif
 
 // The norms of A, of its inverse times that, and of the inverse with its rows in the user's units.
 double matrix_norm, condition, sensitivity;
 
 double times_inverse(double value) {
-    share(won_at, value);
+    share(won_at / WIDTH * WIDTH + (won_at - order) % WIDTH, value);
     double sum = 0;
     UNROLL(i, WIDTH) sum = fma(inverse_row[i], vector[team][slice * WIDTH + i], sum);
     return over_row(sum, true) * pivot_reciprocal;
@@ -167,11 +152,8 @@ double precise_residual(double b, double x, double offset) {
     return residual;
 }
 
-// The bits of a quotient, from those of its terms. It is too large by at most an eighth.
-uint quotient(uint part, uint whole) { return part == 0 ? 0 : max(part + ONE, whole) - whole; }
-
 // The bits of the normwise and the componentwise backward error, and of |A| |x| + |b| in norms.
-uvec3 measure(double b, double x, double b_norm, bool is_given) {
+uvec3 measure(double b, double x, double b_norm, bool gave) {
     share(won_at, x);
     double sum = 0;
     double magnitude = 0;
@@ -180,41 +162,29 @@ uvec3 measure(double b, double x, double b_norm, bool is_given) {
         sum = fma(a, vector[team][COLUMN], sum);
         magnitude = fma(abs(a), abs(vector[team][COLUMN]), magnitude);
     }
-    uint residual = magnitude_bits(b - over_row(sum, true));
-    uint row_size = max(magnitude_bits(over_row(magnitude, true) + abs(b)), uint(is_given));
-    uint of_row = row_size == 0 || is_in_range(row_size) ? quotient(residual, row_size) : ONE;
+    double residual = b - over_row(sum, true);
+    uint of_row = row_error(residual, over_row(magnitude, true) + abs(b), gave);
     uint size = magnitude_bits(matrix_norm * member_norm(x) + b_norm);
-    return uvec3(quotient(member_max(residual), size), member_max(of_row), size);
+    return uvec3(quotient(member_max(magnitude_bits(residual)), size), member_max(of_row), size);
 }
-
-bool is_under(uint bits, float limit) { return bits < magnitude_bits(double(limit)); }
 
 // Solves for one right-hand side, and corrects once. Gives the bits of both backward errors, of
 // which the first is 1 if the answer is not good enough, and of the first-order error bound.
-uvec3 solve(uint rhs_index, uint width, bool is_stored) {
-    double given = row < order ? READ(rhs, row * width + rhs_index) : 0;
-    uvec2 words = unpackDouble2x32(given);
-    bool is_given = (words.x | words.y << 1) != 0;
+uvec3 solve(uint side, bool is_stored) {
+    double given = side == 0 ? first_given : rhs_entry(side);
     double b = given * row_scale;
     double b_norm = member_norm(b);
     double x = high_half(times_inverse(b));
     x += times_inverse(precise_residual(b, x, 4 * condition * b_norm));
     double delivered = x * column_scale(won_at);
 
-    uvec3 errors = measure(b, x, b_norm, is_given);
-    uint of_x = quotient(magnitude_bits(sensitivity * from_bits(errors.z)), member_max(magnitude_bits(delivered)));
-    errors.z = magnitude_bits(from_bits(of_x) * (from_bits(errors.y) + ROUNDOFF));
-    bool is_settled = is_under(errors.x, normwise_limit) && is_under(errors.y, componentwise_limit) && is_under(of_x, condition_limit);
-    is_stored = is_stored && slice == 0 && won_at < order;
+    uvec3 errors = measure(b, x, b_norm, is_nonzero(given));
+    bool is_settled = judge(errors, sensitivity, member_max(magnitude_bits(delivered)));
+    delivered = deliver(delivered, rhs_index(won_at, side, width), is_stored && slice == 0 && won_at < order);
 #if IS_SINGLE
-    float narrow = float(delivered);
-    if (is_stored) AT(Floats, rhs, member, won_at * width + rhs_index) = narrow;
-    x = widen(floatBitsToUint(narrow)) * from_bits(column_bits[team][won_at] & 0x7ff00000);
-    errors.xy = measure(b, x, b_norm, is_given).xy;
-    // Only overflow or underflow takes it past two roundoffs of f32.
-    is_settled = is_settled && errors.y < ONE - (23 << 20);
-#else
-    if (is_stored) AT(Doubles, rhs, member, won_at * width + rhs_index) = delivered;
+    x = delivered * from_bits(column_bits[team][won_at] & 0x7ff00000);
+    errors.xy = measure(b, x, b_norm, is_nonzero(given)).xy;
+    is_settled = is_settled && errors.y < SINGLE_LIMIT;
 #endif
     return uvec3(is_settled ? errors.x : ONE, errors.yz);
 }
@@ -227,8 +197,14 @@ void main() {
     member = min(GROUP * MEMBERS + team, matrices.height - 1);
     column_bits[team][row] = best_bids[team][row] = 0;
 
+    first_given = rhs_entry(0);
+#if READS_VECTORS
+    uint start = (member * matrices.down + row * SIZE + slice * WIDTH) / 2;
+    UNROLL(i, WIDTH / 2) SPREAD(Vectors(matrices.address).at[start + i], inverse_row, 2 * i);
+#else
+    UNROLL(i, WIDTH) inverse_row[i] = own_entry(i);
+#endif
     uint row_bits = 0;
-    UNROLL(i, WIDTH) inverse_row[i] = entry(i);
     UNROLL(i, WIDTH) row_bits = max(row_bits, magnitude_bits(inverse_row[i]));
     row_bits = magnitude_bits(over_row(from_bits(min(row_bits, ONE + RANGE)), false));
     row_scale = scale_for(row_bits);
@@ -261,12 +237,7 @@ void main() {
     condition = from_bits(condition_bits);
     sensitivity = member_norm(sum * column_scale(won_at));
 
-    uint width = rhs.width / order;
     uvec3 worst = uvec3(is_under(condition_bits, condition_limit) ? 0 : ONE, 0, 0);
-    for (uint rhs_index = 0; rhs_index < width; rhs_index++) worst = max(worst, solve(rhs_index, width, is_stored));
-
-    if (is_stored && row == 0 && slice == 0) {
-        UNROLL(i, 3) verdicts.at[4 * member + i] = float(from_bits(worst[i]));
-        verdicts.at[4 * member + 3] = min(1 / float(condition), 1);
-    }
+    for (uint side = 0; side < width; side++) worst = max(worst, solve(side, is_stored));
+    if (is_stored && row == 0 && slice == 0) give_verdict(worst, condition);
 }

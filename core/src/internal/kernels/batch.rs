@@ -1,23 +1,25 @@
-//! Solves and checks many small systems in one dispatch.
+//! Solves and checks many systems in one dispatch.
 //!
-//! The shader takes the common case only. A member that is singular, ill-conditioned, extremely
+//! The shaders take the common case only. A member that is singular, ill-conditioned, extremely
 //! scaled or prone to growth is marked unsettled, for the host to solve and classify.
 
 use crate::internal::accuracy::{Quality, Stability, Standard};
 use crate::internal::element::{Dtype, Real};
+use crate::internal::form::Form;
 use crate::internal::kernel::{Arguments, Cost, Gpu, Kernel, Launch};
 use crate::internal::layout::{Memory, Region};
-use crate::internal::small::{Factored, lu::GROWTH_LIMIT, workspace_len};
+use crate::internal::small::lu::{GROWTH_LIMIT, Pivoting};
+use crate::internal::small::{Factored, workspace_len};
 use crate::internal::with_real;
 use core::ops::Range;
 
-/// The largest order of a member.
-pub const LARGEST_ORDER: usize = 128;
+/// The largest order of a member that fits in registers. Larger ones have another shader.
+pub const SMALL_ORDER: usize = 128;
 
-/// The most right-hand sides of a member.
-pub const MOST_RHS: usize = 256;
+/// The largest order of any member.
+pub const LARGEST_ORDER: usize = 1280;
 
-/// The largest condition number that the shader's explicit inverse is trusted with. Six digits of
+/// The largest condition number that a shader's explicit inverse is trusted with. Six digits of
 /// that are right, and no answer's error bound comes near a warning.
 const CONDITION_LIMIT: f64 = 1e10;
 
@@ -33,30 +35,74 @@ pub struct Verdict {
 }
 
 impl Verdict {
-    /// The quality of the member's answer, if it is settled.
+    /// Whether the member's answer is good.
     #[inline]
-    pub fn quality(&self, standard: &Standard) -> Option<Quality> {
-        (self.normwise < 1.0).then(|| Quality {
-            steps: 1,
+    pub fn is_settled(&self) -> bool {
+        self.normwise < 1.0
+    }
+
+    /// The worse of each figure of two settled members.
+    #[inline]
+    pub fn worst(self, other: Self) -> Self {
+        Self {
+            normwise: self.normwise.max(other.normwise),
+            componentwise: self.componentwise.max(other.componentwise),
+            first_order_error: self.first_order_error.max(other.first_order_error),
+            rcond: self.rcond.min(other.rcond),
+        }
+    }
+
+    /// That of a settled member's answer.
+    pub fn quality(&self, order: usize, standard: &Standard) -> Quality {
+        Quality {
+            steps: corrections(order),
             normwise: self.normwise.into(),
             componentwise: self.componentwise.into(),
-            rcond: self.rcond.into(),
+            rcond: self.rcond.min(1.0).into(),
             error_bound: standard.error_bound(self.first_order_error.into(), 0.0),
             ..Quality::PERFECT
-        })
+        }
+    }
+}
+
+/// A large inverse is less exact, and a second correction costs little beside making it.
+fn corrections(order: usize) -> usize {
+    if order <= SMALL_ORDER { 1 } else { 2 }
+}
+
+/// How a workgroup holds a large member.
+struct Tiling {
+    invocations: usize,
+    /// Those of each invocation.
+    rows: usize,
+    /// The columns that are eliminated together, in at most 64 `f64`s an invocation.
+    strip: usize,
+}
+
+impl Tiling {
+    fn new(order: usize) -> Self {
+        let rows = order.div_ceil(256);
+        let invocations = order.div_ceil(rows).next_multiple_of(64);
+        Self { invocations, rows, strip: 64 / rows.next_power_of_two().max(2) }
     }
 }
 
 /// A batch, with one member in each row of every region.
 pub struct SolveBatch {
-    /// Equations in a member.
+    /// The order of a member's real matrix.
     pub order: usize,
-    /// Each A, row-major.
+    /// How each A is stored.
+    pub form: Form,
+    /// How each is eliminated.
+    pub pivoting: Pivoting,
+    /// Each A.
     pub matrices: Region,
     /// Each B, row-major, replaced by X.
     pub rhs: Region,
     /// Each [`Verdict`], as four `f32`s.
     pub verdicts: Region,
+    /// [`Self::workspace_len`] `f64`s for each member that is not small.
+    pub workspace: Option<Region>,
     /// What an answer must meet.
     pub standard: Standard,
 }
@@ -69,6 +115,52 @@ impl SolveBatch {
         Cost::new(Dtype::F64, operations, order * (order + 2 * rhs) * dtype.size())
     }
 
+    /// Room for a large member and its inverse.
+    pub fn workspace_len(order: usize) -> Option<usize> {
+        let Tiling { invocations, rows, strip } = Tiling::new(order);
+        (order > SMALL_ORDER).then_some(2 * invocations * rows * order.next_multiple_of(strip))
+    }
+
+    /// How often a large member's entries are read or written: twice for each strip of columns, and
+    /// to scale, probe and refine.
+    pub fn passes(order: usize, rhs: usize) -> usize {
+        2 * order.div_ceil(Tiling::new(order).strip) + 9 + 7 * rhs
+    }
+
+    fn small_launch(&self) -> Launch<'_> {
+        let size = self.order.next_power_of_two().max(4);
+        // A driver may allow a workgroup of more than 256 invocations too few registers.
+        let slices = if size > 32 { 2 } else { 1 };
+        let members = (128 / (size * slices)).max(1);
+        let Region { dtype, offset, pitch, .. } = self.matrices;
+        let is_plain = self.order == size && self.form == Form::default() && dtype == Dtype::F64;
+        let sources =
+            &[include_str!("form.glsl"), include_str!("verdict.glsl"), include_str!("batch.comp")];
+        Launch::new(sources, self.parts().div_ceil(members))
+            .define("SIZE", size)
+            .define("SLICES", slices)
+            .define("MEMBERS", members)
+            .define("FULL_ORDER", if self.order == size { size } else { 0 })
+            .define("READS_VECTORS", is_plain && (offset | pitch).is_multiple_of(2))
+    }
+
+    fn large_launch(&self) -> Launch<'_> {
+        let Tiling { invocations, rows, strip } = Tiling::new(self.order);
+        let sources = &[
+            include_str!("form.glsl"),
+            include_str!("verdict.glsl"),
+            include_str!("total.glsl"),
+            include_str!("large_batch.comp"),
+        ];
+        Launch::new(sources, self.parts())
+            .define("SIZE", invocations)
+            .define("ROWS", rows)
+            .define("STRIP", strip)
+            .define("CORRECTIONS", corrections(self.order))
+            .define("IS_PRECISE", true)
+            .define("FULL_ORDER", 0usize)
+    }
+
     fn condition_limit(&self) -> f64 {
         CONDITION_LIMIT.min(1.0 / self.standard.data_error)
     }
@@ -77,16 +169,18 @@ impl SolveBatch {
         let matrices = memory.view::<T>(self.matrices);
         let rhs = memory.view::<T>(self.rhs);
         let width = self.rhs.width / self.order;
-        let mut workspace = [0.0; workspace_len(LARGEST_ORDER)];
+        let index = |row, column| self.form.rhs_index(row, column, width);
+        let mut workspace = alloc::vec![0.0; workspace_len(self.order)];
         for member in members {
-            let factored =
-                Factored::new(self.order, matrices.row(member).map(T::into), &mut workspace);
+            let stored = |row, column| matrices.get(member, row * self.order + column).into();
+            let entry = |row, column| self.form.entry(row, column, stored);
+            let factored = Factored::new(self.order, entry, self.pivoting, &mut workspace);
             let quality = factored.ok().filter(|factored| !factored.is_robust).map(|factored| {
                 factored.solve(
                     width,
                     self.standard,
-                    |row, column| rhs.get(member, row * width + column).into(),
-                    |row, column, x| rhs.set(member, row * width + column, T::of(x)),
+                    |row, column| rhs.get(member, index(row, column)).into(),
+                    |row, column, x| rhs.set(member, index(row, column), T::of(x)),
                 )
             });
             let settled = quality.filter(|quality| {
@@ -112,7 +206,9 @@ impl Kernel for SolveBatch {
             .reads(self.matrices)
             .writes(self.rhs)
             .address(self.verdicts, true)
+            .address(self.workspace.unwrap_or(self.verdicts), true)
             .count(self.order)
+            .count(self.rhs.width / self.order)
             .value(self.standard.normwise_limit as f32)
             .value(self.standard.componentwise_limit as f32)
             .value(self.condition_limit() as f32)
@@ -126,16 +222,12 @@ impl Kernel for SolveBatch {
     }
 
     fn launch(&self, _: &Gpu) -> Launch<'_> {
-        let size = self.order.next_power_of_two().max(4);
-        // A driver may allow a workgroup of more than 256 invocations too few registers.
-        let slices = if size > 32 { 2 } else { 1 };
-        let members = (128 / (size * slices)).max(1);
-        Launch::new(&[include_str!("batch.comp")], self.parts().div_ceil(members))
-            .real(Dtype::F64)
-            .define("SIZE", size)
-            .define("SLICES", slices)
-            .define("MEMBERS", members)
+        let launch =
+            if self.order <= SMALL_ORDER { self.small_launch() } else { self.large_launch() };
+        self.form
+            .define(launch.real(Dtype::F64))
             .define("IS_SINGLE", self.rhs.dtype == Dtype::F32)
+            .define("PIVOTING", self.pivoting as usize)
     }
 
     fn parts(&self) -> usize {

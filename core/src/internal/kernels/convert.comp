@@ -2,6 +2,10 @@
 layout(local_size_x = 256) in;
 layout(push_constant) uniform Arguments { View from, to; Floats weights; };
 
+#define ROUND 1
+#define SCALE 2
+#define ADD 3
+
 #if DOUBLE && !FROM_DOUBLE
 #define READ(row, column) widen(AT(Uints, from, row, column))
 #else
@@ -21,13 +25,19 @@ void main() {
     uint row = GROUP / groups_in_row, first = GROUP % groups_in_row * 1024 + gl_LocalInvocationIndex;
     if (row >= to.height) return;
 
-    Target values[4];
-    UNROLL(i, 4) values[i] = Target(READ(row, min(first + i * 256, to.width - 1)));
+    Real values[4];
+    UNROLL(i, 4) values[i] = READ(row, min(first + i * 256, to.width - 1));
     UNROLL(i, 4) {
         uint column = first + i * 256;
         if (column < to.width) {
-            if (ADDS != 0) values[i] = fma(values[i], Targets(weights).at[row], AT(Targets, to, row, column));
-            AT(Targets, to, row, column) = DROPS_SIGNS != 0 ? abs(values[i]) : values[i];
+#if WAY == ROUND
+            values[i] = round_to_single(values[i]);
+#elif WAY == SCALE
+            values[i] *= Reals(weights).at[row];
+#elif WAY == ADD
+            values[i] = fma(values[i], Reals(weights).at[row], Real(AT(Targets, to, row, column)));
+#endif
+            AT(Targets, to, row, column) = Target(values[i]);
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Copies a matrix, in the same precision or the other.
 
+use crate::internal::accuracy::round_to_single;
 use crate::internal::element::{Dtype, Real};
 use crate::internal::kernel::{Arguments, Cost, Gpu, Kernel, Launch};
 use crate::internal::layout::{Memory, Region};
@@ -10,40 +11,59 @@ use core::ops::Range;
 pub struct Convert {
     from: Region,
     to: Region,
-    weights: Option<Region>,
-    drops_signs: bool,
+    way: Way,
+    weights: Region,
+}
+
+#[derive(Clone, Copy)]
+enum Way {
+    Copy,
+    Round,
+    Scale,
+    Add,
 }
 
 impl Convert {
     /// `to` = `from`.
     pub fn copy(from: Region, to: Region) -> Self {
         assert_eq!((from.height, from.width), (to.height, to.width));
-        Self { from, to, weights: None, drops_signs: false }
+        Self { from, to, way: Way::Copy, weights: from }
     }
 
-    /// `to` = |`from`|.
-    pub fn magnitudes(from: Region, to: Region) -> Self {
-        Self { drops_signs: true, ..Self::copy(from, to) }
+    /// Applies [`round_to_single`] to a matrix of `f64`.
+    pub fn round(matrix: Region) -> Self {
+        assert_eq!(matrix.dtype, Dtype::F64);
+        Self { way: Way::Round, ..Self::copy(matrix, matrix) }
     }
 
-    /// Adds each row of `from`, times its power of two in the row `weights`, to that of `to`.
+    /// Each row of `to` = that of `from`, times its power of two in `weights`, a row of `f64`.
+    pub fn scale(weights: Region, from: Region, to: Region) -> Self {
+        assert_eq!((weights.dtype, weights.width), (Dtype::F64, to.height));
+        Self { way: Way::Scale, weights, ..Self::copy(from, to) }
+    }
+
+    /// The same with +=.
     pub fn add(weights: Region, from: Region, to: Region) -> Self {
-        assert_eq!((weights.dtype, weights.width), (to.dtype, to.height));
-        Self { weights: Some(weights), ..Self::copy(from, to) }
+        Self { way: Way::Add, ..Self::scale(weights, from, to) }
     }
 
     fn convert<From: Real, To: Real>(&self, memory: &dyn Memory, rows: Range<usize>) {
         let from = memory.view::<From>(self.from);
         let to = memory.view::<To>(self.to);
         for row in rows {
-            let values = from.row(row).map(|value| To::of(value.into()));
-            if let Some(weights) = self.weights {
-                let weight = memory.view::<To>(weights).get(0, row);
-                to.set_row(row, values.zip(to.row(row)).map(|(value, old)| old + weight * value));
-            } else if self.drops_signs {
-                to.set_row(row, values.map(|value| To::of(value.into().abs())));
-            } else {
-                to.set_row(row, values);
+            let values = from.row(row).map(From::into);
+            let weighted = || {
+                let weight = memory.view::<f64>(self.weights).get(0, row);
+                from.row(row).map(move |value| weight * value.into())
+            };
+            match self.way {
+                Way::Copy => to.set_row(row, values.map(To::of)),
+                Way::Round => to.set_row(row, values.map(round_to_single).map(To::of)),
+                Way::Scale => to.set_row(row, weighted().map(To::of)),
+                Way::Add => {
+                    let sums = weighted().zip(to.row(row)).map(|(new, old)| new + old.into());
+                    to.set_row(row, sums.map(To::of));
+                }
             }
         }
     }
@@ -55,8 +75,7 @@ impl Kernel for Convert {
     }
 
     fn arguments(&self) -> Arguments {
-        let arguments = Arguments::default().reads(self.from).writes(self.to);
-        arguments.address(self.weights.unwrap_or(self.from), false)
+        Arguments::default().reads(self.from).writes(self.to).address(self.weights, false)
     }
 
     fn cost(&self) -> Cost {
@@ -64,14 +83,12 @@ impl Kernel for Convert {
     }
 
     fn launch(&self, _: &Gpu) -> Launch<'_> {
-        let [from_double, to_double] =
-            [self.from, self.to].map(|region| region.dtype == Dtype::F64);
+        let is_double = |region: Region| region.dtype == Dtype::F64;
         Launch::new(&[include_str!("convert.comp")], self.to.height * self.to.width.div_ceil(1024))
-            .define("DOUBLE", from_double || to_double)
-            .define("FROM_DOUBLE", from_double)
-            .define("TO_DOUBLE", to_double)
-            .define("ADDS", self.weights.is_some())
-            .define("DROPS_SIGNS", self.drops_signs)
+            .define("DOUBLE", [self.from, self.to, self.weights].into_iter().any(is_double))
+            .define("FROM_DOUBLE", is_double(self.from))
+            .define("TO_DOUBLE", is_double(self.to))
+            .define("WAY", self.way as usize)
     }
 
     fn parts(&self) -> usize {

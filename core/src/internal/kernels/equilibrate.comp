@@ -75,10 +75,12 @@ void main() {
 
 #else
 
-// entry * 2^shift. What would be subnormal becomes zero: beside the row's 1, it is nothing.
+// entry * 2^shift. What would be subnormal becomes zero: beside the row's 1, it is nothing. What
+// overflows becomes infinite.
 double scale(uvec2 entry, int shift) {
     int stored = int(stored_exponent(entry)), biased = stored - BIAS + shift + 1023;
     if (stored == 0 || biased <= 0) return 0.0lf;
+    if (biased > 2046) return packDouble2x32(uvec2(0, 2047 << 20));
     uvec2 normal = entry;
     if (stored < BIAS - 1022) normal = unpackDouble2x32(double(entry.y & FRACTION) * 4294967296.0lf + double(entry.x));
     return packDouble2x32(uvec2(normal.x, entry.y & SIGN | biased << 20 | normal.y & FRACTION));

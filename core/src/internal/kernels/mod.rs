@@ -1,12 +1,17 @@
 //! The solver's kernels. Each `name.rs` has its shaders beside it.
 
+#[cfg(feature = "alloc")]
 pub mod batch;
+pub mod cholesky;
 pub mod convert;
 pub mod equilibrate;
 pub mod exchange;
 pub mod fill;
+pub mod measure;
 pub mod pivot_round;
 pub mod product;
 pub mod residual;
 pub mod split_product;
 pub mod substitute;
+pub mod uncertainty;
+pub mod unfold;

@@ -47,6 +47,9 @@ uint magnitude_bits(double value) { return unpackDouble2x32(value).y & 0x7ffffff
 // The leading 26 bits of a value. The product of two such is exact.
 double high_half(double value) { return packDouble2x32(unpackDouble2x32(value) & uvec2(0xf8000000u, ~0u)); }
 
+// The value with the 24 bits of a float. A compiler may drop a conversion there and back.
+double round_to_single(double value) { return uint64BitsToDouble(doubleBitsToUint64(value) + (1 << 28) >> 29 << 29); }
+
 // Exact for subnormal values too, which a device may flush in a plain conversion.
 double widen(uint bits) {
     if ((bits & 0x7f800000u) != 0) return double(uintBitsToFloat(bits));

@@ -49,8 +49,8 @@ void main() {
         uint turn = depth / SLAB % BUFFERS;
         UNROLL(i, LOADS) {
             uvec2 l = load_place(i, LEFT_TRANSPOSED == 0), r = load_place(i, RIGHT_TRANSPOSED != 0);
-            left_slab[turn][l.x][l.y / WIDE][l.y % WIDE] = next_left[i];
-            right_slab[turn][r.x][r.y / WIDE][r.y % WIDE] = next_right[i];
+            left_slab[turn][l.x][l.y / WIDE][l.y % WIDE] = FACTOR(next_left[i]);
+            right_slab[turn][r.x][r.y / WIDE][r.y % WIDE] = FACTOR(next_right[i]);
         }
         barrier();
         FETCH(depth + SLAB)

@@ -19,12 +19,15 @@ pub(super) fn streaming_group(gpu: &Gpu) -> usize {
 }
 
 /// `result` -= `left` `right`, or `result` = `left` `right`. Either factor may be transposed.
+#[derive(Clone, Copy)]
 #[allow(missing_docs)]
 pub struct Product {
     pub result: Region,
     pub left: Region,
     pub right: Region,
     pub subtracts: bool,
+    /// Whether the magnitudes of the factors' entries are taken.
+    pub drops_signs: bool,
 }
 
 impl Product {
@@ -35,12 +38,17 @@ impl Product {
             (left.height, right.height, right.width)
         );
         assert!(!result.is_transposed);
-        Self { result, left, right, subtracts: false }
+        Self { result, left, right, subtracts: false, drops_signs: false }
     }
 
     /// `result` -= `left` `right`.
     pub fn subtract(result: Region, left: Region, right: Region) -> Self {
         Self { subtracts: true, ..Self::assign(result, left, right) }
+    }
+
+    /// `result` = |`left`| |`right`|.
+    pub fn magnitudes(result: Region, left: Region, right: Region) -> Self {
+        Self { drops_signs: true, ..Self::assign(result, left, right) }
     }
 
     fn thin_launch(&self, gpu: &Gpu) -> Launch<'_> {
@@ -80,6 +88,7 @@ impl Product {
             for column in 0..self.result.width {
                 let terms = (0..self.left.width)
                     .map(|k| left.get(row, k).into() * right.get(k, column).into());
+                let terms = terms.map(|term| if self.drops_signs { term.abs() } else { term });
                 let sum = T::of(terms.sum::<f64>());
                 result.set(
                     row,
@@ -113,6 +122,7 @@ impl Kernel for Product {
     fn launch(&self, gpu: &Gpu) -> Launch<'_> {
         if self.result.height <= THIN { self.thin_launch(gpu) } else { self.tiled_launch(gpu) }
             .real(self.result.dtype)
+            .define_text("FACTOR", if self.drops_signs { "abs" } else { "" })
     }
 
     fn parts(&self) -> usize {

@@ -42,7 +42,7 @@ impl Kernel for Residual {
 
     fn launch(&self, gpu: &Gpu) -> Launch<'_> {
         let groups = self.matrix.height.div_ceil(TILE) * self.x.height.div_ceil(TILE);
-        Launch::new(&[include_str!("residual.comp")], groups)
+        Launch::new(&[include_str!("total.glsl"), include_str!("residual.comp")], groups)
             .real(Dtype::F64)
             .define("SIZE", super::product::streaming_group(gpu))
             .define("ROWS", TILE)

@@ -40,6 +40,12 @@ impl Packed {
         Self { halves: space.reshaped(height, depth), scales, tile }
     }
 
+    /// Some of its rows, from a multiple of [`GRANULE`] to another.
+    pub fn rows(self, rows: Range<usize>) -> Self {
+        let scales = self.scales.columns(rows.start / self.tile..rows.end / self.tile);
+        Self { halves: self.halves.rows(rows), scales, ..self }
+    }
+
     /// The place of an entry's high half, counted in halves. Its low half is one tile further on.
     fn place(&self, row: usize, depth: usize) -> usize {
         let tile = self.tile;

@@ -21,7 +21,7 @@ void main() {
         // This keeps a compiler from waiting for some loads before it starts the others.
         barrier();
         UNROLL(i, AHEAD) if (base + i * TEAMS + THREAD / LANES < left.width)
-            UNROLL(row, ROWS) UNROLL(j, EACH) sums[row][j] = fma(a[i][row], b[i][j], sums[row][j]);
+            UNROLL(row, ROWS) UNROLL(j, EACH) sums[row][j] = fma(FACTOR(a[i][row]), FACTOR(b[i][j]), sums[row][j]);
     }
 
     UNROLL(row, ROWS) UNROLL(j, EACH) {

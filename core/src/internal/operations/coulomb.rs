@@ -115,6 +115,7 @@ impl Task for Coulomb {
             has_frames: false,
             unit_cost: Cost::new(dtype, PAIR_OPERATIONS * pairs, width * dtype.size()),
             unit_input: 0,
+            unit_scratch: 0,
             unit_results: vec![width * dtype.size()],
             shared_input: self.atoms.bytes().len(),
         }

@@ -189,6 +189,7 @@ impl<F: Filter> Task for Filtering<F> {
             has_frames: self.frames.count() > 1,
             unit_cost: self.cost(rows),
             unit_input: rows * row_bytes,
+            unit_scratch: 0,
             unit_results: vec![rows * self.result.row_bytes()],
             shared_input: self.halo_rows() * row_bytes,
         }

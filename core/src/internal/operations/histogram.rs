@@ -64,6 +64,7 @@ impl Task for Histogram {
             has_frames: self.frames.count() > 1,
             unit_cost: Cost::new(Arithmetic::Single, bytes, bytes),
             unit_input: bytes,
+            unit_scratch: 0,
             unit_results: vec![self.unit_counts() * size_of::<u32>()],
             shared_input: 0,
         }

@@ -234,6 +234,7 @@ impl Task for Matmul {
             has_frames: self.stacks.is_some(),
             unit_cost: Cost::new(dtype, 2 * rows * depth * width, input + result),
             unit_input: input,
+            unit_scratch: 0,
             unit_results: vec![result],
             shared_input,
         }

@@ -158,6 +158,7 @@ impl Task for Search {
             has_frames: true,
             unit_cost: Cost::new(Dtype::U32, HASH_OPERATIONS * strings, 0),
             unit_input: 0,
+            unit_scratch: 0,
             unit_results: vec![size_of::<Find>()],
             shared_input: 4 * (self.keyspace.heads(LONGEST) + self.keyspace.alphabet.len()),
         }

@@ -75,6 +75,7 @@ impl Task for MriQ {
             has_frames: false,
             unit_cost: Cost::new(self.dtype(), PAIR_OPERATIONS * self.samples.shape()[0], 5 * size),
             unit_input: 3 * size,
+            unit_scratch: 0,
             unit_results: vec![2 * size],
             shared_input: self.samples.bytes().len(),
         }

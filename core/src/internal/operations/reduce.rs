@@ -150,6 +150,7 @@ impl Task for Reduction {
             has_frames: false,
             unit_cost: Cost::new(dtype, values, (values + 1) * dtype.size()),
             unit_input: values * dtype.size(),
+            unit_scratch: 0,
             unit_results: vec![dtype.size()],
             shared_input: 0,
         }

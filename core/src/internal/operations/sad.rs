@@ -114,6 +114,7 @@ impl Task for Sad {
             has_frames: false,
             unit_cost: self.search.cost(self.width / block),
             unit_input: 2 * block * self.width,
+            unit_scratch: 0,
             unit_results: vec![self.width / block * 3 * size_of::<i32>()],
             shared_input: 2 * range * self.width,
         }

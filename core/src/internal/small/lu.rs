@@ -1,11 +1,24 @@
 //! Unblocked Gaussian elimination: P A Q = L U.
 
-use crate::internal::accuracy::norm;
+use crate::internal::accuracy::norm_of;
 use crate::internal::accuracy::scaling::Defect;
 
 /// The size of entry, in an equilibrated matrix, beyond which partial pivoting is distrusted. It
 /// costs ten bits, which one correction restores. Random matrices grow by about n^(2/3).
 pub const GROWTH_LIMIT: f64 = 1024.0;
+
+/// Where pivots come from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pivoting {
+    /// Each is the largest entry left in its column.
+    Partial,
+    /// They are the diagonal's, as a triangular matrix allows.
+    None,
+    /// The same, and they must be positive. That is Cholesky's method without its roots.
+    Positive,
+    /// Each is the largest entry left anywhere.
+    Complete,
+}
 
 /// The factors, with L's unit diagonal left out, and the swaps that make P and Q.
 pub(super) struct Lu<'a> {
@@ -16,17 +29,22 @@ pub(super) struct Lu<'a> {
 
 impl Lu<'_> {
     /// Factors `matrix`. Partial pivoting gives up, with `false`, once entries have grown.
-    pub fn factor(&mut self, matrix: &[f64], complete: bool) -> Result<bool, Defect> {
+    pub fn factor(&mut self, matrix: &[f64], pivoting: Pivoting) -> Result<bool, Defect> {
         let order = self.row_swaps.len();
         self.entries.copy_from_slice(matrix);
         for step in 0..order {
-            self.pivot(step, if complete { order } else { step + 1 });
+            let end = match pivoting {
+                Pivoting::None | Pivoting::Positive => step,
+                Pivoting::Partial => step + 1,
+                Pivoting::Complete => order,
+            };
+            self.pivot(step, end);
             let (done, below) = self.entries.split_at_mut((step + 1) * order);
             let pivot_row = &done[step * order + step..];
-            if !complete && norm(pivot_row.iter().copied()) > GROWTH_LIMIT {
+            if pivoting == Pivoting::Partial && norm_of(pivot_row) > GROWTH_LIMIT {
                 return Ok(false);
             }
-            if pivot_row[0] == 0.0 {
+            if pivot_row[0] == 0.0 || (pivoting == Pivoting::Positive && pivot_row[0] < 0.0) {
                 return Err(Defect::Singular);
             }
             for row in below.chunks_mut(order) {

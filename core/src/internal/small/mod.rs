@@ -1,6 +1,6 @@
 //! A whole checked solve of one small system, on the caller's memory.
 //!
-//! Elimination uses partial pivoting. If entries grow, it starts again with complete pivoting.
+//! If entries grow under partial pivoting, elimination starts again with complete pivoting.
 
 pub mod lu;
 
@@ -10,7 +10,7 @@ use super::accuracy::refinement::{Iterate, Polish, Refinement};
 use super::accuracy::scaling::{Defect, Scaling};
 use super::accuracy::{Quality, Standard, dot, take};
 use core::convert::Infallible;
-use lu::Lu;
+use lu::{Lu, Pivoting};
 
 /// The `f64`s of workspace that a system of `order` equations needs: A, its factors, two vectors'
 /// worth of exponents, one of swaps, two of weights, and a refinement.
@@ -29,10 +29,11 @@ pub struct Factored<'a> {
 }
 
 impl<'a> Factored<'a> {
-    /// Factors the matrix whose rows, in order, are `entries`. The order is at least 1.
+    /// Factors the matrix with this `entry` at each row and column. The order is at least 1.
     pub fn new(
         order: usize,
-        entries: impl Iterator<Item = f64>,
+        entry: impl Fn(usize, usize) -> f64,
+        pivoting: Pivoting,
         mut workspace: &'a mut [f64],
     ) -> Result<Self, Defect> {
         let [matrix, factors] = take(&mut workspace, order * order);
@@ -40,13 +41,16 @@ impl<'a> Factored<'a> {
         let [swaps] = take(&mut workspace, order);
         let (row_swaps, column_swaps) = bytemuck::cast_slice_mut(swaps).split_at_mut(order);
 
-        matrix.iter_mut().zip(entries).for_each(|(slot, entry)| *slot = entry);
+        for (row, slots) in matrix.chunks_mut(order).enumerate() {
+            slots.iter_mut().zip(0..).for_each(|(slot, column)| *slot = entry(row, column));
+        }
         let scaling = Scaling::equilibrate(matrix, bytemuck::cast_slice_mut(exponents))?;
         let mut factors = Lu { entries: factors, row_swaps, column_swaps };
-        let is_robust = !factors.factor(matrix, false)?;
-        if is_robust {
-            factors.factor(matrix, true)?;
+        let has_grown = !factors.factor(matrix, pivoting)?;
+        if has_grown {
+            factors.factor(matrix, Pivoting::Complete)?;
         }
+        let is_robust = has_grown || pivoting == Pivoting::Complete;
         Ok(Self { matrix, scaling, factors, workspace, is_robust })
     }
 
@@ -86,7 +90,7 @@ fn step(matrix: &[f64], factors: &Lu, Iterate { b, x, residual, magnitudes }: &m
     factors.solve(residual, false);
     x.iter_mut().zip(&**residual).for_each(|(x, correction)| *x += correction);
     for (at, row) in matrix.chunks(x.len()).enumerate() {
-        (residual[at], magnitudes[at]) = dot::residual::<true>(b[at], row, x);
+        (residual[at], magnitudes[at]) = dot::precise_residual(b[at], row, x);
     }
 }
 
@@ -99,7 +103,7 @@ fn probe<'a>(
     fill_probe(x);
     factors.solve(x, false);
     for (magnitude, row) in weights.iter_mut().zip(matrix.chunks(x.len())) {
-        *magnitude = dot::residual::<false>(0.0, row, x).1;
+        *magnitude = dot::residual(0.0, row, x).1;
     }
     weigh_probe(weights, x);
     let mut ascent = Ascent::default();

@@ -17,7 +17,7 @@ fn system(shapes: &[&[i32]], flags: &str) -> Result<Vec<Array>, String> {
     let [a, b] = ["A", "B"].map(|name| format!("{}:{name}", path.display()));
     let b = (shapes.len() == 2).then_some(b.as_str());
     let expected = if b.is_some() { Expected::Square } else { Expected::Augmented };
-    let read = formats::read_system(&a, b, &ReadOptions { expected, ..options(flags) });
+    let read = formats::read_system(&a, b, false, &ReadOptions { expected, ..options(flags) });
     let formats::System { a, b, .. } = read.map_err(|error| error.to_string())?;
     Ok([a].into_iter().chain(b).map(|loaded| loaded.array).collect())
 }

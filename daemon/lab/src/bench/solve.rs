@@ -17,6 +17,9 @@ pub struct Arguments {
     /// The kind of matrix
     #[arg(long, default_value = "uniform")]
     kind: Kind,
+    /// Right-hand sides of each system
+    #[arg(long, default_value_t = 1, value_name = "K")]
+    sides: u16,
     /// How many different matrices to time, each after a warm-up
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u64).range(1..))]
     runs: u64,
@@ -34,7 +37,11 @@ pub fn run(arguments: &Arguments, note: Note) -> Result<Measurement, Error> {
     let mut profile = None;
     for run in 0..arguments.runs {
         let recipe = Recipe { seed: arguments.recipe.seed.wrapping_add(run), ..arguments.recipe };
-        let b = Recipe { condition: None, ..recipe }.make(Kind::Vector)?;
+        let rows = Vec::from_iter(recipe.count.into_iter().chain([recipe.size]));
+        let sides = usize::from(arguments.sides);
+        let count = Some(recipe.count.unwrap_or(1).saturating_mul(sides));
+        let b = Recipe { condition: None, count, ..recipe }.make(Kind::Vector)?;
+        let b = b.reshaped(&[&rows[..], &[sides]].concat());
         let mut job = Job::solve(recipe.make(arguments.kind)?, b, options.clone());
         let solve = |job: &Job| {
             engine

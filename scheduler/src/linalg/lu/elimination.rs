@@ -4,20 +4,16 @@ use crate::linalg::blas::{Packing, gemm, middle, trsm};
 use crate::linalg::matrix::{Band, BandMatrix};
 use crate::linalg::placement::Placement;
 use crate::linalg::sweep::Steps;
-use crate::report::Rung;
+use crate::report::{Error, Rung};
 use crate::runtime::Plan;
 use rowband_core::internal::array::Dtype;
 use rowband_core::internal::device::DeviceKind;
 use rowband_core::internal::kernels::pivot_round::{LARGEST_GROUP, PivotRound, STRIP};
-use rowband_core::internal::kernels::split_product::GRANULE;
 use rowband_core::internal::kernels::substitute::Triangle;
 use rowband_core::internal::kernels::{exchange::Exchange, fill::Fill};
 use rowband_core::internal::layout::Region;
 use std::collections::BTreeMap;
 use std::ops::Range;
-
-/// The least depth at which tensor cores save more, within a band, than their two packings cost.
-const SPLIT_DEPTH: usize = 256;
 
 /// For each column from a band's diagonal on, where it stood before that band's exchanges.
 pub fn origins(band: &Band) -> Region {
@@ -54,9 +50,10 @@ impl Elimination {
 }
 
 impl Steps for Elimination {
-    fn factor(&self, plan: &mut Plan, band: &Band) {
+    fn factor(&mut self, plan: &mut Plan, band: &Band) -> Result<(), Error> {
         let panel = band.store.columns(band.rows.start..);
         self.0[&band.device()].eliminate(plan, panel, 0..band.rows.len());
+        Ok(())
     }
 
     fn update(&self, plan: &mut Plan, factored: &Band, below: &[&Band]) {
@@ -114,8 +111,7 @@ impl Workspace {
         let lower = bottom.columns(rows.start..cut);
         trsm(plan, [(lower, Triangle::upper(top.columns(rows.start..cut)))]);
         // A22 -= L21 U12
-        let splits = lower.width >= SPLIT_DEPTH && lower.height.is_multiple_of(GRANULE);
-        let packing = self.packing.as_ref().filter(|_| splits);
+        let packing = self.packing.as_ref().filter(|it| it.pays(lower.height, lower.width));
         gemm(plan, &[(bottom.columns(cut..), lower)], top.columns(cut..), packing);
         // A22 Q = L22 U22
         self.eliminate(plan, panel, cut..rows.end);

@@ -8,14 +8,19 @@ mod elimination;
 #[cfg(test)]
 mod tests;
 
-use super::blas::{self, Half};
-use super::factorisation::Factorisation;
+use super::blas::{self, Factor};
+use super::factorisation::{Factorisation, Pivots};
 use super::matrix::{BandMatrix, Vectors};
 use super::placement::Placement;
 use super::sweep::{Progress, sweep};
-use crate::report::{Error, Rung};
+use crate::report::Rung;
 use crate::runtime::{Halt, Pending, Plan};
 use elimination::{Elimination, exchange};
+use rowband_core::internal::form::Half;
+use rowband_core::internal::layout::Region;
+
+const L: Factor = Factor { half: Half::Lower, is_unit: false };
+const U: Factor = Factor { half: Half::Upper, is_unit: true };
 
 pub struct Lu {
     factors: BandMatrix,
@@ -27,30 +32,32 @@ pub struct Lu {
 impl Factorisation for Lu {
     fn factor(plan: &mut Plan, a: &BandMatrix, placement: &Placement) -> Result<Self, Halt> {
         let mut factors = a.copy(plan, placement.rung.dtype(), placement.map_of_factors())?;
-        let elimination = Elimination::new(plan, &factors, placement);
-        let progress = sweep(plan, &factors, &elimination)?;
-        blas::invert_diagonals(plan, &mut factors);
+        let mut elimination = Elimination::new(plan, &factors, placement);
+        let progress = sweep(plan, &factors, &mut elimination)?;
+        blas::invert_diagonals(plan, &mut factors, &[L, U]);
         let flags = elimination.zero_pivots().filter(|_| placement.rung == Rung::F64);
         let zero_pivots = flags.map(|flag| plan.download(flag)).collect::<Result<_, _>>()?;
         elimination.free(plan);
         Ok(Self { factors, progress, zero_pivots })
     }
 
-    fn finish(&mut self, plan: &mut Plan) -> Result<bool, Halt> {
+    fn finish(&mut self, plan: &mut Plan) -> Result<Pivots, Halt> {
         std::mem::take(&mut self.progress).follow(plan)?;
         let mut has_zero_pivot = false;
         for flag in self.zero_pivots.drain(..) {
             has_zero_pivot |= plan.receive(flag)?.values_mut::<u32>()[0] != 0;
         }
-        Ok(has_zero_pivot)
+        Ok(if has_zero_pivot { Pivots::Zero } else { Pivots::Sound })
+    }
+
+    fn first_band(&self) -> Region {
+        self.factors.bands[0].store
     }
 
     /// As rows, A x = b is x = b / L' / U' Q', and the transposed solve is x = b Q / U / L.
-    fn solve(&self, plan: &mut Plan, rhs: &[&[f64]], transposed: bool) -> Result<Vectors, Error> {
+    fn solve(&self, plan: &mut Plan, vectors: &mut Vectors, transposed: bool) -> Result<(), Halt> {
         let bands = &self.factors.bands;
-        let [first, second] =
-            if transposed { [Half::Upper, Half::Lower] } else { [Half::Lower, Half::Upper] };
-        let mut vectors = Vectors::upload(plan, rhs, bands[0].store);
+        let [first, second] = if transposed { [U, L] } else { [L, U] };
         for band in bands {
             let [b, y] = vectors.visit(plan, band.device())?;
             if transposed {
@@ -65,7 +72,7 @@ impl Factorisation for Lu {
                 plan.run(exchange(band, x, true));
             }
         }
-        Ok(vectors)
+        Ok(())
     }
 
     fn stabilise(&mut self, plan: &mut Plan) -> bool {

@@ -5,6 +5,7 @@ use crate::devices::Cpu;
 use crate::engine::Engine;
 use crate::job::{Bands, Options, Precision, Strategy};
 use crate::linalg::{factorisation::Factorisation, matrix::BandMatrix, site};
+use crate::linalg::{problem::Matrices, structure::Structure};
 use crate::report::Rung;
 use crate::runtime::Plan;
 use faer::Mat;
@@ -49,16 +50,14 @@ fn check(devices: Vec<Box<dyn Device>>) {
             ..Options::default()
         };
         let context = engine.context(&options, &Default::default()).unwrap();
-        let placement = site::place(&context, least, order, 1).unwrap();
+        let placement = site::place(&context, least, order, 1, false).unwrap();
         let mut random = Random::new(order as u64);
         let entries: Vec<_> = (0..order * order).map(|_| random.centred()).collect();
 
         let plan = &mut context.plan();
-        let a = BandMatrix::upload(
-            plan,
-            &Array::new(&[order, order], entries.clone()),
-            placement.map_of_a(),
-        );
+        let a = Array::new(&[order, order], entries.clone());
+        let given = Matrices::new(&a, Structure::default()).unwrap().member(0);
+        let a = BandMatrix::upload(plan, &given, placement.map_of_a());
         let lu = Lu::factor(plan, &a, &placement).unwrap();
         let [lower, upper] = factors(plan, &lu);
 

@@ -70,6 +70,7 @@ impl Task for Mapping {
             has_frames: false,
             unit_cost: self.program.cost(dtype, 1),
             unit_input: self.inputs.len() * dtype.size(),
+            unit_scratch: 0,
             unit_results: vec![dtype.size()],
             shared_input: 0,
         }

@@ -222,6 +222,7 @@ impl Task for Simulation {
             has_frames: false,
             unit_cost: each.times(moves),
             unit_input: state,
+            unit_scratch: 0,
             unit_results: vec![state],
             shared_input: 0,
         }

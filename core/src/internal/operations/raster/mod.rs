@@ -187,6 +187,7 @@ impl Task for Raster {
             has_frames: self.unit_rows() > 1,
             unit_cost: Cost::new(Dtype::U32, operations, 24 * samples + 64 * triangles),
             unit_input: 0,
+            unit_scratch: 0,
             unit_results: vec![pixels * if self.groups.is_some() { 8 } else { 3 }],
             shared_input: 2 * self.scene.mesh.bytes().len(),
         }

@@ -1,0 +1,97 @@
+//! Many right-hand sides, and batches of large members.
+
+use crate::common::*;
+use crate::solver::system;
+use rowband_core::internal::array::{Array, Dtype};
+use rowband_lab::generate::{Kind, Recipe};
+use rowband_scheduler::job::{Options, Precision};
+use rowband_scheduler::report::{Rung, Status};
+
+const ORDER: usize = 150;
+const SIDES: usize = 100;
+
+fn column(matrix: &Array, index: usize) -> Vec<f64> {
+    matrix.to_f64().into_iter().skip(index).step_by(matrix.shape()[1]).collect()
+}
+
+#[test]
+fn a_block_is_as_good_as_its_columns_alone_on_every_rung_and_team() {
+    let (a, b) = system(ORDER, SIDES);
+    for options in in_every_precision(teams(&["cpu", "vk0", "vk0,vk0,cpu"])) {
+        for part in [Dtype::F64, Dtype::F32] {
+            let [a, b] = [&a, &b].map(|array| array.with_precision(part));
+            let options = Options { band_height: Some(64), ..options.clone() };
+            let block = solve_well(&a, &b, &options).report;
+            let first = Array::new(&[ORDER], column(&b, 0)).with_precision(part);
+            let alone = solve_well(&a, &first, &options).report.solve.unwrap();
+            let found = block.solve.as_ref().unwrap();
+            let bounds = found.error_bound / alone.error_bound;
+            assert!(
+                block.events.is_empty() && (0.2..50.0).contains(&bounds),
+                "{block:?} {alone:?}"
+            );
+            assert!((0.01..13.0).contains(&(found.componentwise_error.unwrap() / part.roundoff())));
+        }
+    }
+}
+
+#[test]
+fn each_column_of_a_block_is_judged_on_its_own() {
+    let a = matrix(ORDER, ORDER, |i, j| [4.0, -1.0, 0.0][i.abs_diff(j).min(2)]);
+    let plain = system(ORDER, SIDES).1.to_f64();
+    let sizes = [0.0, 1e300, 1e-300, 1e-320];
+    let b = matrix(ORDER, SIDES, |i, j| match j {
+        0..4 => plain[i * SIDES + j] * sizes[j],
+        4 => f64::from(i == 0),
+        _ => plain[i * SIDES + j],
+    });
+    for options in in_every_precision(teams(&["cpu", "vk0"])) {
+        let x = solve(&a, &b, &options).unwrap().arrays.remove(0);
+        for index in [0, 1, 2, 3, 4, 99] {
+            let alone = solve(&a, &Array::new(&[ORDER], column(&b, index)), &options).unwrap();
+            let alone = alone.arrays[0].to_f64();
+            // The response to an impulse decays to 1e-86, and each entry of it must be right.
+            let size = |own: f64| if index == 4 { own } else { largest(alone.clone()) };
+            for (found, &expected) in column(&x, index).iter().zip(&alone) {
+                assert!((found - expected).abs() <= 1e-12 * size(expected) + 5e-324, "{index}");
+            }
+        }
+        let overflowing = matrix(ORDER, SIDES, |_, j| if j == 50 { 1e308 } else { 1.0 });
+        let small = matrix(ORDER, ORDER, |i, j| f64::from(i == j) / 8.0);
+        assert_eq!(solve(&small, &overflowing, &options).unwrap_err().code, "out_of_range");
+    }
+}
+
+#[test]
+fn an_ill_conditioned_block_goes_down_the_ladder_and_warns() {
+    let b = system(ORDER, SIDES).1;
+    for options in teams(&["cpu", "vk0"]) {
+        let options = Options { precision: Precision::F32, ..options };
+        for (condition, status) in [(1e10, Status::Ok), (1e18, Status::IllConditioned)] {
+            let recipe = Recipe { condition: Some(condition), ..Recipe::new(ORDER, 2) };
+            let report =
+                solve(&recipe.make(Kind::Conditioned).unwrap(), &b, &options).unwrap().report;
+            assert!(report.status == status && report.solve.unwrap().factors >= Rung::F64);
+        }
+    }
+}
+
+#[test]
+fn large_members_are_answered_beside_bad_ones() {
+    for options in teams(&["cpu", "vk0", "vk0,vk0"]) {
+        let recipe = Recipe { count: Some(6), ..Recipe::new(131, 3) };
+        let [a, b] = [Kind::Uniform, Kind::Vector].map(|kind| recipe.make(kind).unwrap());
+        let sound = solve_well(&a, &b, &options);
+        let is_fused = options.devices != ["cpu"];
+        assert_eq!(sound.report.solve.unwrap().factors == Rung::F64, is_fused);
+
+        // The second member has two equal rows, and the fourth a row that is tiny.
+        let mut entries = a.to_f64();
+        entries.copy_within(131 * 131..131 * 132, 131 * 140);
+        entries[3 * 131 * 131..][..131].iter_mut().for_each(|entry| *entry *= 1e-200);
+        let outcome = solve(&Array::new(a.shape(), entries), &b, &options).unwrap();
+        let failed = outcome.report.solve.unwrap().failed.unwrap();
+        assert_eq!(Vec::from_iter(failed.iter().map(|member| member.index)), [1]);
+        assert_eq!(outcome.arrays[0].to_f64()[4 * 131..], sound.arrays[0].to_f64()[4 * 131..]);
+    }
+}

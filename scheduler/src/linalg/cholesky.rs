@@ -1,0 +1,132 @@
+//! Cholesky's method by row bands: A = R' R, from the upper triangle, with no pivoting.
+
+use super::blas::{self, Factor, Packing, middle, syrk, trsm};
+use super::factorisation::{Factorisation, Pivots};
+use super::matrix::{Band, BandMatrix, Vectors};
+use super::placement::Placement;
+use super::sweep::{Progress, Steps, sweep};
+use crate::report::{Error, Rung};
+use crate::runtime::{Halt, Pending, Plan};
+use rowband_core::internal::array::Dtype;
+use rowband_core::internal::form::Half;
+use rowband_core::internal::kernels::cholesky::{self as kernel, Breakdown, SIDE};
+use rowband_core::internal::layout::Region;
+use std::collections::{BTreeMap, VecDeque};
+
+const R: Factor = Factor { half: Half::Upper, is_unit: false };
+
+pub struct Cholesky {
+    factors: BandMatrix,
+    progress: Progress,
+    watch: Watch,
+}
+
+impl Factorisation for Cholesky {
+    fn factor(plan: &mut Plan, a: &BandMatrix, placement: &Placement) -> Result<Self, Halt> {
+        let mut factors = a.copy(plan, placement.rung.dtype(), placement.map_of_factors())?;
+        let splitting = factors.devices().into_iter().filter(|_| placement.rung == Rung::SplitF16);
+        let packing = |device| Some((device, Packing::new(plan, device, &factors)?));
+        let packings = splitting.filter_map(packing).collect();
+        let mut workspace = Workspace { packings, watch: Watch::default() };
+        let progress = sweep(plan, &factors, &mut workspace)?;
+        if workspace.watch.found.is_none() {
+            blas::invert_diagonals(plan, &mut factors, &[R]);
+        }
+        workspace.packings.into_values().for_each(|packing| packing.free(plan));
+        Ok(Self { factors, progress, watch: workspace.watch })
+    }
+
+    fn finish(&mut self, plan: &mut Plan) -> Result<Pivots, Halt> {
+        std::mem::take(&mut self.progress).follow(plan)?;
+        Ok(self.watch.first_breakdown(plan, 0)?.map_or(Pivots::Sound, Pivots::NotPositive))
+    }
+
+    fn first_band(&self) -> Region {
+        self.factors.bands[0].store
+    }
+
+    /// As rows, x = b / R / R', for A and its transpose alike.
+    fn solve(&self, plan: &mut Plan, vectors: &mut Vectors, _: bool) -> Result<(), Halt> {
+        blas::divide(plan, vectors, &self.factors, R, false)?;
+        Ok(blas::divide(plan, vectors, &self.factors, R, true)?)
+    }
+
+    fn stabilise(&mut self, plan: &mut Plan) -> bool {
+        self.factors.free_inverses(plan)
+    }
+
+    fn free(self: Box<Self>, plan: &mut Plan) {
+        self.factors.free(plan);
+    }
+}
+
+/// Each band's word on its pivots, on its way to the host.
+#[derive(Default)]
+struct Watch {
+    words: VecDeque<Pending>,
+    found: Option<Breakdown>,
+}
+
+impl Watch {
+    /// Waits for all words but the `latest` few.
+    fn first_breakdown(
+        &mut self,
+        plan: &mut Plan,
+        latest: usize,
+    ) -> Result<Option<Breakdown>, Halt> {
+        for word in self.words.drain(..self.words.len().saturating_sub(latest)) {
+            self.found = self.found.or(Breakdown::of(plan.receive(word)?.values_mut()[0]));
+        }
+        Ok(self.found)
+    }
+}
+
+struct Workspace {
+    /// By device.
+    packings: BTreeMap<usize, Packing>,
+    watch: Watch,
+}
+
+impl Workspace {
+    /// Factors some rows, given from their diagonal on, by halves.
+    fn factor_rows(&self, plan: &mut Plan, rows: Region, breakdown: Region) {
+        if rows.height == SIDE {
+            // R11' R11 = A11;  R12' = A12' / R11
+            let square = rows.columns(..SIDE);
+            plan.run(kernel::Cholesky { square, breakdown });
+            let rest = Some(rows.columns(SIDE..).transposed()).filter(|rest| !rest.is_empty());
+            return trsm(plan, rest.map(|rest| (rest, R.of(square))));
+        }
+        let cut = middle(rows.height);
+        let top = rows.rows(..cut);
+        let bottom = rows.rows(cut..).columns(cut..);
+        self.factor_rows(plan, top, breakdown);
+        // A22 -= R12' R12
+        let packing = self.packings.get(&rows.buffer.device);
+        syrk(plan, &[bottom], top.columns(cut..), packing.filter(|it| it.pays(bottom.height, cut)));
+        self.factor_rows(plan, bottom, breakdown);
+    }
+}
+
+impl Steps for Workspace {
+    fn factor(&mut self, plan: &mut Plan, band: &Band) -> Result<(), Error> {
+        let word = plan.allocate(band.device(), Dtype::U32, 1, 1);
+        self.factor_rows(plan, band.entries().columns(band.rows.start..), word);
+        self.watch.words.push_back(plan.download(word)?);
+        plan.free(word);
+        Ok(())
+    }
+
+    /// The latest band is not waited for, so that the devices always have work.
+    fn has_failed(&mut self, plan: &mut Plan) -> Result<bool, Halt> {
+        Ok(self.watch.first_breakdown(plan, 1)?.is_some())
+    }
+
+    /// A22 -= R12' R12
+    fn update(&self, plan: &mut Plan, factored: &Band, below: &[&Band]) {
+        let blocks: Vec<_> =
+            below.iter().map(|band| band.entries().columns(band.rows.start..)).collect();
+        let factor = factored.entries().columns(below[0].rows.start..);
+        syrk(plan, &blocks, factor, self.packings.get(&factored.device()));
+    }
+}

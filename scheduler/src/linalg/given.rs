@@ -1,0 +1,165 @@
+//! One matrix as the user gave it, and what the host can tell from its entries.
+
+use super::structure::{Assume, Structure};
+use crate::host::HostBuffer;
+use crate::report::{Error, Method};
+use faer::dyn_stack::{MemBuffer, MemStack};
+use faer::linalg::cholesky::llt::factor::{LltError, cholesky_in_place, cholesky_in_place_scratch};
+use faer::{MatMut, Par};
+use rayon::prelude::*;
+use rowband_core::internal::array::Array;
+use rowband_core::internal::element::Real;
+use rowband_core::internal::form::{Form, Half};
+use rowband_core::internal::with_real;
+
+/// The most entries that are compared with their mirror images: about 1 ms of one core's work, and
+/// all of them up to order 724.
+const COMPARED_ENTRIES: usize = 1 << 18;
+
+/// The roundoffs by which those may differ, as they do when each is computed on its own.
+const ASYMMETRY: f64 = 64.0;
+
+/// A real matrix, and how to name its entries to the user.
+#[derive(Clone)]
+pub struct Given {
+    /// Reals, which `form` makes sense of.
+    pub stored: Array,
+    pub order: usize,
+    pub form: Form,
+    pub structure: Structure,
+    pub member: Option<usize>,
+}
+
+impl Given {
+    #[inline]
+    pub fn get(&self, row: usize, column: usize) -> f64 {
+        with_real!(self.stored.dtype(), T => self.get_as::<T>(row, column))
+    }
+
+    #[inline]
+    fn get_as<T: Real>(&self, row: usize, column: usize) -> f64 {
+        self.form.entry(row, column, |i, j| self.stored.values::<T>()[i * self.order + j].into())
+    }
+
+    pub fn diagonal(&self) -> impl Iterator<Item = f64> {
+        (0..self.order).map(|at| self.get(at, at))
+    }
+
+    /// The triangle that it is said to be. A complex one has blocks on its diagonal, and so is none.
+    pub fn triangle(&self) -> Option<Half> {
+        let Form { half, is_hermitian, is_complex, is_transposed } = self.form;
+        half.filter(|_| !is_hermitian && !is_complex).map(|half| half.transposed_if(is_transposed))
+    }
+
+    /// The method that what is said of it calls for.
+    pub fn stated_method(&self) -> Method {
+        match self.triangle() {
+            Some(_) => Method::Triangular,
+            None if self.form.is_hermitian => Method::Cholesky,
+            None => Method::Lu,
+        }
+    }
+
+    /// The method to try first, unless its diagonal rules out what is said of it.
+    pub fn first_method(&self) -> Result<Method, Error> {
+        match self.stated_method() {
+            Method::Triangular if self.diagonal().any(|entry| entry == 0.0) => Err(self.defect()),
+            Method::Cholesky if self.roots_of_diagonal().is_none() => {
+                self.confirm_positive().and(Ok(Method::Lu))
+            }
+            Method::Lu if self.structure.assume == Assume::Auto && self.looks_positive() => {
+                Ok(Method::Cholesky)
+            }
+            method => Ok(method),
+        }
+    }
+
+    fn roots_of_diagonal(&self) -> Option<Vec<f64>> {
+        self.diagonal()
+            .map(|entry| (entry > 0.0 && entry.is_finite()).then(|| entry.sqrt()))
+            .collect()
+    }
+
+    /// Whether evenly spaced rows are symmetric, and outweighed by the diagonal as in a positive
+    /// definite matrix. A wrong guess only costs time, since residuals come from the whole of A.
+    fn looks_positive(&self) -> bool {
+        let Some(roots) = self.roots_of_diagonal() else { return false };
+        let tolerance = ASYMMETRY * self.stored.dtype().roundoff();
+        let passes = |row: usize| {
+            (0..row).all(|column| {
+                let entry = self.get(row, column);
+                let most = roots[row] * roots[column];
+                entry.abs() < most && (entry - self.get(column, row)).abs() <= tolerance * most
+            })
+        };
+        let step = (self.order * self.order / 2).div_ceil(COMPARED_ENTRIES).max(1);
+        let rows = (0..self.order).into_par_iter().rev().step_by(step);
+        passes(self.order - 1) && rows.with_min_len(COMPARED_ENTRIES / 64 / self.order).all(passes)
+    }
+
+    /// If it is said to be positive definite, the host decides whether it is, so that a faulty
+    /// device cannot condemn a sound matrix.
+    pub fn confirm_positive(&self) -> Result<(), Error> {
+        if !self.form.is_hermitian {
+            return Ok(());
+        }
+        let order = self.order;
+        let mut entries = HostBuffer::new(order * order * size_of::<f64>())?;
+        let rows = entries.values_mut::<f64>().par_chunks_mut(order).enumerate();
+        let is_finite = rows.all(|(row, entries)| {
+            (0..=row).for_each(|column| entries[column] = self.get(row, column));
+            entries.iter().all(|entry| entry.is_finite())
+        });
+        if !is_finite {
+            return Err(self.defect());
+        }
+        let matrix = MatMut::<f64>::from_row_major_slice_mut(entries.values_mut(), order, order);
+        let threads = Par::rayon(0);
+        let mut scratch =
+            MemBuffer::new(cholesky_in_place_scratch::<f64>(order, threads, Default::default()));
+        let scratch = MemStack::new(&mut scratch);
+        let factored =
+            cholesky_in_place(matrix, Default::default(), threads, scratch, Default::default());
+        factored.map(drop).map_err(|LltError::NonPositivePivot { index }| {
+            Error::not_positive_definite(index / self.form.parts() + 1).at(self.member, None, None)
+        })
+    }
+
+    /// The error for its first entry that is not finite, from `row` on.
+    pub fn non_finite(&self, row: usize) -> Option<Error> {
+        let mut places =
+            (row..self.order).flat_map(|row| (0..self.order).map(move |column| (row, column)));
+        let (row, column) = places.find(|&(row, column)| !self.get(row, column).is_finite())?;
+        let stored = self.form.locate(row, column)?;
+        let mut place = [stored.row, stored.column / self.form.parts()];
+        if self.structure.is_column_major {
+            place.reverse();
+        }
+        Some(Error::not_finite(0, "A", self.member, place, self.get(row, column)))
+    }
+
+    /// Why it has no factors.
+    pub fn defect(&self) -> Error {
+        let zero_line = || {
+            [true, false]
+                .into_iter()
+                .find_map(|is_row| (0..self.order).find_map(|line| self.zero_line(line, is_row)))
+        };
+        self.non_finite(0)
+            .or_else(zero_line)
+            .unwrap_or_else(|| Error::singular("elimination met a zero pivot"))
+    }
+
+    /// The error for a row, or a column, if it is indeed all zeros.
+    pub fn zero_line(&self, index: usize, is_row: bool) -> Option<Error> {
+        let is_zero = (0..self.order).all(
+            |other| if is_row { self.get(index, other) } else { self.get(other, index) } == 0.0,
+        );
+        let is_row = is_row != self.structure.is_transposed;
+        let line = if is_row { "row" } else { "column" };
+        let index = index / self.form.parts();
+        let error = || Error::singular(format!("{line} {} is all zeros", index + 1));
+        is_zero
+            .then(|| error().at(self.member, is_row.then_some(index), (!is_row).then_some(index)))
+    }
+}

@@ -1,0 +1,107 @@
+//! One system's right-hand sides. The user has them as columns, and refinement as vectors.
+
+use crate::host::HostBuffer;
+use crate::report::Error;
+use rayon::prelude::*;
+use rowband_core::internal::accuracy::{Stability, Standard, scaling::Scaling};
+use rowband_core::internal::array::{Array, Dtype};
+use rowband_core::internal::element::Real;
+use rowband_core::internal::form::Form;
+use rowband_core::internal::with_real;
+
+/// The entries that make it worth waking another thread.
+pub const ENTRIES_FOR_A_THREAD: usize = 1 << 15;
+
+/// The side of the tiles that are transposed: one cache line of `f64`, and no more lines than a
+/// cache has ways.
+const TILE: usize = 8;
+
+/// Some columns of B, and what is asked of their answers.
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    pub rhs: &'a Rhs,
+    pub columns: &'a [usize],
+    pub scaling: Scaling<'a>,
+    /// The most that the devices have room for at once.
+    pub block: usize,
+    /// Work stops as soon as one answer ends up worse than this.
+    pub least: Stability,
+}
+
+/// B, and what is asked of X, which is laid out like it.
+pub struct Rhs {
+    /// Reals, in the answer's precision.
+    pub values: Array,
+    pub order: usize,
+    pub width: usize,
+    pub form: Form,
+    pub standard: Standard,
+}
+
+impl Rhs {
+    /// Names its first entry that is not finite. The user gave it as `dtype`.
+    pub fn check(&self, member: Option<usize>, dtype: Dtype) -> Result<(), Error> {
+        let Some((at, value)) =
+            with_real!(self.values.dtype(), T => first_non_finite::<T>(self.values.values()))
+        else {
+            return Ok(());
+        };
+        let row_length = self.width * self.form.parts();
+        let column = at % row_length / (1 + usize::from(dtype.is_complex()));
+        Err(Error::not_finite(1, "B", member, [at / row_length, column], value))
+    }
+
+    /// Room for X.
+    pub fn zeros(&self) -> Result<HostBuffer, Error> {
+        Ok(HostBuffer::new(self.values.bytes().len())?)
+    }
+
+    /// Writes some `columns` of B to `vectors`, one after another.
+    pub fn gather(&self, columns: &[usize], vectors: &mut [f64]) {
+        with_real!(self.values.dtype(), T => self.gather_as::<T>(columns, vectors))
+    }
+
+    fn gather_as<T: Real>(&self, columns: &[usize], vectors: &mut [f64]) {
+        let Self { order, width, form, .. } = *self;
+        let values = self.values.values::<T>();
+        let groups = vectors.par_chunks_mut(TILE * order).zip(columns.par_chunks(TILE));
+        groups.with_min_len(ENTRIES_FOR_A_THREAD / (TILE * order)).for_each(
+            |(vectors, columns)| {
+                for row in 0..order {
+                    for (index, &column) in columns.iter().enumerate() {
+                        vectors[index * order + row] =
+                            values[form.rhs_index(row, column, width)].into();
+                    }
+                }
+            },
+        );
+    }
+
+    /// Writes some `columns` of X. `entry` takes a place among those, and a row.
+    pub fn scatter(
+        &self,
+        x: &mut HostBuffer,
+        columns: &[usize],
+        entry: impl Fn(usize, usize) -> f64 + Sync,
+    ) {
+        let Self { width, form, .. } = *self;
+        let least = ENTRIES_FOR_A_THREAD / (TILE * columns.len().max(1));
+        with_real!(self.values.dtype(), T => {
+            let tiles = x.values_mut::<T>().par_chunks_mut(TILE * width.max(1)).enumerate();
+            tiles.with_min_len(least).for_each(|(tile, x)| {
+                for (index, &column) in columns.iter().enumerate() {
+                    for row in 0..x.len() / width {
+                        x[form.rhs_index(row, column, width)] = T::of(entry(index, tile * TILE + row));
+                    }
+                }
+            });
+        })
+    }
+}
+
+fn first_non_finite<T: Real>(values: &[T]) -> Option<(usize, f64)> {
+    values.par_chunks(ENTRIES_FOR_A_THREAD).enumerate().find_map_first(|(index, share)| {
+        let at = share.iter().position(|&value| !value.into().is_finite())?;
+        Some((index * ENTRIES_FOR_A_THREAD + at, share[at].into()))
+    })
+}
