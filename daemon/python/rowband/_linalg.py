@@ -16,6 +16,7 @@ from ._errors import IllConditionedWarning, exception_for
 from ._memory import Array
 from ._parts import solve_batch
 from ._session import SESSION, options_of, run
+from ._structure import described
 
 # An answer whose `error_bound` is above this comes with a warning.
 WORRYING_ERROR = 1e-2
@@ -75,10 +76,14 @@ def solve_stack(request: Json, a: Array, columns: Array) -> tuple[Array, Json]:
 
 def raise_for_unanswered(members: list[Json]) -> None:
     for status, (code, cause) in UNANSWERED.items():
-        if indices := [member["index"] for member in members if member["status"] == status]:
-            which = f"{len(indices)} of the systems, first at flat index {indices[0]}"
+        if found := [member for member in members if member["status"] == status]:
+            details = {"member": found[0]["index"]}
+            if minor := found[0].get("minor"):
+                code, cause = "not_positive_definite", "the matrix is not positive definite"
+                details["minor"] = minor
+            which = f"{len(found)} of the systems, first at flat index {details['member']}"
             message = f'{cause} for {which}; on_singular="nan" keeps the others'
-            raise exception_for(status, code, message, member=indices[0])
+            raise exception_for(status, code, message, **details)
 
 
 def warn_if_doubtful(report: Json) -> None:
@@ -96,10 +101,18 @@ def solve(
     a: ArrayLike, b: ArrayLike, *, return_report: Literal[False] = False, **options: Any
 ) -> Array: ...
 def solve(
-    a: ArrayLike, b: ArrayLike, *, return_report: bool = False, **options: Any
+    a: ArrayLike,
+    b: ArrayLike,
+    *,
+    return_report: bool = False,
+    assume_a: str | None = None,
+    lower: bool = False,
+    transposed: bool = False,
+    **options: Any,
 ) -> Array | tuple[Array, Json]:
     """Solves a @ x = b as `numpy.linalg.solve` does, and checks the answer.
 
+    `assume_a`, `lower` and `transposed` mean what they do in `scipy.linalg.solve`.
     A system with no answer raises, or with `on_singular="nan"` gives NaN for its own part of x.
     `member_rcond=True` adds each system's rcond to the report. `devices`, `strategy`, `precision`
     and `priority` mean what the command's flags do.
@@ -110,9 +123,11 @@ def solve(
     switches = {"partial": on_singular == "nan", "member-rcond": options.pop("member_rcond", False)}
     parameters = {name: "true" for name, is_on in switches.items() if is_on}
     matrix = dense(a)
-    rhs = aligned(dense(b), axes_of(b), axes_of(a), -2)
+    rhs = aligned(dense(b), axes_of(b), axes_of(a), -1 if transposed else -2)
     columns = as_columns(rhs, order_of(matrix))
-    request = {"type": "run", "parameters": parameters, "options": options_of(**options)}
+    matrix, structure = described(matrix, assume_a, lower, transposed)
+    request: Json = {"type": "run", "parameters": parameters | structure}
+    request["options"] = options_of(**options)
     if matrix.ndim > 2 or parameters:
         x, report = solve_stack(request, matrix, columns)
     else:
@@ -129,17 +144,20 @@ def solve(
 
 class Factors:
     """One matrix's factors, for many calls of `.solve(b)`. They stay on the devices until this is
-    closed or collected. It takes `devices`, `strategy`, `precision` and `priority`."""
+    closed or collected. It takes `assume_a` and `lower`, and the options of `solve` on devices."""
 
     _connection: Connection | None = None
 
-    def __init__(self, a: ArrayLike, **options: Any) -> None:
+    def __init__(
+        self, a: ArrayLike, assume_a: str | None = None, *, lower: bool = False, **options: Any
+    ) -> None:
         self._axes = axes_of(a)
         a = dense(a)
         self._order = order_of(a)
         self._like = np.empty(0, working_type(a))
         self._lock = threading.Lock()
-        request = {"type": "factor", "options": options_of(**options)}
+        a, parameters = described(a, assume_a, lower, transposed=False)
+        request = {"type": "factor", "parameters": parameters, "options": options_of(**options)}
         self._connection = SESSION.connection(request)
         try:
             #: The report of the factorisation, with its `rcond`.

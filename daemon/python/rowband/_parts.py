@@ -29,6 +29,7 @@ LEAST_MEMBERS = 32
 # A daemon may allow a user fewer jobs or connections than there are lanes.
 CROWDED = ("queue_full", "connections")
 STATUSES = ("ok", "ill_conditioned", "singular", "failed", "bad_input")
+METHODS = ("triangular", "cholesky", "lu", "qr")
 FACTORS = ("split_f16", "f32", "f64", "robust")
 WORST_IS_LARGEST = ("refinement_steps", "backward_error", "componentwise_error", "error_bound")
 LISTS = ("events", "member_rcond")
@@ -152,6 +153,7 @@ def merged(reports: Reports, total_ms: float) -> Json:
             {"id": it, "name": name, "share": own / count} for (it, name), own in solved.items()
         ],
         "time_ms": {**phases, "total": total_ms},
+        "method": max(each("method"), key=METHODS.index),
         "factors": max(each("factors"), key=FACTORS.index),
         **{field: max(each(field)) for field in WORST_IS_LARGEST if field in first},
         "rcond": min(each("rcond")),
