@@ -55,10 +55,10 @@ def print_offence(trial: Trial) -> None:
         )
 
 
-def run(systems: dict[str, list[System]], flags: argparse.Namespace, *, batch: bool) -> list[str]:
+def run(systems: dict[str, list[System]], flags: argparse.Namespace, way: str) -> list[str]:
     """Prints one table, and gives the promises that it shows broken."""
-    options = {"devices": flags.devices, "precision": flags.precision, "batch": batch}
-    print(ROW.format("in stacks" if batch else "alone", *HEADINGS.split()))
+    options = {"devices": flags.devices, "precision": flags.precision, "way": way}
+    print(ROW.format(way, *HEADINGS.split()))
     families: dict[str, list[Trial]] = {}
     with References(flags.references) as references:
         for family, members in systems.items():
@@ -80,14 +80,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
     add("--quick", action="store_true", help=f"only {QUICK_PER_FAMILY} systems of each family")
     add("--family", action="append", choices=FAMILIES, metavar="NAME", help="may be repeated")
     add("--batch", action="store_true", help="run again, with each system in a stack")
+    add("--many", action="store_true", help="and with many right-hand sides, from order 65")
     add("--verbose", action="store_true", help="list each offending system")
     add("--references", type=Path, default=default_file(), metavar="FILE", help="exact solutions")
     flags = parser.parse_args(arguments)
     indices = range(QUICK_PER_FAMILY if flags.quick else PER_FAMILY)
     systems = {it: [system(it, index) for index in indices] for it in flags.family or FAMILIES}
-    broken = run(systems, flags, batch=False)
+    broken = run(systems, flags, "alone")
     if flags.batch:
-        broken += run(systems, flags, batch=True)
+        broken += run(systems, flags, "stacked")
+    if flags.many:
+        large = {name: [it for it in every if len(it.a) > 64] for name, every in systems.items()}
+        broken += run({name: some for name, some in large.items() if some}, flags, "repeated")
     return 1 if broken else 0
 
 

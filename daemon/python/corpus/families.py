@@ -245,6 +245,37 @@ def normal_equations(draw: Draw) -> Pair:
     return product(c.conj().T, c), product(c.conj().T, draw.entries(draw.n + 5, draw.width))
 
 
+def correlations(draw: Draw) -> Array:
+    """Gaussian or exponential, of points on a line, with noise that may be next to none."""
+    places = draw.uniform(0, draw.number(1, draw.n), draw.n, 1)
+    gaps = np.abs(places - places.T)
+    noise = ten_to(-draw.number(0, draw.digits - 2))
+    return np.asarray(exp(-draw.choice([gaps, gaps * gaps])) + noise * np.eye(draw.n))
+
+
+def in_other_units(draw: Draw, a: Array) -> Pair:
+    """Scales a symmetric matrix on both sides, so that it stays Hermitian to the last bit."""
+    units = draw.grades(draw.decades / 8)
+    a = a * (units * units.T)
+    if draw.is_complex:
+        phases = draw.phases(draw.n, 1)
+        lower = np.tril(times(phases * a, phases.conj().T), -1)
+        a = lower + lower.conj().T + np.diag(np.diag(a))
+    return draw.with_rhs(a)
+
+
+@family
+def covariance(draw: Draw) -> Pair:
+    return in_other_units(draw, correlations(draw))
+
+
+@family
+def indefinite(draw: Draw) -> Pair:
+    """A covariance less a little of its diagonal, which looks positive definite and may not be."""
+    shift = ten_to(-draw.number(1, draw.digits - 2))
+    return in_other_units(draw, correlations(draw) - shift * np.eye(draw.n))
+
+
 @family
 def subnormal(draw: Draw) -> Pair:
     """A and B, or B and X, or a few of the equations, lie where underflow is gradual."""

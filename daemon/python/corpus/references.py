@@ -24,11 +24,12 @@ class Exact:
     scale: Array
 
     def error_of(self, x: Array) -> float:
-        """max|x - exact| / max|exact|, for the worst column."""
+        """max|x - exact| / max|exact|, for the worst column. x may be several copies of X."""
+        x = x.reshape(len(x), -1, self.high.shape[1]).swapaxes(0, 1)
         with np.errstate(all="ignore"):
             # A complex division would overflow on the reciprocal of a tiny scale.
             scaled = x.real / self.scale + 1j * (x.imag / self.scale)
-            errors = abs(scaled - self.high - self.low).max(axis=0) / abs(self.high).max(axis=0)
+            errors = abs(scaled - self.high - self.low).max(axis=1) / abs(self.high).max(axis=0)
         return float(errors.max()) if np.isfinite(errors).all() else np.inf
 
 

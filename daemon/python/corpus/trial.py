@@ -21,6 +21,8 @@ BOUND_SLACK = 2
 MOST_MEDIAN_RATIO = 1.5
 MOST_SILENT_RATIO = 100
 MOST_FALSE_ALARMS = 0.01
+# With more terms than this, n^2 for each right-hand side, Rowband refines them in blocks.
+POLISHED_TERMS = 1 << 21
 
 
 @dataclass
@@ -62,21 +64,23 @@ class Trial:
         return self.is_easy and self.says_so
 
 
-def attempt(system: System, exact: Exact, *, batch: bool = False, **options: Any) -> Trial:
-    """With `batch`, the system follows an identity in a stack. A batch's report has the figures of
-    its worst member, so they are the system's."""
+def attempt(system: System, exact: Exact, way: str = "alone", **options: Any) -> Trial:
+    """In the way `stacked`, the system follows an identity in a batch, whose report has the figures
+    of its worst member. In the way `repeated`, B is repeated until it is a block."""
     *_, x, info = get_lapack_funcs("gesv", [system.a])(system.a, system.b)
     gesv_error = exact.error_of(x) if info == 0 else np.inf
     a = system.a
     b = system.b
-    if batch:
+    if way == "repeated":
+        b = np.tile(b, max(POLISHED_TERMS // a.size, 16) // b.shape[1] + 1)
+    if way == "stacked":
         a = np.stack([np.eye(len(a), dtype=a.dtype), a])
         b = np.stack([np.ones_like(b), b])
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:
             x, report = rowband.solve(a, b, return_report=True, **options)
-            error = exact.error_of(x[1] if batch else x)
+            error = exact.error_of(x[1] if way == "stacked" else x)
         except (ValueError, rowband.Error) as refusal:
             error = np.inf
             report = {"status": repr(refusal)}
