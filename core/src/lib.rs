@@ -98,12 +98,13 @@ pub fn solve(
     let mut quality = accuracy::Quality::PERFECT;
     if let Some(width) = b.len().checked_div(order) {
         let entry = |row: usize, column: usize| a[row * order + column];
-        let factored = Factored::new(order, entry, Pivoting::Partial, workspace).map_err(
-            |defect| match defect {
-                Defect::NotFinite => Error::NotFinite,
-                Defect::Singular => Error::Singular,
-            },
-        )?;
+        let factored =
+            Factored::new(order, false, entry, Pivoting::Partial, workspace).map_err(|defect| {
+                match defect {
+                    Defect::NotFinite => Error::NotFinite,
+                    Defect::Singular => Error::Singular,
+                }
+            })?;
         let b = Cell::from_mut(b).as_slice_of_cells();
         quality = factored.solve(
             width,

@@ -111,6 +111,7 @@ pub enum Method {
 pub enum Rung {
     SplitF16,
     F32,
+    Sliced,
     F64,
     Robust,
 }

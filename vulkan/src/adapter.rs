@@ -1,7 +1,7 @@
 //! Finds the Vulkan devices of this machine, and opens them.
 
 use crate::capabilities::{
-    TENSOR_FEATURES, compute_family, lack, main_heap, required_subgroup, tensor_tile,
+    TENSOR_FEATURES, compute_family, integer_depth, lack, main_heap, required_subgroup, tensor_tile,
 };
 use crate::device::VulkanDevice;
 use crate::error::fault;
@@ -116,6 +116,7 @@ fn describe(
             .min((4 << 30) - (1 << 20)) as usize,
         has_f64: physical.supported_features().shader_float64,
         tensor_tile: tensor_tile(&physical),
+        integer_depth: integer_depth(&physical),
         rates: Rates::typical(kind),
     };
     let hex: String = properties
@@ -162,6 +163,7 @@ impl Adapter {
             maintenance4: self.physical.api_version() >= Version::V1_3,
             buffer_device_address: true,
             shader_int64: true,
+            shader_int8: has_tensors,
             ..if has_tensors { TENSOR_FEATURES } else { DeviceFeatures::empty() }
         };
         let extensions = DeviceExtensions {

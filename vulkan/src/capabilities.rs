@@ -1,6 +1,6 @@
 //! What a physical device can do, and whether that is enough.
 
-use ash::vk;
+use ash::vk::{self, ComponentTypeKHR};
 use rowband_core::internal::kernel::Gpu;
 use vulkano::device::physical::{PhysicalDevice, SubgroupFeatures};
 use vulkano::device::{DeviceFeatures, QueueFlags};
@@ -72,10 +72,27 @@ pub const TENSOR_FEATURES: DeviceFeatures = DeviceFeatures {
 
 /// The side of square cooperative matrices that multiply `f16` into `f32`.
 pub fn tensor_tile(physical: &PhysicalDevice) -> Option<usize> {
+    let shapes = tensor_shapes(physical, ComponentTypeKHR::FLOAT16, ComponentTypeKHR::FLOAT32);
+    [16, 8].into_iter().find(|&tile| shapes.contains(&[tile; 3]))
+}
+
+/// The depth of cooperative matrices that multiply 8-bit integers into such a square of 32-bit ones.
+pub fn integer_depth(physical: &PhysicalDevice) -> Option<usize> {
+    let tile = tensor_tile(physical).filter(|_| physical.supported_features().shader_int8)?;
+    let shapes = tensor_shapes(physical, ComponentTypeKHR::SINT8, ComponentTypeKHR::SINT32);
+    [32, 16, 8].into_iter().find(|&depth| shapes.contains(&[tile, tile, depth]))
+}
+
+/// The height, width and depth of each product that a subgroup can make of these types.
+fn tensor_shapes(
+    physical: &PhysicalDevice,
+    factor: ComponentTypeKHR,
+    sum: ComponentTypeKHR,
+) -> Vec<[usize; 3]> {
     if !physical.supported_features().contains(&TENSOR_FEATURES)
         || !physical.supported_extensions().khr_cooperative_matrix
     {
-        return None;
+        return Vec::new();
     }
     let query = physical
         .instance()
@@ -86,17 +103,12 @@ pub fn tensor_tile(physical: &PhysicalDevice) -> Option<usize> {
     let mut count = shapes.len() as u32;
     // SAFETY: the device has the extension, and `shapes` has room for `count` entries.
     if unsafe { query(physical.handle(), &mut count, shapes.as_mut_ptr()) }.as_raw() < 0 {
-        return None;
+        return Vec::new();
     }
-    let half = vk::ComponentTypeKHR::FLOAT16;
-    let single = vk::ComponentTypeKHR::FLOAT32;
-    let is_offered = |&tile: &usize| {
-        shapes[..count as usize].iter().any(|shape| {
-            [shape.m_size, shape.n_size, shape.k_size] == [tile as u32; 3]
-                && [shape.a_type, shape.b_type, shape.c_type, shape.result_type]
-                    == [half, half, single, single]
-                && shape.scope == vk::ScopeKHR::SUBGROUP
-        })
-    };
-    [16, 8].into_iter().find(is_offered)
+    let offered = shapes[..count as usize].iter().filter(|shape| {
+        [shape.a_type, shape.b_type, shape.c_type, shape.result_type] == [factor, factor, sum, sum]
+            && shape.scope == vk::ScopeKHR::SUBGROUP
+            && shape.saturating_accumulation == vk::FALSE
+    });
+    offered.map(|it| [it.m_size, it.n_size, it.k_size].map(|size| size as usize)).collect()
 }

@@ -64,6 +64,9 @@ pub struct DeviceInfo {
     pub has_f64: bool,
     /// The side of its square cooperative matrices of `f16`, if it has any.
     pub tensor_tile: Option<usize>,
+    /// The depth of its cooperative matrices of 8-bit integers, if some have that height.
+    #[serde(default)]
+    pub integer_depth: Option<usize>,
     /// Its speed: a guess until it is calibrated.
     pub rates: Rates,
 }

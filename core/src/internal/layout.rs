@@ -25,13 +25,25 @@ pub struct Region {
     pub width: usize,
     /// Elements from one row of the buffer to the next.
     pub pitch: usize,
+    /// Elements from one of its entries to the next in a row of the buffer. Only the factors of a
+    /// product may have more than 1.
+    pub step: usize,
     pub is_transposed: bool,
 }
 
 impl Region {
     /// The start of `buffer`, as a matrix with no gaps.
     pub fn dense(buffer: BufferId, dtype: Dtype, height: usize, width: usize) -> Self {
-        Self { buffer, dtype, offset: 0, height, width, pitch: width, is_transposed: false }
+        Self {
+            buffer,
+            dtype,
+            offset: 0,
+            height,
+            width,
+            pitch: width,
+            step: 1,
+            is_transposed: false,
+        }
     }
 
     /// The memory of this region, from its start, as a smaller matrix with no gaps.
@@ -46,6 +58,15 @@ impl Region {
         Self { offset: self.index(rows.start, 0), height: rows.len(), ..self }
     }
 
+    /// Every other row, from the first.
+    pub fn even_rows(self) -> Self {
+        let half = Self { height: self.height.div_ceil(2), ..self };
+        match self.is_transposed {
+            true => Self { step: 2 * self.step, ..half },
+            false => Self { pitch: 2 * self.pitch, ..half },
+        }
+    }
+
     /// Some of the columns.
     pub fn columns(self, columns: impl RangeBounds<usize>) -> Self {
         self.transposed().rows(columns).transposed()
@@ -58,7 +79,7 @@ impl Region {
 
     /// Elements from one row to the next, and from one column to the next.
     pub fn strides(self) -> (usize, usize) {
-        if self.is_transposed { (1, self.pitch) } else { (self.pitch, 1) }
+        if self.is_transposed { (self.step, self.pitch) } else { (self.pitch, self.step) }
     }
 
     /// The place of an element in the buffer.
@@ -111,7 +132,8 @@ impl Region {
         }
         let stored_columns = |region: Self| {
             let first = region.offset % region.pitch;
-            let end = first + if region.is_transposed { region.height } else { region.width };
+            let count = if region.is_transposed { region.height } else { region.width };
+            let end = first + count * region.step;
             if end <= region.pitch { first..end } else { 0..region.pitch }
         };
         (self.dtype, self.pitch) != (other.dtype, other.pitch)

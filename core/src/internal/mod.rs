@@ -7,6 +7,8 @@ pub mod kernel;
 pub mod kernels;
 pub mod layout;
 pub mod random;
+mod scalar;
+mod simd;
 pub mod small;
 
 pub use element::with_real;

@@ -30,7 +30,7 @@ LEAST_MEMBERS = 32
 CROWDED = ("queue_full", "connections")
 STATUSES = ("ok", "ill_conditioned", "singular", "failed", "bad_input")
 METHODS = ("triangular", "cholesky", "lu", "qr")
-FACTORS = ("split_f16", "f32", "f64", "robust")
+FACTORS = ("split_f16", "f32", "sliced", "f64", "robust")
 WORST_IS_LARGEST = ("refinement_steps", "backward_error", "componentwise_error", "error_bound")
 LISTS = ("events", "member_rcond")
 

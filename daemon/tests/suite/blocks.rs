@@ -71,7 +71,7 @@ fn an_ill_conditioned_block_goes_down_the_ladder_and_warns() {
             let recipe = Recipe { condition: Some(condition), ..Recipe::new(ORDER, 2) };
             let report =
                 solve(&recipe.make(Kind::Conditioned).unwrap(), &b, &options).unwrap().report;
-            assert!(report.status == status && report.solve.unwrap().factors >= Rung::F64);
+            assert!(report.status == status && report.solve.unwrap().factors > Rung::F32);
         }
     }
 }
@@ -82,8 +82,8 @@ fn large_members_are_answered_beside_bad_ones() {
         let recipe = Recipe { count: Some(6), ..Recipe::new(131, 3) };
         let [a, b] = [Kind::Uniform, Kind::Vector].map(|kind| recipe.make(kind).unwrap());
         let sound = solve_well(&a, &b, &options);
-        let is_fused = options.devices != ["cpu"];
-        assert_eq!(sound.report.solve.unwrap().factors == Rung::F64, is_fused);
+        // One by one, they would have had `f32` factors.
+        assert_eq!(sound.report.solve.unwrap().factors, Rung::F64);
 
         // The second member has two equal rows, and the fourth a row that is tiny.
         let mut entries = a.to_f64();

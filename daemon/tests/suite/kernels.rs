@@ -5,9 +5,12 @@ use crate::common::{ENGINE, largest, vulkan};
 use rowband_client::shared::Shared;
 use rowband_core::internal::accuracy::Standard;
 use rowband_core::internal::array::{Array, Dtype};
+use rowband_core::internal::device::DeviceInfo;
 use rowband_core::internal::form::{Form, Half};
 use rowband_core::internal::kernels::cholesky::{Cholesky, SIDE};
+use rowband_core::internal::kernels::complex::{Expand, Rotate};
 use rowband_core::internal::kernels::equilibrate::{Equilibrate, Pass, TABLE_ROWS};
+use rowband_core::internal::kernels::sliced_product::{Slice, Sliced, SlicedProduct, Tile};
 use rowband_core::internal::kernels::split_product::{Pack, Packed, SplitProduct};
 use rowband_core::internal::kernels::substitute::{Substitute, Triangle};
 use rowband_core::internal::kernels::{
@@ -164,24 +167,21 @@ fn unfold() {
 
 #[test]
 fn cholesky() {
-    for (dtype, last) in
-        REALS.into_iter().flat_map(|dtype| [9.0, 0.0, -1.0].map(|last| (dtype, last)))
-    {
-        conform("cholesky", roundoffs(10.0, dtype), |rig| {
-            let whole = rig.filled(dtype, SIDE, SIDE + 3, |row, column, draw| match column {
-                _ if column == SIDE - 1 => {
-                    if row == column {
-                        last
-                    } else {
-                        0.0
+    for (dtype, parts) in REALS.into_iter().flat_map(|dtype| [(dtype, 1), (dtype, 2)]) {
+        for last in [9.0, 0.0, -1.0] {
+            conform("cholesky", roundoffs(10.0, dtype), |rig| {
+                let whole = rig.filled(dtype, SIDE / parts, SIDE + 4, |row, column, draw| {
+                    match (column / parts + 1 == SIDE / parts, column == row * parts) {
+                        (true, true) => last,
+                        (true, false) => 0.0,
+                        (false, is_pivot) => draw + 9.0 * f64::from(is_pivot),
                     }
-                }
-                _ => draw + if row == column { 9.0 } else { 0.0 },
+                });
+                let breakdown = rig.zeros(Dtype::U32, 1, 1);
+                rig.plan.run(Cholesky { square: whole.columns(..SIDE), breakdown });
+                vec![whole, breakdown]
             });
-            let breakdown = rig.zeros(Dtype::U32, 1, 1);
-            rig.plan.run(Cholesky { square: whole.columns(..SIDE), breakdown });
-            vec![whole, breakdown]
-        });
+        }
     }
 }
 
@@ -296,40 +296,53 @@ fn exchange() {
 
 #[test]
 fn pivot_rounds() {
-    for (dtype, width, group, zero_row) in REALS.into_iter().flat_map(|dtype| {
-        [(dtype, 32, 128, 99), (dtype, 608, 256, 99), (dtype, 1120, 512, 99), (dtype, 96, 128, 31)]
-    }) {
-        conform("pivot round", roundoffs(500.0, dtype), |rig| {
-            // Magnitudes lie far apart, so that rounding does not change who wins.
-            let strip = rig.filled(dtype, 32, width, |row, _, draw| {
-                if row == zero_row { 0.0 } else { (2.0 * draw).powi(101) }
-            });
-            let (winners, origins, zero_pivot) = (
-                rig.zeros(dtype, 1, width.div_ceil(group) * 32),
-                rig.zeros(dtype, 1, width),
-                rig.zeros(Dtype::U32, 1, 1),
-            );
-            let (candidates, scratch) =
-                ((width > group).then_some(winners), rig.zeros(dtype, 32, group));
-            if candidates.is_some() {
-                rig.plan.run(PivotRound {
+    let shapes = [(32, 128, 99), (608, 256, 99), (1120, 512, 99), (96, 128, 15)];
+    for (dtype, parts) in REALS.into_iter().flat_map(|dtype| [(dtype, 1), (dtype, 2)]) {
+        for (width, group, zero_row) in shapes {
+            conform("pivot round", roundoffs(500.0, dtype), |rig| {
+                // Magnitudes lie far apart, so that rounding does not change who wins.
+                let strip = rig.filled(dtype, 32 / parts, width * parts, |row, _, draw| {
+                    if row == zero_row { 0.0 } else { (2.0 * draw).powi(101) }
+                });
+                let winners = rig.zeros(dtype, 1, width.div_ceil(group) * strip.height);
+                let origins = rig.zeros(dtype, 1, strip.width);
+                let zero_pivot = rig.zeros(Dtype::U32, 1, 1);
+                let scratch = rig.zeros(dtype, 32, group);
+                let phases = (parts == 2).then(|| rig.zeros(dtype, 1, 32));
+                let round = |candidates, winners| PivotRound {
                     strip,
-                    candidates: None,
+                    candidates,
                     group,
                     winners,
                     scratch,
                     zero_pivot,
-                });
-            }
-            rig.plan.run(PivotRound {
-                strip,
-                candidates,
-                group,
-                winners: origins,
-                scratch,
-                zero_pivot,
+                    phases,
+                };
+                if width > group {
+                    rig.plan.run(round(None, winners));
+                }
+                rig.plan.run(round((width > group).then_some(winners), origins));
+                [winners, origins, zero_pivot, strip].into_iter().chain(phases).collect()
             });
-            vec![winners, origins, zero_pivot, strip]
+        }
+    }
+}
+
+#[test]
+fn rotations() {
+    for (dtype, undoes) in REALS.into_iter().zip([false, true]) {
+        conform("rotations", roundoffs(4.0, dtype), |rig| {
+            let phases = rig.random(dtype, 1, 32);
+            let vectors = rig.random(dtype, 19, 160);
+            let band = rig.filled(dtype, 64, 352, |row, column, draw| match column {
+                _ if column == row + 32 => 3.0 + draw,
+                _ if column == row + 33 => 0.0,
+                _ => draw,
+            });
+            rig.plan.run(Expand { strip: band.rows(..32), diagonal: 32, phases: None });
+            rig.plan.run(Expand { strip: band.rows(32..), diagonal: 64, phases: Some(phases) });
+            rig.plan.run(Rotate { vectors: vectors.columns(32..64), phases, undoes });
+            vec![band, vectors]
         });
     }
 }
@@ -409,14 +422,14 @@ fn split_product() {
             });
             let right =
                 rig.filled(Dtype::F32, depth, width, |_, _, draw| draw / scale).transposed();
-            let [left, right] = [left, right].map(|source| {
+            let [left, right] = [(left, true), (right, false)].map(|(source, is_left)| {
                 let packed = Packed::new(
                     rig.zeros(Dtype::F32, 1, Packed::len(source.height, depth, tile)),
                     source.height,
                     depth,
                     tile,
                 );
-                rig.plan.run(Pack { source, packed });
+                rig.plan.run(Pack { source, is_left, packed });
                 packed
             });
             let whole = rig.random(Dtype::F32, left.halves.height, right.halves.height + 32);
@@ -427,24 +440,60 @@ fn split_product() {
 }
 
 #[test]
-fn solve_batch() {
-    for (dtype, order) in [1, 3, 8, 13, 32, 33, 100, 129, 270, 520]
-        .map(|order| (REALS[usize::from(order % 13 != 0)], order))
+fn sliced_product() {
+    let tile =
+        |info: &DeviceInfo| Some(Tile { height: info.tensor_tile?, depth: info.integer_depth? });
+    let Some(tile) = vulkan().and_then(tile) else { return };
+    for (height, depth, width, scale) in
+        [(128, 32, 128, 1.0), (250, 100, 130, 1e-200), (1152, 24, 128, 1e200)]
     {
+        conform("sliced product", roundoffs(4.0, Dtype::F64), |rig| {
+            let left = rig.filled(Dtype::F64, height, depth, |row, _, draw| {
+                draw * scale / (1 + row % 7) as f64
+            });
+            let right = rig.filled(Dtype::F64, depth, width, |_, _, draw| draw / scale);
+            let plain = rig.zeros(Dtype::F64, height, width);
+            rig.plan.run(Product::subtract(plain, left, right));
+            let [left, right] = [left, right.transposed()].map(|source| {
+                let space = rig.zeros(Dtype::F32, 1, Sliced::len(source.height, depth, tile));
+                let sliced = Sliced::new(space, source.height, depth, tile);
+                rig.plan.run(Slice { source, sliced });
+                sliced
+            });
+            let [rows, columns] = [height, width].map(|side| side.next_multiple_of(128));
+            let whole = rig.zeros(Dtype::F64, rows, columns + 1);
+            rig.plan.run(SlicedProduct { result: whole.columns(1..), left, right });
+
+            let plain = rig.fetch(plain);
+            let sliced = rig.fetch(whole.rows(..height).columns(1..=width));
+            let error = largest(plain.iter().zip(sliced).map(|(plain, sliced)| plain - sliced));
+            assert!(error < 5e-11 * largest(plain), "off by {error:e} at depth {depth}");
+            vec![whole]
+        });
+    }
+}
+
+#[test]
+fn solve_batch() {
+    let real = [1, 3, 8, 13, 32, 33, 100, 129, 270, 520].map(|order| (order, false));
+    let complex = [2, 8, 26, 32, 64, 100, 130, 520].map(|order| (order, true));
+    for (order, is_complex) in real.into_iter().chain(complex) {
+        let dtype = REALS[usize::from(order % 13 != 0)];
+        let form = Form { is_complex, ..Form::default() };
         let count = if order > 128 { 7 } else { 37 };
         conform("batch", roundoffs(8.0, dtype), |rig| {
             // A heavy antidiagonal makes each member well conditioned, and every step exchange rows.
-            let weight =
-                |at: usize| if at / order + at % order + 1 == order { order as f64 } else { 0.0 };
-            let matrices = rig.filled(dtype, count, order * order, |member, at, draw| {
-                if member == 5 { 0.0 } else { (draw + weight(at)) * (1 + at % order) as f64 }
+            let side = order / form.parts();
+            let matrices = rig.filled(dtype, count, side * order, |member, at, draw| {
+                let column = at % order / form.parts();
+                let weight = if at / order + column + 1 == side { order as f64 } else { 0.0 };
+                if member == 5 { 0.0 } else { (draw + weight) * (1 + column) as f64 }
             });
             let rhs = rig.random(dtype, count, 2 * order);
             let verdicts = rig.zeros(Dtype::F32, count, 4);
             let standard = Standard::new(order, dtype);
-            let workspace =
-                SolveBatch::workspace_len(order).map(|length| rig.zeros(Dtype::F64, count, length));
-            let form = Form::default();
+            let workspace = SolveBatch::workspace_len(order, form)
+                .map(|length| rig.zeros(Dtype::F64, count, length));
             let pivoting = Pivoting::Partial;
             rig.plan.run(SolveBatch {
                 order,

@@ -44,6 +44,25 @@ fn each_rung_answers_without_falling_back() {
     }
 }
 
+#[test]
+fn sliced_factors_take_over_where_the_split_fails() {
+    if vulkan().is_none_or(|info| info.tensor_tile.and(info.integer_depth).is_none()) {
+        return;
+    }
+    let b = system(300, 1).1;
+    for options in teams(&["vk0", "vk0,cpu"]) {
+        let options = Options { band_height: Some(128), precision: Precision::Mixed, ..options };
+        for (condition, expected) in [(1e10, Rung::Sliced), (1e15, Rung::F64)] {
+            let recipe = Recipe { condition: Some(condition), ..Recipe::new(300, 2) };
+            let a = recipe.make(Kind::Conditioned).unwrap();
+            let job = Job::solve(a.clone(), b.clone(), options.clone());
+            let outcome = ENGINE.run(&job, &Arc::default()).unwrap();
+            assert!(error_over_bound(&a, &b, &outcome.arrays[0]) <= 1.0);
+            assert_eq!(rung(&outcome), expected, "{:?}", outcome.report);
+        }
+    }
+}
+
 /// Sound factors gain four digits a step or more, so poor ones would show in the count.
 #[test]
 fn refinement_takes_few_steps() {

@@ -200,6 +200,45 @@ fn a_hermitian_matrix_is_mirrored_with_its_conjugate() {
     }
 }
 
+/// Refinement would hide poor factors, but not from the count of its steps.
+#[test]
+fn complex_factors_are_sound_on_every_rung_and_team() {
+    let mut random = Random::new(2);
+    let mut integers = |count| -> Vec<[f64; 2]> {
+        (0..count).map(|_| [0, 1].map(|_| random.below(19) as f64 - 9.0)).collect()
+    };
+    for (order, height) in [(49, 32), (290, 256)] {
+        let (general, x) = (integers(order * order), integers(order));
+        let mirror = |at: usize| at % order * order + at / order;
+        let hermitian = |at: usize| {
+            let [own, other] = [general[at], general[mirror(at)]];
+            let weight = if at == mirror(at) { 20.0 * order as f64 } else { 0.0 };
+            [own[0] + other[0] + weight, own[1] - other[1]]
+        };
+        let hermitian = (0..order * order).map(hermitian).collect();
+        for (a, expected) in [(general, Method::Lu), (hermitian, Method::Cholesky)] {
+            let add = |sum: [f64; 2], (a, x): (&[f64; 2], &[f64; 2])| {
+                [sum[0] + a[0] * x[0] - a[1] * x[1], sum[1] + a[0] * x[1] + a[1] * x[0]]
+            };
+            let b = a.chunks(order).map(|row| row.iter().zip(&x).fold([0.0; 2], add)).collect();
+            let transposed = (0..order * order).map(|at| a[mirror(at)]).collect();
+            let [a, transposed] = [a, transposed].map(|it| Array::new(&[order, order], it));
+            let b = Array::new(&[order], b);
+            for options in in_every_precision(teams(&["cpu", "vk0", "vk0,vk0,cpu"])) {
+                let options = Options { band_height: Some(height), ..options };
+                for (a, said) in [(&a, "auto"), (&transposed, "transposed")] {
+                    let outcome = solve_as(a, &b, &[said], &options).unwrap();
+                    let found = outcome.arrays[0].to_f64();
+                    let errors = found.iter().zip(x.as_flattened()).map(|(found, x)| found - x);
+                    let steps = outcome.report.solve.as_ref().unwrap().refinement_steps;
+                    assert!(outcome.report.events.is_empty() && steps <= 6, "{:?}", outcome.report);
+                    assert!(largest(errors) < 1e-10 && method(&outcome) == expected);
+                }
+            }
+        }
+    }
+}
+
 #[test]
 fn the_command_has_flags_for_all_of_it() {
     let folder = tempfile::tempdir().unwrap();

@@ -40,6 +40,7 @@ impl Default for Cpu {
             largest_buffer: usize::MAX / 4,
             has_f64: true,
             tensor_tile: None,
+            integer_depth: None,
             rates: Rates::typical(DeviceKind::Cpu),
         };
         Self {

@@ -2,7 +2,7 @@
 
 use super::heap::Claim;
 use faer::linalg::{matmul::matmul, triangular_solve};
-use faer::traits::{RealField, pulp::Arch};
+use faer::traits::RealField;
 use faer::{Accum, Mat, MatMut, MatRef, Par};
 use rayon::prelude::*;
 use rowband_core::internal::accuracy::dot;
@@ -107,20 +107,15 @@ fn residual(claim: Claim, shares: usize) {
     }
     let &Residual { matrix, x, results, is_precise } = kernel(&claim);
     let (results, [matrix, x]) = claim.into_matrices::<f64, 2>(results, [matrix, x]);
-    let widest = Arch::new();
-    let dot = |b, row, x| {
-        widest.dispatch(
-            #[inline(always)]
-            || {
-                if is_precise { dot::precise_residual(b, row, x) } else { dot::residual(b, row, x) }
-            },
-        )
-    };
     share_columns(results, 8, shares, |first, mut results| {
         for at in 0..results.ncols() {
             for vector in 0..x.nrows() {
-                let (residual, magnitude) =
-                    dot(results[(vector, at)], row(matrix, first + at), row(x, vector));
+                let (residual, magnitude) = dot::residual(
+                    results[(vector, at)],
+                    row(matrix, first + at),
+                    row(x, vector),
+                    is_precise,
+                );
                 results[(vector, at)] = residual;
                 results[(x.nrows() + vector, at)] = magnitude;
             }

@@ -3,6 +3,7 @@
 //! Vectors are rows, so a matrix multiplies or divides them from the right.
 
 use super::matrix::{Band, BandMatrix, Vectors};
+use super::packing::{self, Packing};
 use crate::report::Error;
 use crate::runtime::Plan;
 use rowband_core::internal::array::Dtype;
@@ -10,13 +11,9 @@ use rowband_core::internal::device::DeviceKind;
 use rowband_core::internal::form::Half;
 use rowband_core::internal::kernel::Kernel;
 use rowband_core::internal::kernels::product::{Product, THIN};
-use rowband_core::internal::kernels::split_product::{GRANULE, Pack, Packed, SplitProduct};
 use rowband_core::internal::kernels::substitute::{Substitute, Triangle, WIDEST};
 use rowband_core::internal::kernels::{convert::Convert, fill::Fill, residual::Residual};
 use rowband_core::internal::layout::Region;
-
-/// The least depth at which tensor cores save more, within a band, than their packings cost.
-const SPLIT_DEPTH: usize = 256;
 
 /// The most vectors for which a GPU streams through a matrix once for every few. So few would make
 /// one row of a tiled product's tiles, which leaves most of its cores idle.
@@ -28,6 +25,11 @@ type Sequence = Vec<Box<dyn Kernel>>;
 /// Where to halve a length: at a power of two, so that blocks stay aligned.
 pub fn middle(length: usize) -> usize {
     length.next_power_of_two() / 2
+}
+
+/// The rows that elimination must work on. Until their turn, the odd ones of a complex matrix are not.
+pub fn distinct(rows: Region, is_complex: bool) -> Region {
+    if is_complex { rows.even_rows() } else { rows }
 }
 
 /// X = X / T, for each X and T. They go a step of each at a time, and so share their barriers.
@@ -55,39 +57,6 @@ fn trsm_by_halves(rows: Region, triangle: Triangle) -> Sequence {
     sequence
 }
 
-/// Room on one device for operands that are split into `f16` halves, for its tensor cores.
-pub struct Packing {
-    tile: usize,
-    right: Region,
-    lefts: Vec<Region>,
-}
-
-impl Packing {
-    /// Room to apply one band of `matrix` to all of those on `device`, if that has tensor cores.
-    pub fn new(plan: &mut Plan, device: usize, matrix: &BandMatrix) -> Option<Self> {
-        let tile = plan.devices()[device].tensor_tile?;
-        let depth = matrix.bands[0].rows.len();
-        let mut room = |rows| plan.allocate(device, Dtype::F32, 1, Packed::len(rows, depth, tile));
-        let right = room(matrix.order());
-        Some(Self { tile, right, lefts: matrix.bands_on(device).map(|_| room(depth)).collect() })
-    }
-
-    pub fn free(self, plan: &mut Plan) {
-        self.lefts.into_iter().chain([self.right]).for_each(|room| plan.free(room));
-    }
-
-    /// Whether it is worth using on a block of this height and depth within a band.
-    pub fn pays(&self, height: usize, depth: usize) -> bool {
-        depth >= SPLIT_DEPTH && height.is_multiple_of(GRANULE)
-    }
-
-    fn pack(&self, plan: &mut Plan, source: Region, room: Region) -> Packed {
-        let packed = Packed::new(room, source.height, source.width, self.tile);
-        plan.run(Pack { source, packed });
-        packed
-    }
-}
-
 /// C -= A `right`, for each C and A in `blocks`. With a `packing`, tensor cores do it.
 pub fn gemm(
     plan: &mut Plan,
@@ -99,26 +68,33 @@ pub fn gemm(
         blocks.iter().for_each(|&(result, left)| plan.run(Product::subtract(result, left, right)));
         return;
     };
-    let right = packing.pack(plan, right.transposed(), packing.right);
-    let lefts = blocks.iter().zip(&packing.lefts);
-    let lefts: Vec<_> = lefts.map(|(&(_, left), &room)| packing.pack(plan, left, room)).collect();
+    let right = packing.pack_right(plan, right);
+    let lefts = packing.pack_lefts(plan, blocks.iter().map(|&(_, left)| left));
     for (&(result, _), left) in blocks.iter().zip(lefts) {
-        plan.run(SplitProduct { result, left, right });
+        packing::subtract(plan, result, left, right);
     }
 }
 
 /// C -= `factor`' `factor`, for `blocks` of C's rows that each run from its diagonal to its end.
-pub fn syrk(plan: &mut Plan, blocks: &[Region], factor: Region, packing: Option<&Packing>) {
-    let packed = packing.map(|packing| packing.pack(plan, factor.transposed(), packing.right));
-    for &result in blocks {
-        let columns = factor.width - result.width..factor.width;
-        let rows = columns.start..columns.start + result.height;
-        if let Some(packed) = packed {
-            plan.run(SplitProduct { result, left: packed.rows(rows), right: packed.rows(columns) });
-        } else {
-            let left = factor.columns(rows).transposed();
-            plan.run(Product::subtract(result, left, factor.columns(columns)));
-        }
+pub fn syrk(
+    plan: &mut Plan,
+    blocks: &[Region],
+    factor: Region,
+    is_complex: bool,
+    packing: Option<&Packing>,
+) {
+    let columns = |block: &Region| factor.width - block.width..factor.width;
+    let right = |block: &Region| factor.columns(columns(block));
+    let left =
+        |block: &Region| distinct(right(block).transposed().rows(..block.height), is_complex);
+    let result = |block: &Region| distinct(*block, is_complex);
+    let Some(packing) = packing else {
+        let product = |block| Product::subtract(result(block), left(block), right(block));
+        return blocks.iter().for_each(|block| plan.run(product(block)));
+    };
+    let packed = packing.pack_right(plan, factor);
+    for (block, left) in blocks.iter().zip(packing.pack_lefts(plan, blocks.iter().map(left))) {
+        packing::subtract(plan, result(block), left, packed.rows(columns(block)));
     }
 }
 

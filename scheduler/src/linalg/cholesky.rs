@@ -1,15 +1,17 @@
 //! Cholesky's method by row bands: A = R' R, from the upper triangle, with no pivoting.
 
-use super::blas::{self, Factor, Packing, middle, syrk, trsm};
+use super::blas::{self, Factor, distinct, middle, syrk, trsm};
 use super::factorisation::{Factorisation, Pivots};
 use super::matrix::{Band, BandMatrix, Vectors};
+use super::packing::Packing;
 use super::placement::Placement;
 use super::sweep::{Progress, Steps, sweep};
-use crate::report::{Error, Rung};
+use crate::report::Error;
 use crate::runtime::{Halt, Pending, Plan};
 use rowband_core::internal::array::Dtype;
 use rowband_core::internal::form::Half;
 use rowband_core::internal::kernels::cholesky::{self as kernel, Breakdown, SIDE};
+use rowband_core::internal::kernels::complex::Expand;
 use rowband_core::internal::layout::Region;
 use std::collections::{BTreeMap, VecDeque};
 
@@ -24,10 +26,11 @@ pub struct Cholesky {
 impl Factorisation for Cholesky {
     fn factor(plan: &mut Plan, a: &BandMatrix, placement: &Placement) -> Result<Self, Halt> {
         let mut factors = a.copy(plan, placement.rung.dtype(), placement.map_of_factors())?;
-        let splitting = factors.devices().into_iter().filter(|_| placement.rung == Rung::SplitF16);
-        let packing = |device| Some((device, Packing::new(plan, device, &factors)?));
-        let packings = splitting.filter_map(packing).collect();
-        let mut workspace = Workspace { packings, watch: Watch::default() };
+        let packing =
+            |device| Some((device, Packing::new(plan, device, &factors, placement.rung)?));
+        let packings = factors.devices().into_iter().filter_map(packing).collect();
+        let mut workspace =
+            Workspace { packings, is_complex: a.is_complex, watch: Watch::default() };
         let progress = sweep(plan, &factors, &mut workspace)?;
         if workspace.watch.found.is_none() {
             blas::invert_diagonals(plan, &mut factors, &[R]);
@@ -84,6 +87,7 @@ impl Watch {
 struct Workspace {
     /// By device.
     packings: BTreeMap<usize, Packing>,
+    is_complex: bool,
     watch: Watch,
 }
 
@@ -93,7 +97,10 @@ impl Workspace {
         if rows.height == SIDE {
             // R11' R11 = A11;  R12' = A12' / R11
             let square = rows.columns(..SIDE);
-            plan.run(kernel::Cholesky { square, breakdown });
+            plan.run(kernel::Cholesky { square: distinct(square, self.is_complex), breakdown });
+            if self.is_complex {
+                return plan.run(Expand { strip: rows, diagonal: 0, phases: None });
+            }
             let rest = Some(rows.columns(SIDE..).transposed()).filter(|rest| !rest.is_empty());
             return trsm(plan, rest.map(|rest| (rest, R.of(square))));
         }
@@ -103,7 +110,8 @@ impl Workspace {
         self.factor_rows(plan, top, breakdown);
         // A22 -= R12' R12
         let packing = self.packings.get(&rows.buffer.device);
-        syrk(plan, &[bottom], top.columns(cut..), packing.filter(|it| it.pays(bottom.height, cut)));
+        let packing = packing.filter(|it| it.pays(distinct(bottom, self.is_complex).height, cut));
+        syrk(plan, &[bottom], top.columns(cut..), self.is_complex, packing);
         self.factor_rows(plan, bottom, breakdown);
     }
 }
@@ -127,6 +135,6 @@ impl Steps for Workspace {
         let blocks: Vec<_> =
             below.iter().map(|band| band.entries().columns(band.rows.start..)).collect();
         let factor = factored.entries().columns(below[0].rows.start..);
-        syrk(plan, &blocks, factor, self.packings.get(&factored.device()));
+        syrk(plan, &blocks, factor, self.is_complex, self.packings.get(&factored.device()));
     }
 }

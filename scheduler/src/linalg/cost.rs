@@ -1,9 +1,12 @@
 //! The time of a whole solve from the devices' rates, quick enough to ask before every job.
 
+use super::packing::Encoding;
 use super::placement::Placement;
 use crate::report::Rung;
 use rowband_core::internal::accuracy::refinement::MOST_POLISHED_RHS;
+use rowband_core::internal::array::Dtype;
 use rowband_core::internal::device::{DeviceInfo, Rates};
+use rowband_core::internal::kernels::sliced_product::SLOWDOWN;
 use std::collections::BTreeSet;
 
 /// Passes through the factors in a typical solve: its refinement and its condition estimate.
@@ -11,10 +14,11 @@ const PASSES: f64 = 8.0;
 
 /// Operations a second in the trailing product.
 pub fn product_rate(info: &DeviceInfo, rung: Rung) -> f64 {
-    match rung {
-        Rung::SplitF16 if info.tensor_tile.is_some() => info.rates.split,
-        Rung::SplitF16 | Rung::F32 => info.rates.single,
-        Rung::F64 | Rung::Robust => info.rates.double,
+    match Encoding::of(rung, info) {
+        Some(Encoding::Halves(_)) => info.rates.split,
+        Some(Encoding::Digits(_)) => info.rates.split / SLOWDOWN,
+        None if rung.dtype() == Dtype::F32 => info.rates.single,
+        None => info.rates.double,
     }
 }
 

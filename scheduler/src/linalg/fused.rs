@@ -5,15 +5,22 @@ use super::small;
 use crate::job::{Precision, Strategy};
 use crate::runtime::Context;
 use bytes::Bytes;
+use rowband_core::internal::accuracy::refinement::MOST_POLISHED_RHS;
 use rowband_core::internal::array::{Array, Dtype};
 use rowband_core::internal::device::{DeviceInfo, DeviceKind};
-use rowband_core::internal::kernels::batch::{LARGEST_ORDER, SMALL_ORDER, SolveBatch, Verdict};
+use rowband_core::internal::kernels::batch::{
+    LARGEST_ORDER, SMALL_ORDER, SolveBatch, Tiling, Verdict,
+};
 use rowband_core::internal::layout::Region;
 use rowband_core::internal::operation::{Output, Recorder, Task, TaskShape};
 use std::ops::Range;
 
 /// The most right-hand sides with which small members are fused on any device.
 const FEW_RHS: usize = 256;
+
+/// The largest order at which each of a CPU's cores does best with a member of its own. Such a member
+/// and its factors take 2.25 MiB, about a second-level cache.
+const CACHED_ORDER: usize = 384;
 
 /// About the cores of a large GPU, each of which takes one member at a time.
 const GPU_CORES: usize = 128;
@@ -30,6 +37,7 @@ pub struct Fused<'a> {
     /// In the type of the right-hand sides.
     matrices: Array,
     granule: usize,
+    is_on_cpu_alone: bool,
 }
 
 impl<'a> Fused<'a> {
@@ -39,7 +47,8 @@ impl<'a> Fused<'a> {
         if !(1..=LARGEST_ORDER).contains(&order) || problem.width == 0 || count == 0 {
             return None;
         }
-        let mut task = Self { problem, matrices: stored.clone(), granule: 1 };
+        let is_on_cpu_alone = context.usable == [context.host()];
+        let mut task = Self { problem, matrices: stored.clone(), granule: 1, is_on_cpu_alone };
         let usable = context.usable.iter().map(|&device| &context.devices()[device]);
         let suited: Vec<_> = usable.filter(|device| task.suits(device)).collect();
         let chunk = suited.iter().map(|device| task.most_members(device)).min()?;
@@ -62,8 +71,14 @@ impl<'a> Fused<'a> {
         self.problem.matrices.order <= SMALL_ORDER && self.problem.width <= FEW_RHS
     }
 
+    /// More right-hand sides are better refined as a block.
+    fn is_cached(&self) -> bool {
+        self.problem.matrices.order <= CACHED_ORDER && self.problem.width <= MOST_POLISHED_RHS
+    }
+
     fn passes(&self) -> usize {
-        SolveBatch::passes(self.problem.matrices.order, self.problem.width)
+        let Matrices { order, form, .. } = self.problem.matrices;
+        Tiling::new(order, form).passes(self.problem.width)
     }
 
     /// A device's time for one member of many: its passes through memory, or the 2 n^3 operations
@@ -71,7 +86,8 @@ impl<'a> Fused<'a> {
     fn member_seconds(&self, device: &DeviceInfo) -> f64 {
         let order = self.problem.matrices.order as f64;
         let moving = 8.0 * self.passes() as f64 / device.rates.memory;
-        order * order * moving.max(4.0 * order / device.rates.double)
+        let reals = order * order / self.problem.matrices.form.parts() as f64;
+        reals * moving.max(4.0 * order / device.rates.double)
     }
 
     fn most_members(&self, device: &DeviceInfo) -> usize {
@@ -102,18 +118,21 @@ impl Task for Fused<'_> {
             has_frames: true,
             unit_cost: SolveBatch::member_cost(order, width, dtype),
             unit_input: (matrices.stored.shape()[1] + order * width) * dtype.size(),
-            unit_scratch: SolveBatch::workspace_len(order).unwrap_or(0) * size_of::<f64>(),
+            unit_scratch: SolveBatch::workspace_len(order, matrices.form).unwrap_or(0)
+                * size_of::<f64>(),
             unit_results: vec![order * width * dtype.size(), size_of::<Verdict>()],
             shared_input: 0,
         }
     }
 
-    /// The CPU's twin of the kernel is unblocked, and so only for small members.
     fn suits(&self, device: &DeviceInfo) -> bool {
         // A pass takes a turn for every four columns, or fewer.
         let turns = self.passes() * (self.problem.matrices.order / 4 + 8);
-        let takes_large = device.kind != DeviceKind::Cpu && device.allows_turns(turns);
-        device.has_f64 && (self.is_small() || takes_large && self.beats_the_ladder(device))
+        let takes_large = match device.kind {
+            DeviceKind::Cpu => self.is_on_cpu_alone && self.is_cached(),
+            _ => device.allows_turns(turns) && self.beats_the_ladder(device),
+        };
+        device.has_f64 && (self.is_small() || takes_large)
     }
 
     fn band(
@@ -126,7 +145,8 @@ impl Task for Fused<'_> {
         let Matrices { order, form, .. } = self.problem.matrices;
         let pivoting = small::pivoting(self.problem.matrices.member(0).stated_method());
         let verdicts = recorder.allocate(Dtype::F32, members.len(), size_of::<Verdict>() / 4);
-        let workspace = SolveBatch::workspace_len(order)
+        let workspace = SolveBatch::workspace_len(order, form)
+            .filter(|_| recorder.device().kind != DeviceKind::Cpu)
             .map(|length| recorder.allocate(Dtype::F64, members.len(), length));
         let rhs = recorder.upload_rows(&self.problem.rhs, members.clone(), order * width);
         let matrices = recorder.upload_rows(&self.matrices, members, self.matrices.shape()[1]);

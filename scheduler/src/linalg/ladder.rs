@@ -5,7 +5,7 @@ use super::factorisation::Pivots;
 use super::given::Given;
 use super::problem::Problem;
 use super::rhs::Rhs;
-use super::site;
+use super::site::{self, Shape};
 use super::solution::{Grade, Solution, inverse_overflows};
 use super::system::System;
 use crate::job::Precision;
@@ -105,7 +105,20 @@ impl Ladder {
         let mut system = match self.system.take() {
             Some(system) if system.is_factored() => system,
             old => {
-                let placement = site::place(context, least, rhs.order, rhs.width, self.is_kept)?;
+                let shape = Shape {
+                    order: rhs.order,
+                    rhs_count: rhs.width,
+                    is_complex: rhs.form.is_complex,
+                };
+                let placement = site::place(context, least, shape, self.is_kept)?;
+                let next = placement.rung;
+                if let Some(failed) =
+                    old.as_ref().map(|it| it.placement.rung).filter(|&it| it < next)
+                {
+                    let message =
+                        format!("{failed} factors were not good enough, so {next} ones were made");
+                    context.note("fell_back", message);
+                }
                 System::factor(context, &self.matrix, method, placement, old, &mut self.uploading)?
             }
         };
@@ -115,15 +128,14 @@ impl Ladder {
         Ok(solution)
     }
 
-    fn step_down(&mut self, context: &mut Context) -> Result<(), Error> {
+    fn step_down(&mut self, context: &Context) -> Result<(), Error> {
         let system = self.system.as_mut().expect("its factors have just failed");
         let is_slow_in_f64 = |&device: &usize| {
             let info = &context.devices()[device];
             !info.has_f64 || SLOW_F64 * info.rates.double < info.rates.single
         };
         let method = system.method;
-        let failed = system.placement.rung;
-        let (method, next) = match (system.discard_factors(), failed) {
+        let next = match (system.discard_factors(), system.placement.rung) {
             (Pivots::NotPositive(Breakdown::Clear), _) => {
                 self.matrix.confirm_positive()?;
                 (Method::Lu, first_rung(context))
@@ -131,7 +143,8 @@ impl Ladder {
             (_, Rung::SplitF16) if system.placement.owners.iter().any(is_slow_in_f64) => {
                 (method, Rung::F32)
             }
-            (_, Rung::SplitF16 | Rung::F32) => (method, Rung::F64),
+            (_, Rung::SplitF16 | Rung::F32) => (method, Rung::Sliced),
+            (_, Rung::Sliced) => (method, Rung::F64),
             (_, Rung::F64) if method == Method::Cholesky => {
                 self.matrix.confirm_positive()?;
                 (Method::Lu, Rung::F64)
@@ -140,12 +153,7 @@ impl Ladder {
             // Householder's method is backward stable, unless its answer is too large to hold.
             (_, Rung::Robust) => return Err(inverse_overflows()),
         };
-        if next > failed {
-            let message =
-                format!("{failed} factors were not good enough, so {next} ones were made");
-            context.note("fell_back", message);
-        }
-        self.least = Some((method, next));
+        self.least = Some(next);
         Ok(())
     }
 }

@@ -36,6 +36,11 @@ impl Band {
         self.store.rows(..self.rows.len())
     }
 
+    /// Some of its rows, counted as in the whole matrix.
+    pub fn part(&self, rows: Range<usize>) -> Region {
+        self.store.rows(rows.start - self.rows.start..rows.end - self.rows.start)
+    }
+
     pub fn diagonal(&self) -> Region {
         self.entries().columns(self.rows.clone())
     }
@@ -54,6 +59,8 @@ pub struct BandMatrix {
     pub bands: Vec<Band>,
     /// The triangle outside which it is all zeros, if it is known to have one.
     pub triangle: Option<Half>,
+    /// Whether it is the real form of a complex matrix.
+    pub is_complex: bool,
 }
 
 impl BandMatrix {
@@ -64,13 +71,14 @@ impl BandMatrix {
             rows,
             inverses: [None; 2],
         };
-        Self { bands: map.into_iter().map(band).collect(), triangle: None }
+        Self { bands: map.into_iter().map(band).collect(), triangle: None, is_complex: false }
     }
 
     /// Uploads a matrix as it is stored, and has the devices make it plain and `f64`.
     pub fn upload(plan: &mut Plan, given: &Given, map: BandMap) -> Self {
-        let matrix = Self { triangle: given.triangle(), ..Self::zeros(plan, Dtype::F64, map, 0) };
         let Given { stored, order, form, .. } = given;
+        let zeros = Self::zeros(plan, Dtype::F64, map, 0);
+        let matrix = Self { triangle: given.triangle(), is_complex: form.is_complex, ..zeros };
         let row_bytes = order * stored.dtype().size();
         for source in &matrix.bands {
             let rows = source.rows.start / form.parts()..source.rows.end / form.parts();
@@ -114,7 +122,7 @@ impl BandMatrix {
     /// is extended by an identity.
     pub fn copy(&self, plan: &mut Plan, dtype: Dtype, map: BandMap) -> Result<Self, Error> {
         let order = self.order();
-        let copy = Self::zeros(plan, dtype, map, 1);
+        let copy = Self { is_complex: self.is_complex, ..Self::zeros(plan, dtype, map, 1) };
         for (from, to) in self.bands.iter().zip(&copy.bands) {
             let target = to.store.rows(..from.rows.len()).columns(..order);
             if from.device() == to.device() {

@@ -19,6 +19,7 @@ mod gmres;
 mod ladder;
 mod lu;
 mod matrix;
+mod packing;
 mod placement;
 mod problem;
 mod qr;

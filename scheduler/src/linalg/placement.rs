@@ -28,7 +28,7 @@ pub struct Placement {
 
 impl Rung {
     pub(super) fn dtype(self) -> Dtype {
-        if self >= Self::F64 { Dtype::F64 } else { Dtype::F32 }
+        if self >= Self::Sliced { Dtype::F64 } else { Dtype::F32 }
     }
 }
 

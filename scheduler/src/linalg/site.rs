@@ -4,6 +4,7 @@
 //! host keeps it, and computes its residuals.
 
 use super::cost::{self, product_rate};
+use super::packing::Encoding;
 use super::placement::Placement;
 use crate::job::{Bands, Precision, Strategy};
 use crate::report::{Code, Error, Rung};
@@ -21,20 +22,28 @@ const BLOCK_ENTRIES: usize = 1 << 24;
 /// with its scratch.
 const BYTES_OF_AN_ENTRY: usize = 48;
 
-/// Places the first rung from `least` on that is worth trying, for `rhs_count` right-hand sides.
-/// Factors that `are_kept` are taken to serve as many as there are equations.
+/// What is known of a system before it is placed.
+#[derive(Clone, Copy)]
+pub struct Shape {
+    /// That of the real matrix.
+    pub order: usize,
+    pub rhs_count: usize,
+    pub is_complex: bool,
+}
+
+/// Places the first rung from `least` on that is worth trying. Factors that `are_kept` are taken to
+/// serve as many right-hand sides as there are equations.
 pub fn place(
     context: &Context,
     least: Rung,
-    order: usize,
-    rhs_count: usize,
+    shape: Shape,
     are_kept: bool,
 ) -> Result<Placement, Error> {
-    let first = place_from(context, least, order, rhs_count)?;
+    let first = place_from(context, least, shape)?;
     let may_skip = context.options.precision == Precision::Auto && first.rung < Rung::F64;
-    let expected = if are_kept { order } else { rhs_count };
+    let expected = if are_kept { shape.order } else { shape.rhs_count };
     if may_skip && cost::repays_f64(&first, context.devices(), expected) {
-        return place_from(context, Rung::F64, order, rhs_count).or(Ok(first));
+        return place_from(context, Rung::F64, shape).or(Ok(first));
     }
     Ok(first)
 }
@@ -42,15 +51,14 @@ pub fn place(
 fn place_from(
     context: &Context,
     least: Rung,
-    order: usize,
-    rhs_count: usize,
+    Shape { order, rhs_count, is_complex }: Shape,
 ) -> Result<Placement, Error> {
     let mut candidates = context.usable.clone();
     if candidates.is_empty() {
         return Err(context.no_device());
     }
-    if least >= Rung::F64 {
-        candidates.retain(|&device| least == Rung::F64 && context.devices()[device].has_f64);
+    if least >= Rung::Sliced {
+        candidates.retain(|&device| least != Rung::Robust && context.devices()[device].has_f64);
         if candidates.is_empty() {
             candidates.push(context.host());
         }
@@ -64,6 +72,7 @@ fn place_from(
         least,
         order,
         rhs_count,
+        granule: GRANULE << usize::from(is_complex),
         room: context.devices().iter().enumerate().map(room).collect(),
     };
     // One system has no frames to alternate, and no samples.
@@ -93,6 +102,8 @@ struct Site<'a> {
     least: Rung,
     order: usize,
     rhs_count: usize,
+    /// What a band's height must be a multiple of, for tensor cores. They get half a complex band's rows.
+    granule: usize,
     room: Vec<usize>,
 }
 
@@ -105,7 +116,7 @@ impl Site<'_> {
         let is_all = |kind| team.iter().all(|&device| self.info(device).kind == kind);
         // A taller band makes the trailing product deeper and so faster, but leaves less to share.
         let best = match self.order / team.len() {
-            _ if is_all(DeviceKind::Software) => 128,
+            _ if is_all(DeviceKind::Software) => self.granule,
             ..2048 if is_all(DeviceKind::Cpu) => 128,
             _ if is_all(DeviceKind::Cpu) => 256,
             // A GPU's time on a small system is its count of dispatches, which is least in one band.
@@ -115,25 +126,30 @@ impl Site<'_> {
         };
         let largest =
             team.iter().map(|&device| self.info(device).largest_buffer).min().unwrap_or(0);
-        let tallest = largest / 8 / (self.order + GRANULE) / GRANULE * GRANULE;
+        let tallest = largest / 8 / (self.order + self.granule) / self.granule * self.granule;
         self.context
             .options
             .band_height
-            .unwrap_or(best.min(tallest.saturating_sub(GRANULE)).max(STRIP))
+            .unwrap_or(best.min(tallest.saturating_sub(self.granule)).max(STRIP))
     }
 
+    /// The least rung, unless it needs tensor cores that would not help.
     fn rung(&self, team: &[usize], height: usize) -> Rung {
-        let any =
-            |test: &dyn Fn(&DeviceInfo) -> bool| team.iter().any(|&device| test(self.info(device)));
+        let plain = match self.least {
+            Rung::SplitF16 => Rung::F32,
+            Rung::Sliced => Rung::F64,
+            least => return least,
+        };
         let insists = self.context.options.precision == Precision::Mixed;
-        let splits = any(&|info| {
-            info.tensor_tile.is_some() && (insists || info.rates.split > info.rates.single)
-        });
-        match self.least {
-            Rung::SplitF16 if splits && self.order > height && height.is_multiple_of(GRANULE) => {
-                Rung::SplitF16
-            }
-            least => least.max(Rung::F32),
+        let gains = |info: &DeviceInfo| {
+            Encoding::of(self.least, info).is_some()
+                && (insists || product_rate(info, self.least) > product_rate(info, plain))
+        };
+        let has_tiles = self.order > height && height.is_multiple_of(self.granule);
+        if has_tiles && team.iter().any(|&device| gains(self.info(device))) {
+            self.least
+        } else {
+            plain
         }
     }
 
@@ -157,8 +173,8 @@ impl Site<'_> {
         let height = self.height(team);
         let host = self.context.host();
         let rung = self.rung(team, height);
-        let padded =
-            self.order.next_multiple_of(if rung == Rung::SplitF16 { GRANULE } else { STRIP });
+        let is_packed = matches!(rung, Rung::SplitF16 | Rung::Sliced);
+        let padded = self.order.next_multiple_of(if is_packed { self.granule } else { STRIP });
         let tallest = height.min(padded);
         let size = rung.dtype().size();
         // A band has its row of origins, two inverted triangles and a packed block of L.

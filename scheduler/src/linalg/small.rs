@@ -60,7 +60,9 @@ fn attempt(
     let order = matrix.order;
     let mut workspace = vec![0.0; workspace_len(order)];
     let entry = |row, column| matrix.get(row, column);
-    let Ok(factored) = Factored::new(order, entry, pivoting, &mut workspace) else {
+    let Ok(factored) =
+        Factored::new(order, matrix.form.is_complex, entry, pivoting, &mut workspace)
+    else {
         return Ok(None);
     };
     let rung = if factored.is_robust { Rung::Robust } else { Rung::F64 };

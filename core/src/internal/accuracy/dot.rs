@@ -1,13 +1,20 @@
-//! One row of a residual, on the host.
+//! Residuals, on the host.
+
+use crate::internal::simd::vectorised;
 
 /// The terms that are summed before they join the total. Long sums of one sign would otherwise lose
 /// more than the backward error that is promised.
 const BLOCK: usize = 128;
 
-/// Gives `b` - `row` . `x`, and |`row`| . |`x`|. Sums are kept apart in lanes, so that the compiler
-/// can use vector instructions.
+/// Gives `b` - `row` . `x`, and |`row`| . |`x`|. If it `is_precise`, the first is as if computed in
+/// twice the precision (Ogita, Rump and Oishi's Dot2).
+pub fn residual(b: f64, row: &[f64], x: &[f64], is_precise: bool) -> (f64, f64) {
+    vectorised!(if is_precise { precise(b, row, x) } else { plain(b, row, x) })
+}
+
+/// Sums are kept apart in lanes, so that the compiler can use vector instructions.
 #[inline(always)]
-pub fn residual(b: f64, row: &[f64], x: &[f64]) -> (f64, f64) {
+fn plain(b: f64, row: &[f64], x: &[f64]) -> (f64, f64) {
     const LANES: usize = 4;
     let mut residual = b;
     let mut error = 0.0;
@@ -32,9 +39,8 @@ pub fn residual(b: f64, row: &[f64], x: &[f64]) -> (f64, f64) {
     (residual + error, magnitudes.iter().sum())
 }
 
-/// The same, with the first as if computed in twice the precision (Ogita, Rump and Oishi's Dot2).
 #[inline(always)]
-pub fn precise_residual(b: f64, row: &[f64], x: &[f64]) -> (f64, f64) {
+fn precise(b: f64, row: &[f64], x: &[f64]) -> (f64, f64) {
     const LANES: usize = 16;
     let mut sums = [0.0; LANES];
     let mut lost = [0.0; LANES];
@@ -53,6 +59,28 @@ pub fn precise_residual(b: f64, row: &[f64], x: &[f64]) -> (f64, f64) {
         residual -= sum;
     }
     (residual + error, magnitudes.iter().sum())
+}
+
+/// The same for all rows of a column-major `matrix`. `residuals` starts as b, and `lost` is scratch.
+#[inline(always)]
+pub fn precise_residuals(
+    matrix: &[f64],
+    x: &[f64],
+    residuals: &mut [f64],
+    magnitudes: &mut [f64],
+    lost: &mut [f64],
+) {
+    magnitudes.fill(0.0);
+    lost.fill(0.0);
+    for (column, &x) in matrix.chunks_exact(x.len()).zip(x) {
+        let rows = residuals.iter_mut().zip(&mut *magnitudes).zip(&mut *lost);
+        for (((residual, magnitude), lost), &a) in rows.zip(column) {
+            *lost += product_error(a, -x) + sum_error(*residual, a * -x);
+            *residual += a * -x;
+            *magnitude += (a * -x).abs();
+        }
+    }
+    residuals.iter_mut().zip(lost).for_each(|(residual, lost)| *residual += *lost);
 }
 
 /// What rounding takes from `a + b` (Knuth's TwoSum).
@@ -79,7 +107,7 @@ mod tests {
         // (1 + t)(1 - t) = 1 - t^2, which rounds to 1.
         let row = [1.0 + tiny, 1e10, 0.0, 0.0, 0.0, -1e10];
         let x = [1.0 - tiny, 1.0, 0.0, 0.0, 0.0, 1.0];
-        assert_eq!(super::precise_residual(1.0, &row, &x), (tiny * tiny, 2e10 + 1.0));
-        assert_eq!(super::residual(1.0, &row, &x), (0.0, 2e10 + 1.0));
+        assert_eq!(super::residual(1.0, &row, &x, true), (tiny * tiny, 2e10 + 1.0));
+        assert_eq!(super::residual(1.0, &row, &x, false), (0.0, 2e10 + 1.0));
     }
 }

@@ -150,19 +150,25 @@ impl Quality {
 #[inline]
 pub fn scale(value: f64, exponent: i32) -> f64 {
     match exponent {
-        -1022..=1023 => value * f64::from_bits(((exponent + 1023) as u64) << 52),
+        -1022..=1023 => value * power_of_two(exponent),
         _ => libm::scalbn(value, exponent),
     }
 }
 
-/// floor(log2 |`value`|) of a finite value, or nothing for zero.
+/// 2^`exponent`, which must be a normal number.
+#[inline]
+fn power_of_two(exponent: i32) -> f64 {
+    f64::from_bits(((exponent + 1023) as u64) << 52)
+}
+
+/// floor(log2 |`value`|) of a finite value, or nothing for zero. It has no branch, so that loops
+/// over it can use vector instructions.
 #[inline]
 pub fn exponent(value: f64) -> Option<i32> {
-    match (value.abs().to_bits() >> 52) as i32 {
-        0 if value == 0.0 => None,
-        0 => Some(libm::ilogb(value)),
-        biased => Some(biased - 1023),
-    }
+    let is_subnormal = value.abs() < f64::MIN_POSITIVE;
+    let normal = value.abs() * if is_subnormal { power_of_two(52) } else { 1.0 };
+    let exponent = (normal.to_bits() >> 52) as i32 - 1023 - 52 * i32::from(is_subnormal);
+    (value != 0.0).then_some(exponent)
 }
 
 /// `value` with the 24 bits of an `f32`, whatever its exponent.
@@ -172,23 +178,26 @@ pub fn round_to_single(value: f64) -> f64 {
 }
 
 /// The largest magnitude, or NaN if there is one.
+#[inline(always)]
 pub fn norm(values: impl IntoIterator<Item = f64>) -> f64 {
-    f64::from_bits(values.into_iter().map(|value| value.abs().to_bits()).max().unwrap_or(0))
+    f64::from_bits(values.into_iter().fold(0, |most, value| value.abs().to_bits().max(most)))
 }
 
 /// The same for a slice, several times faster: the compiler keeps four maxima in vector registers.
+#[inline(always)]
 pub fn norm_of(values: &[f64]) -> f64 {
     let mut largest = [0.0; 4];
     let mut sums = [0.0; 4];
     let (fours, rest) = values.as_chunks::<4>();
     for four in fours {
-        for (lane, size) in four.map(f64::abs).into_iter().enumerate() {
+        for lane in 0..4 {
+            let size = four[lane].abs();
             largest[lane] = if size > largest[lane] { size } else { largest[lane] };
             sums[lane] += size;
         }
     }
-    let nans = sums.into_iter().filter(|sum| sum.is_nan());
-    norm(largest.into_iter().chain(nans).chain(rest.iter().copied()))
+    let has_nan = sums.iter().sum::<f64>().is_nan();
+    if has_nan { f64::NAN } else { norm([norm(largest), norm(rest.iter().copied())]) }
 }
 
 /// `part` / `whole`, where no part of nothing is 0, and NaN is infinite.

@@ -4,11 +4,15 @@
 //! differ in size. The other order ruins one whose rows do. Both leave no entry over 2, so the one
 //! that leaves the larger determinant is further from singular, and that one is taken.
 
-use super::{exponent, norm, norm_of, scale, take};
+use super::{exponent, norm, norm_of, power_of_two, scale, take};
+use crate::internal::simd::vectorised;
 
 /// The bits of determinant by which columns first must win. Each exponent is rounded down by up to
 /// one bit, so a small lead means nothing.
 pub const COLUMNS_FIRST_LEAD: i32 = 8;
+
+/// What stands for the exponent of zero. It is far below any other, and sums of it do not overflow.
+const OF_ZERO: i32 = i32::MIN / 2;
 
 /// Why a matrix has no factors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,38 +43,33 @@ impl<'a> Scaling<'a> {
         Self { rows, columns, norm, least_column, has_equal_units }
     }
 
-    /// Scales a square matrix in place. `workspace` has room for four exponents a row.
-    pub fn equilibrate(matrix: &mut [f64], mut workspace: &'a mut [i32]) -> Result<Self, Defect> {
+    /// Scales a square, column-major matrix in place. `workspace` has room for four exponents a row,
+    /// and `scratch` for a column.
+    pub fn equilibrate(
+        matrix: &mut [f64],
+        mut workspace: &'a mut [i32],
+        scratch: &mut [f64],
+    ) -> Result<Self, Defect> {
         if !norm_of(matrix).is_finite() {
             return Err(Defect::NotFinite);
         }
-        let order = workspace.len() / 4;
-        workspace.fill(i32::MIN);
+        let order = scratch.len();
         let [rows, columns, rows_after_columns, columns_after_rows] = take(&mut workspace, order);
-        for_each_exponent(matrix, order, |i, j, exponent| {
-            rows[i] = rows[i].max(exponent);
-            columns[j] = columns[j].max(exponent);
-        });
-        if rows.contains(&i32::MIN) || columns.contains(&i32::MIN) {
+        rows_after_columns.fill(0);
+        columns_after_rows.fill(0);
+        vectorised!(survey(matrix, [rows_after_columns, columns_after_rows], rows, columns));
+        if rows.contains(&OF_ZERO) || columns.contains(&OF_ZERO) {
             return Err(Defect::Singular);
         }
-        for_each_exponent(matrix, order, |i, j, exponent| {
-            rows_after_columns[i] = rows_after_columns[i].max(exponent - columns[j]);
-            columns_after_rows[j] = columns_after_rows[j].max(exponent - rows[i]);
-        });
+        vectorised!(survey(matrix, [rows, columns], rows_after_columns, columns_after_rows));
         let lead = |k: usize| rows[k] + columns_after_rows[k] - columns[k] - rows_after_columns[k];
         let (rows, columns) = if (0..order).map(lead).sum::<i32>() > COLUMNS_FIRST_LEAD {
             (rows_after_columns, columns)
         } else {
             (rows, columns_after_rows)
         };
-        for (entries, row) in matrix.chunks_mut(order).zip(&*rows) {
-            for (entry, column) in entries.iter_mut().zip(&*columns) {
-                *entry = scale(*entry, -row - column);
-            }
-        }
-        let row_sums = matrix.chunks(order).map(|row| row.iter().map(|entry| entry.abs()).sum());
-        Ok(Self::new(rows, columns, norm(row_sums)))
+        vectorised!(divide(matrix, rows, columns, scratch));
+        Ok(Self::new(rows, columns, norm_of(scratch)))
     }
 
     /// Scales b in place. Gives its shift: the power of two that divided it, beside the rows' own.
@@ -122,14 +121,38 @@ impl<'a> Scaling<'a> {
     }
 }
 
-/// Visits the row, column and exponent of each entry but the zeros.
-fn for_each_exponent(matrix: &[f64], order: usize, mut visit: impl FnMut(usize, usize, i32)) {
-    for (i, row) in matrix.chunks(order).enumerate() {
-        for (j, &entry) in row.iter().enumerate() {
-            if let Some(exponent) = exponent(entry) {
-                visit(i, j, exponent);
-            }
+/// Finds the largest exponent in each of the `rows` once the columns are scaled by what is `given`
+/// for them, and in each of the `columns` once the rows are.
+#[inline(always)]
+fn survey(matrix: &[f64], given: [&[i32]; 2], rows: &mut [i32], columns: &mut [i32]) {
+    let [given_rows, given_columns] = given;
+    rows.fill(OF_ZERO);
+    for (at, entries) in matrix.chunks_exact(rows.len()).enumerate() {
+        let given_column = given_columns[at];
+        let mut column = OF_ZERO;
+        for ((row, &entry), given_row) in rows.iter_mut().zip(entries).zip(given_rows) {
+            let exponent = exponent(entry).unwrap_or(OF_ZERO);
+            *row = (*row).max(exponent - given_column);
+            column = column.max(exponent - given_row);
         }
+        columns[at] = column;
+    }
+}
+
+/// Applies a scaling, and finds the sum of magnitudes in each row.
+#[inline(always)]
+fn divide(matrix: &mut [f64], rows: &[i32], columns: &[i32], sums: &mut [f64]) {
+    // Then each divisor is a normal number, and the loop needs no branch.
+    let is_moderate = rows.iter().chain(columns).all(|exponent| exponent.abs() <= 511);
+    sums.fill(0.0);
+    for (entries, &column) in matrix.chunks_exact_mut(rows.len()).zip(columns) {
+        let scaled = entries.iter_mut().zip(rows).map(|(entry, row)| (entry, -row - column));
+        if is_moderate {
+            scaled.for_each(|(entry, exponent)| *entry *= power_of_two(exponent));
+        } else {
+            scaled.for_each(|(entry, exponent)| *entry = scale(*entry, exponent));
+        }
+        sums.iter_mut().zip(entries).for_each(|(sum, entry)| *sum += entry.abs());
     }
 }
 
@@ -143,7 +166,8 @@ mod tests {
         for is_scaled in [|at| at / 3 == 1, |at| at % 3 == 1] as [fn(usize) -> bool; 2] {
             let mut matrix: [f64; 9] =
                 core::array::from_fn(|at| scale(even[at], if is_scaled(at) { 60 } else { 0 }));
-            assert_eq!(Scaling::equilibrate(&mut matrix, &mut [0; 12]).unwrap().norm, 3.0);
+            let norm = Scaling::equilibrate(&mut matrix, &mut [0; 12], &mut [0.0; 3]).unwrap().norm;
+            assert_eq!(norm, 3.0);
             assert_eq!(matrix, even);
         }
     }

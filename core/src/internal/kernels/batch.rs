@@ -13,6 +13,10 @@ use crate::internal::small::{Factored, workspace_len};
 use crate::internal::with_real;
 use core::ops::Range;
 
+const SCALAR: &str = include_str!("scalar.glsl");
+const FORM: &str = include_str!("form.glsl");
+const VERDICT: &str = include_str!("verdict.glsl");
+
 /// The largest order of a member that fits in registers. Larger ones have another shader.
 pub const SMALL_ORDER: usize = 128;
 
@@ -71,19 +75,38 @@ fn corrections(order: usize) -> usize {
 }
 
 /// How a workgroup holds a large member.
-struct Tiling {
+pub struct Tiling {
     invocations: usize,
     /// Those of each invocation.
     rows: usize,
     /// The columns that are eliminated together, in at most 64 `f64`s an invocation.
     strip: usize,
+    /// A whole number of strips.
+    columns: usize,
+    /// The `f64`s in an entry.
+    parts: usize,
 }
 
 impl Tiling {
-    fn new(order: usize) -> Self {
+    /// That of a member whose real matrix has this order.
+    pub fn new(order: usize, form: Form) -> Self {
+        let parts = form.parts();
+        let order = order / parts;
         let rows = order.div_ceil(256);
         let invocations = order.div_ceil(rows).next_multiple_of(64);
-        Self { invocations, rows, strip: 64 / rows.next_power_of_two().max(2) }
+        let strip = 64 / (rows * parts).next_power_of_two().max(2);
+        Self { invocations, rows, strip, columns: order.next_multiple_of(strip), parts }
+    }
+
+    /// The `f64`s of a member with its padding.
+    fn len(&self) -> usize {
+        self.invocations * self.rows * self.columns * self.parts
+    }
+
+    /// How often a member's entries are read or written: twice for each strip of columns, and to
+    /// scale, probe and refine.
+    pub fn passes(&self, rhs: usize) -> usize {
+        2 * self.columns / self.strip + 9 + 7 * rhs
     }
 }
 
@@ -101,7 +124,7 @@ pub struct SolveBatch {
     pub rhs: Region,
     /// Each [`Verdict`], as four `f32`s.
     pub verdicts: Region,
-    /// [`Self::workspace_len`] `f64`s for each member that is not small.
+    /// [`Self::workspace_len`] `f64`s for each member that is not small. Only the shader needs them.
     pub workspace: Option<Region>,
     /// What an answer must meet.
     pub standard: Standard,
@@ -116,42 +139,36 @@ impl SolveBatch {
     }
 
     /// Room for a large member and its inverse.
-    pub fn workspace_len(order: usize) -> Option<usize> {
-        let Tiling { invocations, rows, strip } = Tiling::new(order);
-        (order > SMALL_ORDER).then_some(2 * invocations * rows * order.next_multiple_of(strip))
+    pub fn workspace_len(order: usize, form: Form) -> Option<usize> {
+        (order > SMALL_ORDER).then(|| 2 * Tiling::new(order, form).len())
     }
 
-    /// How often a large member's entries are read or written: twice for each strip of columns, and
-    /// to scale, probe and refine.
-    pub fn passes(order: usize, rhs: usize) -> usize {
-        2 * order.div_ceil(Tiling::new(order).strip) + 9 + 7 * rhs
+    /// In real or complex entries.
+    fn side(&self) -> usize {
+        self.order / self.form.parts()
     }
 
     fn small_launch(&self) -> Launch<'_> {
-        let size = self.order.next_power_of_two().max(4);
+        let size = self.side().next_power_of_two().max(4);
         // A driver may allow a workgroup of more than 256 invocations too few registers.
-        let slices = if size > 32 { 2 } else { 1 };
+        let slices = if size * self.form.parts() > 32 { 2 } else { 1 };
         let members = (128 / (size * slices)).max(1);
         let Region { dtype, offset, pitch, .. } = self.matrices;
-        let is_plain = self.order == size && self.form == Form::default() && dtype == Dtype::F64;
-        let sources =
-            &[include_str!("form.glsl"), include_str!("verdict.glsl"), include_str!("batch.comp")];
+        let is_full = self.side() == size;
+        let is_plain = self.form.half.is_none() && !self.form.is_transposed && dtype == Dtype::F64;
+        let sources = &[SCALAR, FORM, VERDICT, include_str!("batch.comp")];
         Launch::new(sources, self.parts().div_ceil(members))
             .define("SIZE", size)
             .define("SLICES", slices)
             .define("MEMBERS", members)
-            .define("FULL_ORDER", if self.order == size { size } else { 0 })
-            .define("READS_VECTORS", is_plain && (offset | pitch).is_multiple_of(2))
+            .define("FULL_ORDER", if is_full { size } else { 0 })
+            .define("READS_VECTORS", is_full && is_plain && (offset | pitch).is_multiple_of(2))
     }
 
     fn large_launch(&self) -> Launch<'_> {
-        let Tiling { invocations, rows, strip } = Tiling::new(self.order);
-        let sources = &[
-            include_str!("form.glsl"),
-            include_str!("verdict.glsl"),
-            include_str!("total.glsl"),
-            include_str!("large_batch.comp"),
-        ];
+        let Tiling { invocations, rows, strip, .. } = Tiling::new(self.order, self.form);
+        let sources =
+            &[SCALAR, FORM, VERDICT, include_str!("total.glsl"), include_str!("large_batch.comp")];
         Launch::new(sources, self.parts())
             .define("SIZE", invocations)
             .define("ROWS", rows)
@@ -174,7 +191,13 @@ impl SolveBatch {
         for member in members {
             let stored = |row, column| matrices.get(member, row * self.order + column).into();
             let entry = |row, column| self.form.entry(row, column, stored);
-            let factored = Factored::new(self.order, entry, self.pivoting, &mut workspace);
+            let factored = Factored::new(
+                self.order,
+                self.form.is_complex,
+                entry,
+                self.pivoting,
+                &mut workspace,
+            );
             let quality = factored.ok().filter(|factored| !factored.is_robust).map(|factored| {
                 factored.solve(
                     width,
@@ -207,7 +230,7 @@ impl Kernel for SolveBatch {
             .writes(self.rhs)
             .address(self.verdicts, true)
             .address(self.workspace.unwrap_or(self.verdicts), true)
-            .count(self.order)
+            .count(self.side())
             .count(self.rhs.width / self.order)
             .value(self.standard.normwise_limit as f32)
             .value(self.standard.componentwise_limit as f32)

@@ -1,12 +1,13 @@
 //! Cholesky's factor of a small square on the diagonal.
 
-use crate::internal::element::Real;
+use crate::internal::element::Dtype;
 use crate::internal::kernel::{Arguments, Cost, Gpu, Kernel, Launch};
 use crate::internal::layout::{Memory, Region};
-use crate::internal::with_real;
+use crate::internal::scalar::Scalar;
 use core::ops::Range;
+use num_complex::Complex;
 
-/// The side of the square.
+/// The reals along the side of the square.
 pub const SIDE: usize = 32;
 
 /// A pivot under this, where the diagonal is near 1, is hardly the work of rounding. Pivots of an
@@ -29,31 +30,43 @@ impl Breakdown {
     }
 }
 
-/// Replaces the upper triangle of `square` by the R with R' R = `square`, or else by an identity.
+/// Replaces the upper triangle of `square` by the R with R' R = `square`, and the lower one by R'. Where
+/// there is no such R, it leaves an identity.
 pub struct Cholesky {
-    /// Its other triangle is ignored.
+    /// Only its upper triangle is read. If it has half as many rows as reals in a row, it is complex.
     pub square: Region,
     /// One `u32`, which keeps the first [`Breakdown`].
     pub breakdown: Region,
 }
 
 impl Cholesky {
-    fn factor<T: Real>(&self, memory: &dyn Memory) {
-        let square = memory.view::<T>(self.square);
+    fn is_complex(&self) -> bool {
+        self.square.height < SIDE
+    }
+
+    fn factor<S: Scalar>(&self, memory: &dyn Memory) {
+        let square = memory.view(self.square);
         let breakdown = memory.view::<u32>(self.breakdown);
-        let upper = || (0..SIDE).flat_map(|row| (row..SIDE).map(move |column| (row, column)));
+        let side = self.square.height;
+        let upper = || (0..side).flat_map(|row| (row..side).map(move |column| (row, column)));
+        let get = |row, column| S::get(&square, row, column);
+        let set = |row, column, entry: S| {
+            entry.conjugate().set(&square, column, row);
+            entry.set(&square, row, column);
+        };
         for (row, column) in upper() {
-            let known = (0..row).map(|k| square.get(k, row).into() * square.get(k, column).into());
-            let rest = square.get(row, column).into() - known.sum::<f64>();
+            let known = (0..row).map(|k| get(row, k) * get(k, column));
+            let rest = known.fold(get(row, column), |rest, term| rest - term);
+            let pivot = rest.real().into();
             if row < column {
-                square.set(row, column, T::of(rest / square.get(row, row).into()));
-            } else if rest > 0.0 {
-                square.set(row, row, T::of(libm::sqrt(rest)));
+                set(row, column, get(row, row).divider()(rest));
+            } else if pivot > 0.0 {
+                set(row, row, S::from_real(libm::sqrt(pivot)));
             } else {
-                let is_clear = rest < CLEARLY_NEGATIVE.into();
+                let is_clear = pivot < CLEARLY_NEGATIVE.into();
                 let found = if is_clear { Breakdown::Clear } else { Breakdown::Doubtful };
                 breakdown.set(0, 0, Breakdown::of(breakdown.get(0, 0)).unwrap_or(found) as u32);
-                return upper().for_each(|(i, j)| square.set(i, j, T::of(f64::from(i == j))));
+                return upper().for_each(|(i, j)| set(i, j, S::from_real(f64::from(i == j))));
             }
         }
     }
@@ -74,7 +87,9 @@ impl Kernel for Cholesky {
     }
 
     fn launch(&self, _: &Gpu) -> Launch<'_> {
-        Launch::new(&[include_str!("cholesky.comp")], 1).real(self.square.dtype)
+        Launch::new(&[include_str!("scalar.glsl"), include_str!("cholesky.comp")], 1)
+            .real(self.square.dtype)
+            .define("IS_COMPLEX", self.is_complex())
     }
 
     fn parts(&self) -> usize {
@@ -82,6 +97,11 @@ impl Kernel for Cholesky {
     }
 
     fn reference(&self, memory: &dyn Memory, _: Range<usize>) {
-        with_real!(self.square.dtype, T => self.factor::<T>(memory))
+        match (self.square.dtype, self.is_complex()) {
+            (Dtype::F32, false) => self.factor::<f32>(memory),
+            (_, false) => self.factor::<f64>(memory),
+            (Dtype::F32, true) => self.factor::<Complex<f32>>(memory),
+            (_, true) => self.factor::<Complex<f64>>(memory),
+        }
     }
 }

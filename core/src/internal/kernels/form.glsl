@@ -16,10 +16,6 @@ double entry_at(Place place, double stored) {
     return place.is_zero ? 0 : packDouble2x32(unpackDouble2x32(stored) ^ uvec2(0, uint(place.is_negated) << 31));
 }
 
-uint rhs_index(uint row, uint column, uint width) {
-    return (((row >> IS_COMPLEX) * width + column) << IS_COMPLEX) + (row & IS_COMPLEX);
-}
-
 // A stored real, as f64.
 #if IS_SINGLE
 #define READ(view, row, column) widen(AT(Uints, view, row, column))

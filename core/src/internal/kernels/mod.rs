@@ -3,6 +3,7 @@
 #[cfg(feature = "alloc")]
 pub mod batch;
 pub mod cholesky;
+pub mod complex;
 pub mod convert;
 pub mod equilibrate;
 pub mod exchange;
@@ -11,6 +12,7 @@ pub mod measure;
 pub mod pivot_round;
 pub mod product;
 pub mod residual;
+pub mod sliced_product;
 pub mod split_product;
 pub mod substitute;
 pub mod uncertainty;

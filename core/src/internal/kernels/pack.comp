@@ -5,8 +5,10 @@ layout(push_constant) uniform Arguments { View source, halves; Floats scales; };
 const uint PAIRS = TILE * TILE / 2;      // pairs of entries in a tile
 const uint STRIDE = 256 / PAIRS * TILE;  // depth that the workgroup covers at once
 const uint AHEAD = 8;
+const uint TILES = 2 * AHEAD * STRIDE / TILE; // high and low, in one turn
 
 shared uint largest;
+shared uint stage[TILES * PAIRS];
 
 vec2 pair_at(uint row, uint depth) {
     vec2 pair;
@@ -16,6 +18,23 @@ vec2 pair_at(uint row, uint depth) {
         pair[i] = uintBitsToFloat(bits * uint(row < source.height) * uint(depth + i < source.width));
     }
     return pair;
+}
+
+// Moves a tile from the stage to its place in a strip of four tiles of rows.
+void store(Halves strip, uint to, uint from) {
+#if IS_LEFT
+    Left tile;
+#else
+    Right tile;
+#endif
+    if (IS_BY_LANE(tile)) {
+        coopMatLoad(tile, stage, from, TILE / 2, IS_LEFT != 0 ? BY_ROW : BY_COLUMN);
+        uvec4 words;
+        UNROLL(i, 4) words[i] = packFloat2x16(f16vec2(tile[2 * i], tile[2 * i + 1]));
+        strip.at[to + gl_SubgroupInvocationID] = words;
+    } else {
+        for (uint at = gl_SubgroupInvocationID; at < PAIRS; at += SUBGROUP) Uints(strip).at[4 * to + at] = stage[from + at];
+    }
 }
 
 void main() {
@@ -36,18 +55,20 @@ void main() {
 
     uint exponent = max(largest >> 23, 14) - 13;
     if (THREAD == 0) scales.at[GROUP] = uintBitsToFloat(exponent << 23);
-    for (uint base = first; base < halves.width; base += AHEAD * STRIDE) {
+    Halves strip = Halves(halves.address + uint64_t(GROUP / 4) * halves.width * 4 * TILE * 4);
+    for (uint base = 0; base < halves.width; base += AHEAD * STRIDE) {
         vec2 scaled[AHEAD];
-        UNROLL(i, AHEAD) scaled[i] = pair_at(GROUP * TILE + row, base + i * STRIDE) * uintBitsToFloat((254 - exponent) << 23);
+        UNROLL(i, AHEAD) scaled[i] = pair_at(GROUP * TILE + row, base + first + i * STRIDE) * uintBitsToFloat((254 - exponent) << 23);
         UNROLL(i, AHEAD) {
             // Rounded to 11 bits by hand: a compiler may drop a conversion to f16 and back.
             vec2 high = uintBitsToFloat(floatBitsToUint(scaled[i]) + 0x1000 & 0xffffe000u);
-            uint depth = base + i * STRIDE, step_index = GROUP / 4 * (halves.width / TILE) + depth / TILE;
-            uint at = (step_index * 4 + GROUP % 4) * 2 * PAIRS + row * TILE / 2 + pair;
-            if (depth < halves.width) {
-                Uints(halves.address).at[at] = packHalf2x16(high);
-                Uints(halves.address).at[at + PAIRS] = packHalf2x16(scaled[i] - high);
-            }
+            uint at = (first + i * STRIDE) / TILE * 2 * PAIRS + row * TILE / 2 + pair;
+            stage[at] = packHalf2x16(high);
+            stage[at + PAIRS] = packHalf2x16(scaled[i] - high);
         }
+        barrier();
+        for (uint tile = gl_SubgroupID; tile < min(TILES, (halves.width - base) / TILE * 2); tile += 256 / SUBGROUP)
+            store(strip, ((base / TILE + tile / 2) * 8 + GROUP % 4 * 2 + tile % 2) * IN_TILE, tile * PAIRS);
+        barrier();
     }
 }

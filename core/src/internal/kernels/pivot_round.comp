@@ -3,18 +3,20 @@
 layout(local_size_x = SIZE / EACH) in;
 layout(push_constant) uniform Arguments {
     View strip;
-    Reals candidates, winners, eliminated;
+    Reals candidates, winners;
+    Scalars eliminated;
     Uints zero_pivot;
+    Scalars phases;
     uint entrants, has_candidates;
 };
 
-const uint STRIP = 32, HALF = 16, PLACE_BITS = 1023, THREADS = SIZE / EACH, SUBGROUPS = THREADS / SUBGROUP;
-const Real STAND_IN = Real(1.0 / 9007199254740992.0);
+const uint STRIP = 32 / PARTS, HALF = STRIP / 2, PLACE_BITS = 1023, THREADS = SIZE / EACH, SUBGROUPS = THREADS / SUBGROUP;
+#define STAND_IN from_real(Real(1.0 / 9007199254740992.0))
 
 // Each subgroup offers its best column, with its pivot's reciprocal in the pivot's place. Two
 // copies, used in turn, make one barrier a step enough.
 shared uint bids[2][SUBGROUPS];
-shared Vector offers[2][SUBGROUPS][STRIP / WIDE];
+shared Vector offers[2][SUBGROUPS][STRIP / IN_VECTOR];
 // For each step, the place that won it, and that place's column of the strip.
 shared uint places[STRIP], columns[STRIP];
 
@@ -30,40 +32,57 @@ shared uint places[STRIP], columns[STRIP];
 
 #define LOAD(c) \
     bool is_playing##c = GROUP * SIZE + PLACE(c) < entrants; \
-    Real entries##c[STRIP]; \
-    UNROLL(row, STRIP) entries##c[row] = FAR(Reals, strip.address, own_columns[c], row, strip.down);
+    Scalar entries##c[STRIP]; \
+    UNROLL(row, STRIP) entries##c[row] = FAR(Scalars, strip.address, own_columns[c] * PARTS, row, strip.down);
 
 #define BID(c) { \
-    uint own = is_playing##c ? bid_for(entries##c[0], PLACE(c)) : 0; \
+    uint own = is_playing##c ? bid_for(size_of(entries##c[0]), PLACE(c)) : 0; \
     pivot = own > bid ? entries##c[0] : pivot; \
     bid = max(bid, own); }
 
 #define OFFER(c) if ((~best & PLACE_BITS) == PLACE(c)) { \
-    UNROLL(i, HALF / WIDE) offers[turn][gl_SubgroupID][i] = VECTOR_AT(entries##c, i * WIDE); \
-    if (row < HALF) UNROLL(i, HALF / WIDE) offers[turn][gl_SubgroupID][HALF / WIDE + i] = VECTOR_AT(entries##c, HALF + i * WIDE); \
-    offers[turn][gl_SubgroupID][0].x = reciprocal; }
+    UNROLL(i, HALF / IN_VECTOR) offers[turn][gl_SubgroupID][i] = VECTOR_OF(entries##c, i * IN_VECTOR); \
+    if (row < HALF) UNROLL(i, HALF / IN_VECTOR) offers[turn][gl_SubgroupID][HALF / IN_VECTOR + i] = VECTOR_OF(entries##c, HALF + i * IN_VECTOR); \
+    offers[turn][gl_SubgroupID][0].FIRST = reciprocal; }
 
 #define ELIMINATE_TOP(c) \
     if (winner == PLACE(c)) columns[row] = own_columns[c]; \
     is_playing##c = is_playing##c && winner != PLACE(c); \
-    Real multiplier##c = is_playing##c ? entries##c[0] * offer[0] : 0; \
+    Scalar multiplier##c = is_playing##c ? times(entries##c[0], offer[0]) : Scalar(0); \
     if (IS_LAST != 0) eliminated.at[row * SIZE + PLACE(c)] = is_playing##c ? multiplier##c : is_zero && winner == PLACE(c) ? STAND_IN : entries##c[0]; \
-    UNROLL(i, HALF - 1) entries##c[i] = fma(-multiplier##c, offer[i + 1], entries##c[i + 1]);
+    UNROLL(i, HALF - 1) entries##c[i] = add_times(entries##c[i + 1], -multiplier##c, offer[i + 1]);
 
-#define ELIMINATE_BOTTOM(c) UNROLL(i, HALF) entries##c[HALF - 1 + i] = fma(-multiplier##c, offer[i], entries##c[HALF + i]);
+#define ELIMINATE_BOTTOM(c) UNROLL(i, HALF) entries##c[HALF - 1 + i] = add_times(entries##c[HALF + i], -multiplier##c, offer[i]);
 
 uint bid_for(Real entry, uint place) {
     return (magnitude_bits(entry) & ~PLACE_BITS) + (entry == 0 ? 1 : 2) * (PLACE_BITS + 1) | ~place & PLACE_BITS;
 }
 
-// Writes the winners back eliminated, and says where the columns that they displace come from.
+void set_origin(uint column, uint origin) {
+    UNROLL(part, PARTS) winners.at[column * PARTS + part] = Real(origin * PARTS + part);
+}
+
+// Writes the winners back eliminated, and the origins of them and of the columns that they displace.
 void conclude() {
-    const uint ROWS = THREADS / STRIP;
-    uint step_index = THREAD % STRIP, column = columns[step_index];
-    Real values[STRIP / ROWS];
-    UNROLL(i, STRIP / ROWS) values[i] = eliminated.at[(i * ROWS + THREAD / STRIP) * SIZE + places[step_index]];
-    UNROLL(i, STRIP / ROWS) AT(Reals, strip, i * ROWS + THREAD / STRIP, column) = values[i];
-    if (THREAD >= STRIP || column < STRIP) return;
+    const uint ROWS = min(THREADS / STRIP, STRIP);
+    uint step_index = THREAD % STRIP, column = columns[step_index], first = THREAD / STRIP;
+    if (first >= ROWS) return;
+    Scalar values[STRIP / ROWS];
+    UNROLL(i, STRIP / ROWS) values[i] = eliminated.at[(i * ROWS + first) * SIZE + places[step_index]];
+#if IS_COMPLEX
+    UNROLL(i, STRIP / ROWS) {
+        uint row = i * ROWS + first;
+        Scalar phase = phase_of(eliminated.at[row * SIZE + places[row]]);
+        if (step_index <= row) values[i] = times(values[i], phase);
+        if (step_index == row) {
+            values[i].y = 0;
+            phases.at[row] = phase;
+        }
+    }
+#endif
+    UNROLL(i, STRIP / ROWS) FAR(Scalars, strip.address, column * PARTS, i * ROWS + first, strip.down) = values[i];
+    if (first == 0) set_origin(step_index, column);
+    if (first > 0 || column < STRIP) return;
 
     // The k-th winner from outside the front changes places with the k-th front column that lost.
     uint losers = ~0u, rank = 0;
@@ -72,7 +91,7 @@ void conclude() {
         rank += uint(columns[other] >= STRIP) & uint(other < step_index);
     }
     for (; rank > 0; rank--) losers &= losers - 1;
-    winners.at[column] = Real(findLSB(losers));
+    set_origin(column, findLSB(losers));
 }
 
 void main() {
@@ -83,9 +102,9 @@ void main() {
 
     for (uint row = 0; row < strip.height; row++) {
         uint turn = row % 2, bid = 0;
-        Real pivot = 0;
+        Scalar pivot = Scalar(0);
         FOR_COLUMNS(BID)
-        Real reciprocal = 1 / (pivot == 0 ? STAND_IN : pivot);
+        Scalar reciprocal = reciprocal_of(pivot == Scalar(0) ? STAND_IN : pivot);
         uint best = subgroupMax(bid);
         bids[turn][gl_SubgroupID] = best;
         FOR_COLUMNS(OFFER)
@@ -95,17 +114,17 @@ void main() {
         uint winner = places[row] = ~best & PLACE_BITS, offerer = winner % THREADS / SUBGROUP;
         bool is_zero = best < 2 * (PLACE_BITS + 1);
         if (IS_LAST != 0 && is_zero) zero_pivot.at[0] = 1;
-        Real offer[HALF];
-        UNROLL(i, HALF / WIDE) SPREAD(offers[turn][offerer][i], offer, i * WIDE);
+        Scalar offer[HALF];
+        UNROLL(i, HALF / IN_VECTOR) UNPACK(offers[turn][offerer][i], offer, i * IN_VECTOR);
         FOR_COLUMNS(ELIMINATE_TOP)
         if (row < HALF) {
-            UNROLL(i, HALF / WIDE) SPREAD(offers[turn][offerer][HALF / WIDE + i], offer, i * WIDE);
+            UNROLL(i, HALF / IN_VECTOR) UNPACK(offers[turn][offerer][HALF / IN_VECTOR + i], offer, i * IN_VECTOR);
             FOR_COLUMNS(ELIMINATE_BOTTOM)
         }
     }
 
     if (IS_LAST != 0) groupMemoryBarrier();
     barrier();
-    if (THREAD < STRIP) winners.at[GROUP * STRIP + THREAD] = Real(columns[THREAD]);
     if (IS_LAST != 0) conclude();
+    else if (THREAD < STRIP) winners.at[GROUP * STRIP + THREAD] = Real(columns[THREAD]);
 }

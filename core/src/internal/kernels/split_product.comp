@@ -1,8 +1,5 @@
 // A workgroup is 2 x 2 subgroups, each with 4 x 4 tiles of the result in registers.
-#pragma use_vulkan_memory_model
-#extension GL_KHR_cooperative_matrix : require
-#extension GL_KHR_memory_scope_semantics : require
-
+// Each factor's next tiles are fetched while the present ones are multiplied.
 layout(local_size_x = 4 * SUBGROUP) in;
 layout(push_constant) uniform Arguments {
     View result;
@@ -10,18 +7,23 @@ layout(push_constant) uniform Arguments {
     Floats left_scales, right_scales;
     uint depth;
 };
-layout(buffer_reference, buffer_reference_align = 16) buffer Halves { uvec4 at[]; };
 layout(buffer_reference, buffer_reference_align = 16) buffer Block { float at[]; };
 
-#define Left coopmat<float16_t, gl_ScopeSubgroup, TILE, TILE, gl_MatrixUseA>
-#define Right coopmat<float16_t, gl_ScopeSubgroup, TILE, TILE, gl_MatrixUseB>
 #define Sum coopmat<float, gl_ScopeSubgroup, TILE, TILE, gl_MatrixUseAccumulator>
 
-const int BY_ROW = gl_CooperativeMatrixLayoutRowMajor, BY_COLUMN = gl_CooperativeMatrixLayoutColumnMajor;
 const uint SIDE = 8 * TILE;
-const uint IN_ROW = TILE / 8, IN_TILE = TILE * IN_ROW; // uvec4s
-const uint STEP_BYTES = 8 * IN_TILE * 16;              // four high and four low tiles
+const uint STEP_BYTES = 8 * IN_TILE * 16; // four high and four low tiles
 const uint SWEEP = 8; // rows of workgroups walked together, so that they share `right` in the cache
+
+#define FETCH(address, index) Halves(address).at[(index) * IN_TILE + gl_SubgroupInvocationID % IN_TILE]
+
+// Makes a tile of the words that were fetched, or else loads it.
+#define TAKE(tile, words, address, index, by) \
+    if (IS_BY_LANE(tile)) UNROLL(w, 4) { \
+        f16vec2 pair = unpackFloat2x16(words[w]); \
+        tile[2 * w] = pair.x; \
+        tile[2 * w + 1] = pair.y; \
+    } else coopMatLoad(tile, Halves(address).at, (index) * IN_TILE, IN_ROW, by);
 
 void main() {
     uint groups_down = result.height / SIDE, groups_across = result.width / SIDE;
@@ -35,16 +37,22 @@ void main() {
     Sum sums[4][4];
     UNROLL(i, 4) UNROLL(j, 4) sums[i][j] = Sum(0);
     uint64_t a = left + uint64_t(row) * depth * 4, b = right + uint64_t(column) * depth * 4;
+    uvec4 next_a[8], next_b[2];
+    UNROLL(t, 8) next_a[t] = FETCH(a, t);
+    UNROLL(t, 2) next_b[t] = FETCH(b, t);
     for (uint k = 0; k < depth; k += TILE, a += STEP_BYTES, b += STEP_BYTES) {
+        uint ahead = k + TILE < depth ? STEP_BYTES : 0;
         Left a_high[4], a_low[4];
         UNROLL(i, 4) {
-            coopMatLoad(a_high[i], Halves(a).at, 2 * i * IN_TILE, IN_ROW, BY_ROW);
-            coopMatLoad(a_low[i], Halves(a).at, (2 * i + 1) * IN_TILE, IN_ROW, BY_ROW);
+            TAKE(a_high[i], next_a[2 * i], a, 2 * i, BY_ROW)
+            TAKE(a_low[i], next_a[2 * i + 1], a, 2 * i + 1, BY_ROW)
         }
+        UNROLL(t, 8) next_a[t] = FETCH(a + ahead, t);
         UNROLL(j, 4) {
             Right b_high, b_low;
-            coopMatLoad(b_high, Halves(b).at, 2 * j * IN_TILE, IN_ROW, BY_COLUMN);
-            coopMatLoad(b_low, Halves(b).at, (2 * j + 1) * IN_TILE, IN_ROW, BY_COLUMN);
+            TAKE(b_high, next_b[0], b, 2 * j, BY_COLUMN)
+            TAKE(b_low, next_b[1], b, 2 * j + 1, BY_COLUMN)
+            UNROLL(t, 2) next_b[t] = FETCH(b + (j == 3 ? ahead : 0), (j + 1) % 4 * 2 + t);
             UNROLL(i, 4) sums[i][j] = coopMatMulAdd(a_high[i], b_high, sums[i][j]);
             UNROLL(i, 4) sums[i][j] = coopMatMulAdd(a_low[i], b_high, sums[i][j]);
             UNROLL(i, 4) sums[i][j] = coopMatMulAdd(a_high[i], b_low, sums[i][j]);

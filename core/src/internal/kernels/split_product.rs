@@ -16,6 +16,7 @@ pub const GRANULE: usize = 128;
 ///
 /// Halves lie in the order that they are read, so the product needs no shared memory: for each four
 /// tiles of rows, for each tile of depth, for each of the four, a high tile and then a low tile.
+/// The order within a tile is the device's own, and may differ between a left and a right factor.
 #[derive(Clone, Copy, Debug)]
 pub struct Packed {
     /// Two halves for each entry, with zeros up to a whole [`GRANULE`] of rows and tile of depth.
@@ -66,10 +67,11 @@ impl Packed {
     }
 }
 
-/// Packs `source`: the left factor, or the transpose of the right.
+/// Packs `source`: the left factor if it `is_left`, or else the transpose of the right.
 #[allow(missing_docs)]
 pub struct Pack {
     pub source: Region,
+    pub is_left: bool,
     pub packed: Packed,
 }
 
@@ -90,9 +92,10 @@ impl Kernel for Pack {
     }
 
     fn launch(&self, _: &Gpu) -> Launch<'_> {
-        Launch::new(&[include_str!("pack.comp")], self.parts())
+        Launch::new(&[include_str!("halves.glsl"), include_str!("pack.comp")], self.parts())
             .real(Dtype::F32)
             .define("TILE", self.packed.tile)
+            .define("IS_LEFT", self.is_left)
             .define("IS_TRANSPOSED", self.source.is_transposed)
     }
 
@@ -169,7 +172,7 @@ impl Kernel for SplitProduct {
             (self.left.halves.height, self.right.halves.height)
         );
         Launch::new(
-            &[include_str!("split_product.comp")],
+            &[include_str!("halves.glsl"), include_str!("split_product.comp")],
             result.height / side * (result.width / side),
         )
         .define("TILE", self.left.tile)

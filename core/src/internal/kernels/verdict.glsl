@@ -9,7 +9,7 @@ layout(push_constant) uniform Arguments {
     float normwise_limit, componentwise_limit, condition_limit, growth_limit;
 };
 
-// A member that fills its workgroup needs no edges.
+// It counts Scalars. A member that fills its workgroup needs no edges.
 #define order (FULL_ORDER != 0 ? uint(FULL_ORDER) : given_order)
 
 const uint ONE = 1023 << 20, RANGE = 300 << 20; // magnitudes in 2^-300 .. 2^300 are safe to scale
@@ -31,10 +31,20 @@ bool is_under(uint bits, float limit) { return bits < magnitude_bits(double(limi
 uint quotient(uint part, uint whole) { return part == 0 ? 0 : max(part + ONE, whole) - whole; }
 
 // An entry of the member, which is extended by an identity.
-double entry(uint row, uint column) {
-    Place place = FULL_ORDER != 0 ? locate(row, column) : locate(min(row, order - 1), min(column, order - 1));
-    double stored = entry_at(place, READ(matrices, member, place.row * order + place.column));
-    return FULL_ORDER != 0 || row < order && column < order ? stored : double(row == column);
+Scalar entry(uint row, uint column) {
+    uvec2 at = PARTS * (FULL_ORDER != 0 ? uvec2(row, column) : min(uvec2(row, column), order - 1));
+    Scalar stored;
+    UNROLL(part, PARTS) {
+        Place place = locate(at.x + part, at.y);
+        PART(stored, part) = entry_at(place, READ(matrices, member, place.row * PARTS * order + place.column));
+    }
+    return FULL_ORDER != 0 || row < order && column < order ? stored : from_real(double(row == column));
+}
+
+Scalar rhs_entry(uint row, uint side) {
+    Scalar given = Scalar(0);
+    if (row < order) UNROLL(part, PARTS) PART(given, part) = READ(rhs, member, (row * width + side) * PARTS + part);
+    return given;
 }
 
 bool is_nonzero(double value) {
@@ -42,11 +52,15 @@ bool is_nonzero(double value) {
     return (words.x | words.y << 1) != 0;
 }
 
-// The bits of one row's componentwise backward error, where `size` is |A| |x| + |b|. If the user
-// `gave` an entry of b, it may not have vanished.
-uint row_error(double residual, double size, bool gave) {
-    uint size_bits = max(magnitude_bits(size), uint(gave));
-    return size_bits == 0 || is_in_range(size_bits) ? quotient(magnitude_bits(residual), size_bits) : ONE;
+// The bits of one row's componentwise backward error, where `size` is |A| |x| + |b|. What the user has
+// `given` of b may not have vanished.
+uint row_error(Scalar residual, Scalar size, Scalar given) {
+    uint worst = 0;
+    UNROLL(part, PARTS) {
+        uint size_bits = max(magnitude_bits(PART(size, part)), uint(is_nonzero(PART(given, part))));
+        worst = max(worst, size_bits == 0 || is_in_range(size_bits) ? quotient(magnitude_bits(PART(residual, part)), size_bits) : ONE);
+    }
+    return worst;
 }
 
 // `errors` are the bits of both backward errors and of |A| |x| + |b| in norms. `sensitivity` is the
@@ -60,16 +74,19 @@ bool judge(inout uvec3 errors, double sensitivity, uint x_bits) {
 
 // Stores an entry of X if it `is_stored`, and gives it as its type holds it. In place of one that
 // overflows or underflows, it gives a value that no row can pass with.
-double deliver(double x, uint index, bool is_stored) {
+Scalar deliver(Scalar x, uint row, uint side, bool is_stored) {
+    UNROLL(part, PARTS) {
+        uint index = (row * width + side) * PARTS + part;
 #if IS_SINGLE
-    x = round_to_single(x);
-    if (is_stored) AT(Floats, rhs, member, index) = float(x);
-    bool is_normal = magnitude_bits(x) - (ONE - (126 << 20)) < 254 << 20;
-    return is_normal || !is_nonzero(x) ? x : from_bits(ONE + 3 * RANGE);
+        double rounded = round_to_single(PART(x, part));
+        if (is_stored) AT(Floats, rhs, member, index) = float(rounded);
+        bool is_normal = magnitude_bits(rounded) - (ONE - (126 << 20)) < 254 << 20;
+        PART(x, part) = is_normal || !is_nonzero(rounded) ? rounded : from_bits(ONE + 3 * RANGE);
 #else
-    if (is_stored) AT(Doubles, rhs, member, index) = x;
-    return x;
+        if (is_stored) AT(Doubles, rhs, member, index) = PART(x, part);
 #endif
+    }
+    return x;
 }
 
 void give_verdict(uvec3 errors, double condition) {

@@ -132,12 +132,18 @@ impl Matmul {
     }
 
     /// Packs a factor, and gives the space that each slab lies in.
-    fn pack(&self, recorder: &mut dyn Recorder, factor: Region, tile: usize) -> Vec<Region> {
+    fn pack(
+        &self,
+        recorder: &mut dyn Recorder,
+        factor: Region,
+        is_left: bool,
+        tile: usize,
+    ) -> Vec<Region> {
         let length = |depths: Range<usize>| Packed::len(factor.height, depths.len(), tile);
         let spaces: Vec<_> =
             self.depths().map(|depths| recorder.allocate(Dtype::F32, 1, length(depths))).collect();
         for (depths, packed) in self.depths().zip(self.slabs(&spaces, factor.height, tile)) {
-            recorder.run(Pack { source: factor.columns(depths), packed });
+            recorder.run(Pack { source: factor.columns(depths), is_left, packed });
         }
         spaces
     }
@@ -157,7 +163,7 @@ impl Matmul {
         };
         let [height, width] = [left.height, self.width].map(|side| side.next_multiple_of(GRANULE));
         let result = recorder.allocate(Dtype::F32, height, width);
-        let spaces = self.pack(recorder, left, tile);
+        let spaces = self.pack(recorder, left, true, tile);
         let right = self.slabs(right, self.width, tile);
         for (left, right) in self.slabs(&spaces, left.height, tile).zip(right) {
             recorder.run(SplitProduct { result, left, right });
@@ -258,7 +264,7 @@ impl Task for Matmul {
         let right = recorder.upload_rows(&self.right, 0..self.depth, self.width);
         let Some(tile) = self.tile(recorder.device()) else { return vec![right] };
         // The split product subtracts from zeros, so B changes sign, by way of its scales.
-        let spaces = self.pack(recorder, right.transposed(), tile);
+        let spaces = self.pack(recorder, right.transposed(), false, tile);
         let negate = Program::new("-a", 1, false).expect("it is an expression");
         for Packed { scales, .. } in self.slabs(&spaces, self.width, tile) {
             recorder.run(Map { program: negate.clone(), inputs: vec![scales], result: scales });

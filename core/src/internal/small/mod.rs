@@ -9,8 +9,9 @@ use super::accuracy::condition::{Ascent, Conditioning, fill_probe, weigh_probe};
 use super::accuracy::refinement::{Iterate, Polish, Refinement};
 use super::accuracy::scaling::{Defect, Scaling};
 use super::accuracy::{Quality, Standard, dot, take};
+use super::simd::vectorised;
 use core::convert::Infallible;
-use lu::{Lu, Pivoting};
+use lu::{Factors, Pivoting};
 
 /// The `f64`s of workspace that a system of `order` equations needs: A, its factors, two vectors'
 /// worth of exponents, one of swaps, two of weights, and a refinement.
@@ -18,20 +19,22 @@ pub const fn workspace_len(order: usize) -> usize {
     2 * order * order + (5 + Refinement::VECTORS) * order
 }
 
-/// An equilibrated matrix and its factors.
+/// An equilibrated matrix and its factors, both column-major.
 pub struct Factored<'a> {
     matrix: &'a [f64],
     scaling: Scaling<'a>,
-    factors: Lu<'a>,
+    factors: Factors<'a>,
     workspace: &'a mut [f64],
     /// Whether it took complete pivoting.
     pub is_robust: bool,
 }
 
 impl<'a> Factored<'a> {
-    /// Factors the matrix with this `entry` at each row and column. The order is at least 1.
+    /// Factors the matrix with this `entry` at each row and column. The order is at least 1. If it
+    /// `is_complex`, those are of its real [form](super::form).
     pub fn new(
         order: usize,
+        is_complex: bool,
         entry: impl Fn(usize, usize) -> f64,
         pivoting: Pivoting,
         mut workspace: &'a mut [f64],
@@ -39,13 +42,13 @@ impl<'a> Factored<'a> {
         let [matrix, factors] = take(&mut workspace, order * order);
         let [exponents] = take(&mut workspace, 2 * order);
         let [swaps] = take(&mut workspace, order);
-        let (row_swaps, column_swaps) = bytemuck::cast_slice_mut(swaps).split_at_mut(order);
 
-        for (row, slots) in matrix.chunks_mut(order).enumerate() {
-            slots.iter_mut().zip(0..).for_each(|(slot, column)| *slot = entry(row, column));
+        for (column, slots) in matrix.chunks_mut(order).enumerate() {
+            slots.iter_mut().zip(0..).for_each(|(slot, row)| *slot = entry(row, column));
         }
-        let scaling = Scaling::equilibrate(matrix, bytemuck::cast_slice_mut(exponents))?;
-        let mut factors = Lu { entries: factors, row_swaps, column_swaps };
+        let exponents = bytemuck::cast_slice_mut(exponents);
+        let scaling = Scaling::equilibrate(matrix, exponents, &mut workspace[..order])?;
+        let mut factors = Factors::new(factors, bytemuck::cast_slice_mut(swaps), is_complex);
         let has_grown = !factors.factor(matrix, pivoting)?;
         if has_grown {
             factors.factor(matrix, Pivoting::Complete)?;
@@ -64,14 +67,14 @@ impl<'a> Factored<'a> {
         mut store: impl FnMut(usize, usize, f64),
     ) -> Quality {
         let Self { matrix, scaling, factors, mut workspace, .. } = self;
-        let order = factors.row_swaps.len();
+        let order = matrix.len().isqrt();
         let [weights, probe_weights] = take(&mut workspace, order);
         let mut audit = Audit::new(scaling, standard, weights);
         for column in 0..count {
             let b = |row| b(row, column);
             let mut refinement = Refinement::new(b, scaling, standard, Polish::Always, workspace);
             while !refinement.is_done() {
-                step(matrix, &factors, &mut refinement.iterate);
+                step(matrix, &factors, &mut refinement.iterate, probe_weights);
                 refinement.advance();
             }
             audit.deliver(&refinement, |row, x| store(row, column, x));
@@ -86,24 +89,25 @@ impl<'a> Factored<'a> {
     }
 }
 
-fn step(matrix: &[f64], factors: &Lu, Iterate { b, x, residual, magnitudes }: &mut Iterate) {
+fn step(matrix: &[f64], factors: &Factors, iterate: &mut Iterate, scratch: &mut [f64]) {
+    let Iterate { b, x, residual, magnitudes } = iterate;
     factors.solve(residual, false);
     x.iter_mut().zip(&**residual).for_each(|(x, correction)| *x += correction);
-    for (at, row) in matrix.chunks(x.len()).enumerate() {
-        (residual[at], magnitudes[at]) = dot::precise_residual(b[at], row, x);
-    }
+    residual.copy_from_slice(b);
+    vectorised!(dot::precise_residuals(matrix, x, residual, magnitudes, scratch));
 }
 
 fn probe<'a>(
     matrix: &[f64],
-    factors: &Lu,
+    factors: &Factors,
     x: &mut [f64],
     weights: &'a mut [f64],
 ) -> Conditioning<'a> {
     fill_probe(x);
     factors.solve(x, false);
-    for (magnitude, row) in weights.iter_mut().zip(matrix.chunks(x.len())) {
-        *magnitude = dot::residual(0.0, row, x).1;
+    weights.fill(0.0);
+    for (column, x) in matrix.chunks(x.len()).zip(&*x) {
+        weights.iter_mut().zip(column).for_each(|(magnitude, a)| *magnitude += (a * x).abs());
     }
     weigh_probe(weights, x);
     let mut ascent = Ascent::default();

@@ -177,6 +177,7 @@ fn typical_gpu() -> DeviceInfo {
         largest_buffer: 4 << 30,
         has_f64: true,
         tensor_tile: None,
+        integer_depth: None,
         rates: Rates::typical(DeviceKind::Gpu),
     }
 }

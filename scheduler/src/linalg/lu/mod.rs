@@ -3,6 +3,8 @@
 //! Pivots are taken along each row and columns are exchanged, so a search never leaves its band.
 //! L holds the pivots, and U has a unit diagonal. A factored band's U keeps the order that its
 //! columns had then; solves make up for that, one band's exchange at a time.
+//!
+//! A complex matrix has S A Q = L U, where the diagonal S holds the phases that make its pivots real.
 
 mod elimination;
 #[cfg(test)]
@@ -10,14 +12,16 @@ mod tests;
 
 use super::blas::{self, Factor};
 use super::factorisation::{Factorisation, Pivots};
-use super::matrix::{BandMatrix, Vectors};
+use super::matrix::{Band, BandMatrix, Vectors};
 use super::placement::Placement;
 use super::sweep::{Progress, sweep};
 use crate::report::Rung;
 use crate::runtime::{Halt, Pending, Plan};
 use elimination::{Elimination, exchange};
 use rowband_core::internal::form::Half;
+use rowband_core::internal::kernels::complex::Rotate;
 use rowband_core::internal::layout::Region;
+use std::collections::BTreeMap;
 
 const L: Factor = Factor { half: Half::Lower, is_unit: false };
 const U: Factor = Factor { half: Half::Upper, is_unit: true };
@@ -27,6 +31,18 @@ pub struct Lu {
     progress: Progress,
     /// Each device's word on whether it met a zero pivot. In `f32` that would prove nothing.
     zero_pivots: Vec<Pending>,
+    /// By device. A real matrix has none.
+    phases: BTreeMap<usize, Region>,
+}
+
+impl Lu {
+    /// A band's part of `vectors` times S, or if `transposed` times S'.
+    fn rotate(&self, plan: &mut Plan, band: &Band, vectors: Region, transposed: bool) {
+        if let Some(&phases) = self.phases.get(&band.device()) {
+            let [vectors, phases] = [vectors, phases].map(|it| it.columns(band.rows.clone()));
+            plan.run(Rotate { vectors, phases, undoes: transposed });
+        }
+    }
 }
 
 impl Factorisation for Lu {
@@ -37,8 +53,9 @@ impl Factorisation for Lu {
         blas::invert_diagonals(plan, &mut factors, &[L, U]);
         let flags = elimination.zero_pivots().filter(|_| placement.rung == Rung::F64);
         let zero_pivots = flags.map(|flag| plan.download(flag)).collect::<Result<_, _>>()?;
+        let phases = elimination.phases();
         elimination.free(plan);
-        Ok(Self { factors, progress, zero_pivots })
+        Ok(Self { factors, progress, zero_pivots, phases })
     }
 
     fn finish(&mut self, plan: &mut Plan) -> Result<Pivots, Halt> {
@@ -54,7 +71,7 @@ impl Factorisation for Lu {
         self.factors.bands[0].store
     }
 
-    /// As rows, A x = b is x = b / L' / U' Q', and the transposed solve is x = b Q / U / L.
+    /// As rows, A x = b is x = b S' / L' / U' Q', and the transposed solve is x = b Q / U / L S.
     fn solve(&self, plan: &mut Plan, vectors: &mut Vectors, transposed: bool) -> Result<(), Halt> {
         let bands = &self.factors.bands;
         let [first, second] = if transposed { [U, L] } else { [L, U] };
@@ -62,13 +79,17 @@ impl Factorisation for Lu {
             let [b, y] = vectors.visit(plan, band.device())?;
             if transposed {
                 plan.run(exchange(band, b, false));
+            } else {
+                self.rotate(plan, band, b, true);
             }
             blas::substitute(plan, band, first, !transposed, [b, y]);
         }
         for band in bands.iter().rev() {
             let [x, y] = vectors.visit(plan, band.device())?;
             blas::substitute(plan, band, second, !transposed, [y, x]);
-            if !transposed {
+            if transposed {
+                self.rotate(plan, band, x, false);
+            } else {
                 plan.run(exchange(band, x, true));
             }
         }
@@ -80,6 +101,7 @@ impl Factorisation for Lu {
     }
 
     fn free(self: Box<Self>, plan: &mut Plan) {
+        self.phases.into_values().for_each(|phases| plan.free(phases));
         self.factors.free(plan);
     }
 }

@@ -30,17 +30,29 @@ fn factors(plan: &mut Plan, lu: &Lu) -> [Mat<f64>; 2] {
             (i..order).for_each(|j| upper[(i, columns[j])] = if i == j { 1.0 } else { row[j] });
         }
     }
+    // S' L, so that the product is A.
+    for band in lu.factors.bands.iter().filter(|_| lu.factors.is_complex) {
+        let phases = fetch(plan, lu.phases[&band.device()]);
+        for i in band.rows.clone().step_by(2) {
+            let undo = faer::mat![[phases[i], -phases[i + 1]], [phases[i + 1], phases[i]]];
+            let rows = undo * lower.subrows(i, 2);
+            lower.subrows_mut(i, 2).copy_from(rows);
+        }
+    }
     [lower, upper]
 }
 
 fn check(devices: Vec<Box<dyn Device>>) {
     let engine = Engine::new(devices, Default::default());
-    for (least, order, height) in [
-        (Rung::F32, 31, 32),
-        (Rung::F64, 33, 32),
-        (Rung::F64, 200, 64),
-        (Rung::F32, 290, 256),
-        (Rung::SplitF16, 380, 128),
+    for (least, order, height, is_complex) in [
+        (Rung::F32, 31, 32, false),
+        (Rung::F64, 33, 32, false),
+        (Rung::F64, 200, 64, false),
+        (Rung::F32, 290, 256, false),
+        (Rung::SplitF16, 380, 128, false),
+        (Rung::F64, 70, 32, true),
+        (Rung::F32, 290, 128, true),
+        (Rung::SplitF16, 380, 256, true),
     ] {
         let options = Options {
             strategy: Strategy::Sfr,
@@ -50,19 +62,28 @@ fn check(devices: Vec<Box<dyn Device>>) {
             ..Options::default()
         };
         let context = engine.context(&options, &Default::default()).unwrap();
-        let placement = site::place(&context, least, order, 1, false).unwrap();
+        let shape = site::Shape { order, rhs_count: 1, is_complex };
+        let placement = site::place(&context, least, shape, false).unwrap();
         let mut random = Random::new(order as u64);
-        let entries: Vec<_> = (0..order * order).map(|_| random.centred()).collect();
-
         let plan = &mut context.plan();
-        let a = Array::new(&[order, order], entries.clone());
+        let mut draw = || random.centred();
+        let a = match is_complex {
+            // The second row is nearly the first, so U's part of it is mostly rounding.
+            true => {
+                let side = order / 2;
+                let mut entries: Vec<_> = (0..side * side).map(|_| [draw(), draw()]).collect();
+                (0..side).for_each(|j| entries[side + j] = entries[j].map(|it| it + 1e-6 * draw()));
+                Array::new(&[side; 2], entries)
+            }
+            false => Array::new(&[order; 2], (0..order * order).map(|_| draw()).collect()),
+        };
         let given = Matrices::new(&a, Structure::default()).unwrap().member(0);
         let a = BandMatrix::upload(plan, &given, placement.map_of_a());
         let lu = Lu::factor(plan, &a, &placement).unwrap();
         let [lower, upper] = factors(plan, &lu);
 
         let entry = |i: usize, j: usize| {
-            if i.max(j) < order { entries[i * order + j] } else { f64::from(i == j) }
+            if i.max(j) < order { given.get(i, j) } else { f64::from(i == j) }
         };
         let a = Mat::from_fn(placement.padded, placement.padded, entry);
         // LAPACK's tests allow this ratio 30.
