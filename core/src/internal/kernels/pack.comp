@@ -8,7 +8,7 @@ const uint AHEAD = 8;
 const uint TILES = 2 * AHEAD * STRIDE / TILE; // high and low, in one turn
 
 shared uint largest;
-shared uint stage[TILES * PAIRS];
+shared uvec4 stage[TILES * IN_TILE]; // A tile must be aligned as these are.
 
 vec2 pair_at(uint row, uint depth) {
     vec2 pair;
@@ -28,12 +28,12 @@ void store(Halves strip, uint to, uint from) {
     Right tile;
 #endif
     if (IS_BY_LANE(tile)) {
-        coopMatLoad(tile, stage, from, TILE / 2, IS_LEFT != 0 ? BY_ROW : BY_COLUMN);
+        coopMatLoad(tile, stage, from, IN_ROW, IS_LEFT != 0 ? BY_ROW : BY_COLUMN);
         uvec4 words;
         UNROLL(i, 4) words[i] = packFloat2x16(f16vec2(tile[2 * i], tile[2 * i + 1]));
         strip.at[to + gl_SubgroupInvocationID] = words;
     } else {
-        for (uint at = gl_SubgroupInvocationID; at < PAIRS; at += SUBGROUP) Uints(strip).at[4 * to + at] = stage[from + at];
+        for (uint at = gl_SubgroupInvocationID; at < IN_TILE; at += SUBGROUP) strip.at[to + at] = stage[from + at];
     }
 }
 
@@ -63,12 +63,12 @@ void main() {
             // Rounded to 11 bits by hand: a compiler may drop a conversion to f16 and back.
             vec2 high = uintBitsToFloat(floatBitsToUint(scaled[i]) + 0x1000 & 0xffffe000u);
             uint at = (first + i * STRIDE) / TILE * 2 * PAIRS + row * TILE / 2 + pair;
-            stage[at] = packHalf2x16(high);
-            stage[at + PAIRS] = packHalf2x16(scaled[i] - high);
+            stage[at / 4][at % 4] = packHalf2x16(high);
+            stage[at / 4 + IN_TILE][at % 4] = packHalf2x16(scaled[i] - high);
         }
         barrier();
         for (uint tile = gl_SubgroupID; tile < min(TILES, (halves.width - base) / TILE * 2); tile += 256 / SUBGROUP)
-            store(strip, ((base / TILE + tile / 2) * 8 + GROUP % 4 * 2 + tile % 2) * IN_TILE, tile * PAIRS);
+            store(strip, ((base / TILE + tile / 2) * 8 + GROUP % 4 * 2 + tile % 2) * IN_TILE, tile * IN_TILE);
         barrier();
     }
 }
