@@ -1,6 +1,7 @@
 //! Element types, as tags and as Rust types.
 
 use bytemuck::Pod;
+use core::cell::Cell;
 use core::ops::{Add, Div, Mul, Neg, Sub};
 
 /// An element type. A complex number is its real part, then its imaginary part.
@@ -72,15 +73,30 @@ impl Dtype {
 pub trait Element: Pod + Send + Sync {
     /// Its tag.
     const DTYPE: Dtype;
+
+    /// The `cells`, if they are of this type.
+    fn cells(cells: Cells<'_>) -> Option<&[Cell<Self>]>;
 }
 
 macro_rules! elements {
     ($($type:ty => $dtype:ident),*) => {
-        $(impl Element for $type { const DTYPE: Dtype = Dtype::$dtype; })*
+        /// Elements of any one type, which can be written through a shared reference.
+        #[allow(missing_docs)]
+        pub enum Cells<'a> { $($dtype(&'a [Cell<$type>])),* }
+
+        $(impl Element for $type {
+            const DTYPE: Dtype = Dtype::$dtype;
+
+            fn cells(cells: Cells<'_>) -> Option<&[Cell<Self>]> {
+                if let Cells::$dtype(cells) = cells { Some(cells) } else { None }
+            }
+        })*
     };
 }
-elements!(u8 => U8, u32 => U32, i32 => I32, f32 => F32, f64 => F64);
-elements!([f32; 2] => Complex64, [f64; 2] => Complex128);
+elements!(
+    u8 => U8, u32 => U32, i32 => I32, f32 => F32, f64 => F64,
+    [f32; 2] => Complex64, [f64; 2] => Complex128
+);
 
 /// `f32` or `f64`.
 pub trait Real:

@@ -1,8 +1,7 @@
 //! Where a matrix lies in a device's memory, and how reference code reaches it.
 
-use super::element::{Dtype, Element};
+use super::element::{Cells, Dtype, Element};
 use core::cell::Cell;
-use core::marker::PhantomData;
 use core::ops::{Bound, Range, RangeBounds};
 
 /// Names one allocation on one device. Serial numbers are never reused.
@@ -159,79 +158,61 @@ fn within(bounds: impl RangeBounds<usize>, length: usize) -> Range<usize> {
 /// Buffers that reference code can reach. They are cells, because a kernel may read one quadrant
 /// of a matrix while it writes another.
 pub trait Memory {
-    /// The whole of a buffer.
-    fn cells(&self, buffer: BufferId) -> &[Cell<u8>];
+    /// A region's [extent](Region::extent), as elements of its type.
+    fn cells(&self, region: Region) -> Cells<'_>;
 }
 
 impl dyn Memory + '_ {
-    /// The elements of `region`.
+    /// The elements of `region`, as any type of their size.
     pub fn view<T: Element>(&self, region: Region) -> View<'_, T> {
         assert_eq!(size_of::<T>(), region.dtype.size());
-        let cells =
-            if region.is_empty() { &[] } else { &self.cells(region.buffer)[region.extent()] };
-        View { cells, width: region.width, strides: region.strides(), element: PhantomData }
+        let cells = T::cells(self.cells(Region { dtype: T::DTYPE, ..region }));
+        let cells = cells.expect("they have the region's type");
+        View { cells, width: region.width, strides: region.strides() }
     }
 }
 
 /// A [`Region`] that can be read and written.
 #[derive(Clone, Copy)]
 pub struct View<'a, T> {
-    cells: &'a [Cell<u8>],
+    cells: &'a [Cell<T>],
     width: usize,
     strides: (usize, usize),
-    element: PhantomData<T>,
 }
 
 impl<'a, T: Element> View<'a, T> {
     /// Reads an element.
     #[inline]
     pub fn get(&self, row: usize, column: usize) -> T {
-        load(self.elements(row, column, 1))
+        self.cells[row * self.strides.0 + column * self.strides.1].get()
     }
 
     /// Writes an element.
     #[inline]
     pub fn set(&self, row: usize, column: usize, value: T) {
-        store(self.elements(row, column, 1), value);
+        self.cells[row * self.strides.0 + column * self.strides.1].set(value);
     }
 
     /// Reads a row of a view that is not transposed, faster than [`Self::get`] would.
     #[inline]
     pub fn row(&self, row: usize) -> impl Iterator<Item = T> + use<'a, T> {
-        self.row_cells(row).map(load)
+        self.row_cells(row).iter().map(Cell::get)
     }
 
     /// Writes such a row from its start.
-    #[inline]
+    #[inline(always)]
     pub fn set_row(&self, row: usize, values: impl Iterator<Item = T>) {
-        self.row_cells(row).zip(values).for_each(|(cells, value)| store(cells, value));
+        for (cell, value) in self.row_cells(row).iter().zip(values) {
+            cell.set(value);
+        }
     }
 
+    /// Such a row itself.
     #[inline]
-    fn row_cells(&self, row: usize) -> core::slice::ChunksExact<'a, Cell<u8>> {
+    pub fn row_cells(&self, row: usize) -> &'a [Cell<T>] {
         assert_eq!(self.strides.1, 1, "the view is transposed");
-        self.elements(row, 0, self.width).chunks_exact(size_of::<T>())
+        &self.cells[row * self.strides.0..][..self.width]
     }
-
-    #[inline]
-    fn elements(&self, row: usize, column: usize, count: usize) -> &'a [Cell<u8>] {
-        let start = (row * self.strides.0 + column * self.strides.1) * size_of::<T>();
-        &self.cells[start..start + count * size_of::<T>()]
-    }
-}
-
-#[inline]
-fn load<T: Element>(cells: &[Cell<u8>]) -> T {
-    let mut value = T::zeroed();
-    let bytes = bytemuck::bytes_of_mut(&mut value);
-    (0..size_of::<T>()).for_each(|index| bytes[index] = cells[index].get());
-    value
-}
-
-#[inline]
-fn store<T: Element>(cells: &[Cell<u8>], value: T) {
-    let bytes = bytemuck::bytes_of(&value);
-    (0..size_of::<T>()).for_each(|index| cells[index].set(bytes[index]));
 }
 
 #[cfg(test)]

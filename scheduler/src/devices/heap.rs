@@ -6,7 +6,7 @@
 use crate::host::HostBuffer;
 use faer::{MatMut, MatRef};
 use rayon::prelude::*;
-use rowband_core::internal::element::Real;
+use rowband_core::internal::element::{Cells, Dtype, Element, Real};
 use rowband_core::internal::kernel::Kernel;
 use rowband_core::internal::layout::{BufferId, Memory, Region};
 use rowband_core::internal::list::{Command, Hazards};
@@ -65,7 +65,7 @@ impl<'a> Claim<'a> {
 
     /// Runs the kernel's reference code in about `shares` pieces.
     pub fn run_reference(self, shares: usize) {
-        let memory = Cells(self.heap);
+        let memory = Parts(self.heap);
         let kernel = self.kernel;
         let count = kernel.parts();
         let size = count.div_ceil(shares).max(1);
@@ -86,13 +86,7 @@ impl<'a> Claim<'a> {
             });
             assert!(is_declared && region.dtype == T::DTYPE);
             assert!(writes || !region.overlaps(written));
-            let start = match region.is_empty() {
-                true => std::ptr::dangling_mut(),
-                false => Cells(self.heap).cells(region.buffer)[region.extent()]
-                    .as_ptr()
-                    .cast::<T>()
-                    .cast_mut(),
-            };
+            let start = Parts(self.heap).typed::<T>(region).as_ptr().cast::<T>().cast_mut();
             let (down, across) = region.strides();
             (start, down as isize, across as isize)
         };
@@ -112,22 +106,44 @@ impl<'a> Claim<'a> {
 }
 
 /// The heap as the parts of one kernel see it.
-struct Cells<'a>(&'a Heap);
+struct Parts<'a>(&'a Heap);
 
 // SAFETY: a `Kernel` keeps to its declared regions, and none of its parts touches what another writes.
-unsafe impl Sync for Cells<'_> {}
+unsafe impl Sync for Parts<'_> {}
 
-impl Memory for Cells<'_> {
-    fn cells(&self, buffer: BufferId) -> &[Cell<u8>] {
-        // SAFETY: the buffer lives as long as the heap is borrowed, and a cell has its byte's layout.
-        unsafe { &*(self.0.0[&buffer].0.as_ptr() as *const [Cell<u8>]) }
+impl Parts<'_> {
+    fn typed<T: Element>(&self, region: Region) -> &[Cell<T>] {
+        if region.is_empty() {
+            return &[];
+        }
+        // SAFETY: the buffer lives as long as the heap is borrowed, a cell has its value's layout,
+        // and any bytes make an element.
+        let (misaligned, cells, _) = unsafe {
+            let bytes = &*(self.0.0[&region.buffer].0.as_ptr() as *const [Cell<u8>]);
+            bytes[region.extent()].align_to()
+        };
+        assert!(misaligned.is_empty());
+        cells
+    }
+}
+
+impl Memory for Parts<'_> {
+    fn cells(&self, region: Region) -> Cells<'_> {
+        match region.dtype {
+            Dtype::U8 => Cells::U8(self.typed(region)),
+            Dtype::U32 => Cells::U32(self.typed(region)),
+            Dtype::I32 => Cells::I32(self.typed(region)),
+            Dtype::F32 => Cells::F32(self.typed(region)),
+            Dtype::F64 => Cells::F64(self.typed(region)),
+            Dtype::Complex64 => Cells::Complex64(self.typed(region)),
+            Dtype::Complex128 => Cells::Complex128(self.typed(region)),
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use rowband_core::internal::element::Dtype;
     use rowband_core::internal::kernels::product::Product;
 
     fn rows() -> [Region; 4] {

@@ -142,17 +142,23 @@ fn survey(matrix: &[f64], given: [&[i32]; 2], rows: &mut [i32], columns: &mut [i
 /// Applies a scaling, and finds the sum of magnitudes in each row.
 #[inline(always)]
 fn divide(matrix: &mut [f64], rows: &[i32], columns: &[i32], sums: &mut [f64]) {
-    // Then each divisor is a normal number, and the loop needs no branch.
-    let is_moderate = rows.iter().chain(columns).all(|exponent| exponent.abs() <= 511);
     sums.fill(0.0);
     for (entries, &column) in matrix.chunks_exact_mut(rows.len()).zip(columns) {
-        let scaled = entries.iter_mut().zip(rows).map(|(entry, row)| (entry, -row - column));
-        if is_moderate {
-            scaled.for_each(|(entry, exponent)| *entry *= power_of_two(exponent));
-        } else {
-            scaled.for_each(|(entry, exponent)| *entry = scale(*entry, exponent));
-        }
+        divide_line(entries, column, rows);
         sums.iter_mut().zip(entries).for_each(|(sum, entry)| *sum += entry.abs());
+    }
+}
+
+/// Applies a scaling to one row or column, given its `own` exponent and those of the lines `across`.
+#[inline(always)]
+pub fn divide_line(entries: &mut [f64], own: i32, across: &[i32]) {
+    let widest = across.iter().fold(0, |widest, other| (own + other).abs().max(widest));
+    let scaled = entries.iter_mut().zip(across).map(|(entry, other)| (entry, -own - other));
+    // If each divisor is a normal number, the loop needs no branch.
+    if widest <= 1022 {
+        scaled.for_each(|(entry, exponent)| *entry *= power_of_two(exponent));
+    } else {
+        scaled.for_each(|(entry, exponent)| *entry = scale(*entry, exponent));
     }
 }
 

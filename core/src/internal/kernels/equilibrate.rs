@@ -2,11 +2,13 @@
 //!
 //! Only exponents are compared, as integers, so nothing overflows or underflows on the way.
 
-use crate::internal::accuracy::scaling::COLUMNS_FIRST_LEAD;
-use crate::internal::accuracy::{exponent, scale};
+use crate::internal::accuracy::exponent;
+use crate::internal::accuracy::scaling::{COLUMNS_FIRST_LEAD, divide_line};
 use crate::internal::element::Dtype;
 use crate::internal::kernel::{Arguments, Cost, Gpu, Kernel, Launch};
 use crate::internal::layout::{Memory, Region};
+use crate::internal::simd::vectorised;
+use alloc::{vec, vec::Vec};
 use core::ops::Range;
 
 /// What is added to a stored exponent, so that 0 can stand for a row or column of zeros.
@@ -66,6 +68,7 @@ impl Equilibrate {
     }
 
     /// Surveys a share of the rows, and then one of the columns.
+    #[inline(always)]
     fn survey(&self, memory: &dyn Memory, parts: Range<usize>) {
         let (known, found) = self.known_and_found();
         let bias = if self.pass == Pass::Survey { BIAS } else { 2 * BIAS };
@@ -79,16 +82,18 @@ impl Equilibrate {
         let [first, end] =
             [parts.start, parts.end].map(|part| part * self.band.height / self.parts());
         for row in first..end {
-            let entries = memory.view::<f64>(self.band).row(row).zip(view(known, &all).row(1));
-            let largest = entries.map(|(entry, column)| stored(entry, column)).max();
-            view(found, &all).set(0, self.top + row, largest.unwrap_or(0));
+            let mut largest = 0;
+            for (entry, column) in memory.view(self.band).row(row).zip(view(known, &all).row(1)) {
+                largest = stored(entry, column).max(largest);
+            }
+            view(found, &all).set(0, self.top + row, largest);
         }
 
         let some = parts.start * COLUMNS..self.band.width.min(parts.end * COLUMNS);
         let entries = memory.view::<f64>(self.band.columns(some.clone()));
         let found = view(found, &some);
-        for row in 0..self.band.height {
-            let of_row = view(known, &all).get(0, self.top + row);
+        let of_rows = view(known, &(self.top..self.top + self.band.height));
+        for (row, of_row) in of_rows.row(0).enumerate() {
             let pairs = entries.row(row).zip(found.row(1));
             found.set_row(1, pairs.map(|(entry, old)| stored(entry, of_row).max(old)));
         }
@@ -103,14 +108,23 @@ impl Equilibrate {
         table.set_row(5, table.row(columns));
     }
 
+    #[inline(always)]
     fn scale(&self, memory: &dyn Memory, rows: Range<usize>) {
         let band = memory.view::<f64>(self.band);
         let table = memory.view::<u32>(self.exponents);
+        let mut scaled = vec![0.0; self.band.width.next_multiple_of(8)];
+        let columns = Vec::from_iter(table.row(5).map(|it| it as i32 - BIAS));
         for row in rows {
-            let shift = 2 * BIAS - table.get(4, self.top + row) as i32;
-            let entries = band.row(row).zip(table.row(5));
-            band.set_row(row, entries.map(|(entry, column)| scale(entry, shift - column as i32)));
-            memory.view(self.row_sums).set(0, row, band.row(row).map(f64::abs).sum::<f64>());
+            let of_row = table.get(4, self.top + row) as i32 - BIAS;
+            scaled.iter_mut().zip(band.row(row)).for_each(|(slot, entry)| *slot = entry);
+            divide_line(&mut scaled, of_row, &columns);
+            band.set_row(row, scaled.iter().copied());
+            // Sums are kept apart in lanes, so that the compiler can use vector instructions.
+            let mut sums = [0.0; 8];
+            for eight in scaled.as_chunks::<8>().0 {
+                (0..8).for_each(|lane| sums[lane] += eight[lane].abs());
+            }
+            memory.view(self.row_sums).set(0, row, sums.iter().sum::<f64>());
         }
     }
 }
@@ -166,9 +180,9 @@ impl Kernel for Equilibrate {
 
     fn reference(&self, memory: &dyn Memory, parts: Range<usize>) {
         match self.pass {
-            Pass::Survey | Pass::SurveyScaled => self.survey(memory, parts),
+            Pass::Survey | Pass::SurveyScaled => vectorised!(self.survey(memory, parts)),
             Pass::Choose => self.choose(memory),
-            Pass::Scale => self.scale(memory, parts),
+            Pass::Scale => vectorised!(self.scale(memory, parts)),
         }
     }
 }

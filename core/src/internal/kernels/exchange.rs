@@ -64,11 +64,9 @@ impl Exchange {
         let moves: arrayvec::ArrayVec<_, { 2 * MOST_PIVOTS }> = moves.collect();
         let mut held = [T::zeroed(); 2 * MOST_PIVOTS];
         for row in rows {
-            moves
-                .iter()
-                .zip(&mut held)
-                .for_each(|(&(from, _), held)| *held = matrix.get(row, from));
-            moves.iter().zip(&held).for_each(|(&(_, to), &held)| matrix.set(row, to, held));
+            let row = matrix.row_cells(row);
+            moves.iter().zip(&mut held).for_each(|(&(from, _), held)| *held = row[from].get());
+            moves.iter().zip(&held).for_each(|(&(_, to), &held)| row[to].set(held));
         }
     }
 }
