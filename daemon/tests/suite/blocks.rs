@@ -62,6 +62,16 @@ fn each_column_of_a_block_is_judged_on_its_own() {
     }
 }
 
+/// Its products are deep enough to be made in pieces. Wrong ones would show in the count of steps.
+#[test]
+fn a_block_that_would_not_fill_a_gpu_takes_few_steps() {
+    let (a, b) = system(900, 40);
+    for options in teams(&["vk0"]) {
+        let options = Options { precision: Precision::F64, band_height: Some(512), ..options };
+        assert_eq!(solve_well(&a, &b, &options).report.solve.unwrap().refinement_steps, 1);
+    }
+}
+
 #[test]
 fn an_ill_conditioned_block_goes_down_the_ladder_and_warns() {
     let b = system(ORDER, SIDES).1;

@@ -128,6 +128,7 @@ fn fill_and_convert() {
                 source.rows(..1),
                 target.rows(11..).columns(..1030),
             ));
+            rig.plan.run(Convert::sum(target.rows(..2), target.rows(6..8)));
             rig.plan.run(Fill::counting(target.rows(10..11).columns(7..300)));
             rig.plan.run(Fill::ones_on_diagonal(target.rows(..9).columns(1031..)));
             vec![target]
@@ -403,6 +404,7 @@ fn product() {
                     right,
                     subtracts: (index % 2 == 0) == is_transposed,
                     drops_signs: index % 4 == 1 && is_transposed,
+                    abreast: if is_transposed { 128 } else { 1 },
                 });
                 vec![whole]
             });

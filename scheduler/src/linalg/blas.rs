@@ -14,10 +14,18 @@ use rowband_core::internal::kernels::product::{Product, THIN};
 use rowband_core::internal::kernels::substitute::{Substitute, Triangle, WIDEST};
 use rowband_core::internal::kernels::{convert::Convert, fill::Fill, residual::Residual};
 use rowband_core::internal::layout::Region;
+use std::ops::Range;
 
 /// The most vectors for which a GPU streams through a matrix once for every few. So few would make
 /// one row of a tiled product's tiles, which leaves most of its cores idle.
 const FEW_VECTORS: usize = 32;
+
+/// The entries of a result that fill a large GPU: four tiles of 64 x 64 for each of 128 cores.
+const FULL_RESULT: usize = 1 << 21;
+
+/// The least depth that is worth a dispatch of its own, and the most such pieces of one product.
+const LEAST_PIECE: usize = 256;
+const MOST_PIECES: usize = 8;
 
 /// Kernels that each depend on the one before.
 type Sequence = Vec<Box<dyn Kernel>>;
@@ -113,17 +121,46 @@ impl Factor {
     }
 }
 
+fn is_on_cpu(plan: &Plan, region: Region) -> bool {
+    plan.devices()[region.buffer.device].kind == DeviceKind::Cpu
+}
+
 fn streams(plan: &Plan, vectors: Region) -> bool {
-    let is_cpu = plan.devices()[vectors.buffer.device].kind == DeviceKind::Cpu;
-    vectors.height <= if is_cpu { THIN } else { FEW_VECTORS }
+    vectors.height <= if is_on_cpu(plan, vectors) { THIN } else { FEW_VECTORS }
+}
+
+/// A length in at most so many runs, of whole slabs of a product.
+fn pieces(length: usize, count: usize) -> impl Iterator<Item = Range<usize>> {
+    let step = length.div_ceil(count).next_multiple_of(16);
+    (0..length).step_by(step).map(move |start| start..length.min(start + step))
 }
 
 /// Runs a product whose left factor is vectors.
 fn gemv(plan: &mut Plan, product: Product) {
     let Product { result, left, .. } = product;
-    let step = if streams(plan, left) { THIN } else { left.height };
-    for rows in (0..left.height).step_by(step).map(|top| top..left.height.min(top + step)) {
+    if !streams(plan, left) {
+        return if is_on_cpu(plan, left) { plan.run(product) } else { share_depth(plan, product) };
+    }
+    for rows in (0..left.height).step_by(THIN).map(|top| top..left.height.min(top + THIN)) {
         plan.run(Product { result: result.rows(rows.clone()), left: left.rows(rows), ..product });
+    }
+}
+
+/// Where a result has too few tiles to fill a GPU, pieces of the depth go side by side.
+fn share_depth(plan: &mut Plan, product: Product) {
+    let Product { result, left, right, .. } = product;
+    let Region { buffer, dtype, height, width, .. } = result;
+    let most = (left.width / LEAST_PIECE).clamp(1, MOST_PIECES);
+    let abreast = (FULL_RESULT / (height * width)).clamp(1, most);
+    let part = |_| plan.allocate(buffer.device, dtype, height, width);
+    let parts = Vec::from_iter((1..abreast).map(part));
+    for (&result, terms) in [result].iter().chain(&parts).zip(pieces(left.width, abreast)) {
+        let (left, right) = (left.columns(terms.clone()), right.rows(terms));
+        plan.run(Product { result, left, right, abreast, ..product });
+    }
+    for part in parts {
+        plan.run(Convert::sum(part, result));
+        plan.free(part);
     }
 }
 
@@ -182,7 +219,7 @@ pub fn divide(
 pub fn invert_diagonals(plan: &mut Plan, matrix: &mut BandMatrix, factors: &[Factor]) {
     let mut solves = Vec::new();
     for band in &mut matrix.bands {
-        if plan.devices()[band.device()].kind == DeviceKind::Cpu {
+        if is_on_cpu(plan, band.store) {
             continue;
         }
         for factor in factors {
@@ -212,22 +249,25 @@ pub fn residual(plan: &mut Plan, a: &BandMatrix, x: Region, results: Region, is_
 
 /// Over the same bands: `results` -= `x` A'.
 pub fn subtract_product(plan: &mut Plan, a: &BandMatrix, x: Region, results: Region) {
+    let abreast = a.bands_on(x.buffer.device).count();
     // A tiled product adds its terms one by one. In eight pieces, their rounding stays negligible.
-    let depth = x.width.div_ceil(8).next_multiple_of(16);
-    for terms in (0..x.width).step_by(depth).map(|start| start..x.width.min(start + depth)) {
+    for terms in pieces(x.width, 8) {
         for band in a.bands_on(x.buffer.device) {
             let block = band.entries().columns(terms.clone()).transposed();
             let results = results.columns(band.rows.clone());
-            plan.run(Product::subtract(results, x.columns(terms.clone()), block));
+            let product = Product::subtract(results, x.columns(terms.clone()), block);
+            plan.run(Product { abreast, ..product });
         }
     }
 }
 
 /// Over the same bands: `results` = |`x`| |A|'.
 pub fn magnitudes(plan: &mut Plan, a: &BandMatrix, x: Region, results: Region) {
+    let abreast = a.bands_on(x.buffer.device).count();
     for band in a.bands_on(x.buffer.device) {
         let results = results.columns(band.rows.clone());
-        plan.run(Product::magnitudes(results, x, band.entries().transposed()));
+        let product = Product::magnitudes(results, x, band.entries().transposed());
+        plan.run(Product { abreast, ..product });
     }
 }
 

@@ -39,11 +39,13 @@ pub fn settle(
     let mut next = gather(None)?;
     let mut answered: Option<Scaled> = None;
     while let Some(scaled) = next {
-        // The host turns the last block and the next while the devices work on this one.
+        // The host turns the last block and the next while the devices work on this one. It waits for
+        // the upload, whose copying would otherwise queue behind that work.
+        let block = Block::upload(solver, rhs, scaling, scaled)?;
         let (settled, gathered) = std::thread::scope(|scope| {
             let host =
                 scope.spawn(|| gather(answered.take().map(|it| it.scatter(rhs, scaling, x))));
-            (Block::upload(solver, rhs, scaling, scaled).settle(least, audit), host.join())
+            (block.settle(least, audit), host.join())
         });
         let Some((answers, unsettled)) = settled? else { return Ok(None) };
         next = gathered.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
@@ -129,7 +131,7 @@ impl<'a, 'b, 'c> Block<'a, 'b, 'c> {
         rhs: &'a Rhs,
         scaling: Scaling<'a>,
         Scaled { columns, scales, vectors }: Scaled<'c>,
-    ) -> Self {
+    ) -> Result<Self, Halt> {
         let home = solver.a.bands[0].device();
         let count = columns.len();
         let [b, x, results, units] = [count, count, 2 * count, 1]
@@ -137,7 +139,8 @@ impl<'a, 'b, 'c> Block<'a, 'b, 'c> {
         let on_host = Arc::new(Readback::from(vectors));
         solver.plan.upload_from(on_host.clone(), b);
         solver.plan.upload_values(self::units(scaling, rhs.order), units);
-        Self { solver, rhs, scaling, columns, scales, on_host, b, x, results, units, steps: 0 }
+        solver.plan.drain()?;
+        Ok(Self { solver, rhs, scaling, columns, scales, on_host, b, x, results, units, steps: 0 })
     }
 
     /// Gives the answers, and the columns that are not settled.

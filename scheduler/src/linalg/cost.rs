@@ -22,16 +22,23 @@ pub fn product_rate(info: &DeviceInfo, rung: Rung) -> f64 {
     }
 }
 
+/// The share of the time of `f64` factors under which sliced ones, which may fail, are worth a try.
+const WORTH_SLICING: f64 = 0.75;
+
 /// Whether `f64` factors save more than they cost. With them a right-hand side takes two solves and
-/// two residuals, of 2 n^2 operations each, and with `f32` factors about four of each.
+/// two residuals, of 2 n^2 operations each, and with `f32` factors about five of each.
 pub fn repays_f64(placement: &Placement, devices: &[DeviceInfo], rhs_count: usize) -> bool {
-    placement.owners.iter().map(|&owner| &devices[owner]).all(|info| {
+    let saves_steps = |info: &DeviceInfo| {
         let Rates { single, double, .. } = info.rates;
         let factoring = 1.0 / double - 1.0 / product_rate(info, placement.rung);
+        let steps = 5.0 / single + 1.0 / double;
         info.has_f64
             && rhs_count > MOST_POLISHED_RHS
-            && placement.order as f64 / 3.0 * factoring < rhs_count as f64 * 4.0 / single
-    })
+            && placement.order as f64 / 3.0 * factoring < rhs_count as f64 * steps
+    };
+    let plain = || factoring(&Placement { rung: Rung::F64, ..placement.clone() }, devices);
+    placement.owners.iter().all(|&owner| saves_steps(&devices[owner]))
+        || placement.rung == Rung::Sliced && factoring(placement, devices) > WORTH_SLICING * plain()
 }
 
 /// Seconds from A on the host to a checked answer.

@@ -5,6 +5,7 @@ layout(push_constant) uniform Arguments { View from, to; Floats weights; };
 #define ROUND 1
 #define SCALE 2
 #define ADD 3
+#define SUM 4
 
 #if DOUBLE && !FROM_DOUBLE
 #define READ(row, column) widen(AT(Uints, from, row, column))
@@ -36,6 +37,8 @@ void main() {
             values[i] *= Reals(weights).at[row];
 #elif WAY == ADD
             values[i] = fma(values[i], Reals(weights).at[row], Real(AT(Targets, to, row, column)));
+#elif WAY == SUM
+            values[i] += AT(Targets, to, row, column);
 #endif
             AT(Targets, to, row, column) = Target(values[i]);
         }

@@ -21,6 +21,7 @@ enum Way {
     Round,
     Scale,
     Add,
+    Sum,
 }
 
 impl Convert {
@@ -47,6 +48,11 @@ impl Convert {
         Self { way: Way::Add, ..Self::scale(weights, from, to) }
     }
 
+    /// `to` += `from`.
+    pub fn sum(from: Region, to: Region) -> Self {
+        Self { way: Way::Sum, ..Self::copy(from, to) }
+    }
+
     fn convert<From: Real, To: Real>(&self, memory: &dyn Memory, rows: Range<usize>) {
         let from = memory.view::<From>(self.from);
         let to = memory.view::<To>(self.to);
@@ -56,14 +62,13 @@ impl Convert {
                 let weight = memory.view::<f64>(self.weights).get(0, row);
                 from.row(row).map(move |value| weight * value.into())
             };
+            let add = |(new, old): (f64, To)| To::of(new + old.into());
             match self.way {
                 Way::Copy => to.set_row(row, values.map(To::of)),
                 Way::Round => to.set_row(row, values.map(round_to_single).map(To::of)),
                 Way::Scale => to.set_row(row, weighted().map(To::of)),
-                Way::Add => {
-                    let sums = weighted().zip(to.row(row)).map(|(new, old)| new + old.into());
-                    to.set_row(row, sums.map(To::of));
-                }
+                Way::Add => to.set_row(row, weighted().zip(to.row(row)).map(add)),
+                Way::Sum => to.set_row(row, values.zip(to.row(row)).map(add)),
             }
         }
     }

@@ -28,6 +28,8 @@ pub struct Product {
     pub subtracts: bool,
     /// Whether the magnitudes of the factors' entries are taken.
     pub drops_signs: bool,
+    /// How many products like this one run side by side, and so help to fill a GPU.
+    pub abreast: usize,
 }
 
 impl Product {
@@ -38,7 +40,7 @@ impl Product {
             (left.height, right.height, right.width)
         );
         assert!(!result.is_transposed);
-        Self { result, left, right, subtracts: false, drops_signs: false }
+        Self { result, left, right, subtracts: false, drops_signs: false, abreast: 1 }
     }
 
     /// `result` -= `left` `right`.
@@ -64,7 +66,7 @@ impl Product {
         let Region { height, width, offset, pitch, dtype, .. } = self.result;
         let tiles = |side| height.div_ceil(side) * width.div_ceil(side);
         // Large tiles do more for each load, but only if there are enough to fill a large GPU.
-        let side = if height > 64 && tiles(128) >= 128 { 128 } else { 64 };
+        let side = if height > 64 && self.abreast * tiles(128) >= 128 { 128 } else { 64 };
         let in_vector = 16 / dtype.size();
         let fits =
             |depth: usize| 2 * depth * (side + in_vector) * dtype.size() <= gpu.shared_memory;
