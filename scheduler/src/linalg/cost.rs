@@ -2,7 +2,7 @@
 
 use super::packing::Encoding;
 use super::placement::Placement;
-use crate::report::Rung;
+use crate::report::{Method, Rung};
 use rowband_core::internal::accuracy::refinement::MOST_POLISHED_RHS;
 use rowband_core::internal::array::Dtype;
 use rowband_core::internal::device::{DeviceInfo, Rates};
@@ -22,23 +22,25 @@ pub fn product_rate(info: &DeviceInfo, rung: Rung) -> f64 {
     }
 }
 
-/// The share of the time of `f64` factors under which sliced ones, which may fail, are worth a try.
-const WORTH_SLICING: f64 = 0.75;
-
 /// Whether `f64` factors save more than they cost. With them a right-hand side takes two solves and
 /// two residuals, of 2 n^2 operations each, and with `f32` factors about five of each.
 pub fn repays_f64(placement: &Placement, devices: &[DeviceInfo], rhs_count: usize) -> bool {
-    let saves_steps = |info: &DeviceInfo| {
+    placement.owners.iter().map(|&owner| &devices[owner]).all(|info| {
         let Rates { single, double, .. } = info.rates;
         let factoring = 1.0 / double - 1.0 / product_rate(info, placement.rung);
         let steps = 5.0 / single + 1.0 / double;
         info.has_f64
             && rhs_count > MOST_POLISHED_RHS
             && placement.order as f64 / 3.0 * factoring < rhs_count as f64 * steps
-    };
-    let plain = || factoring(&Placement { rung: Rung::F64, ..placement.clone() }, devices);
-    placement.owners.iter().all(|&owner| saves_steps(&devices[owner]))
-        || placement.rung == Rung::Sliced && factoring(placement, devices) > WORTH_SLICING * plain()
+    })
+}
+
+/// Whether sliced factors save enough, beside plain ones, to risk their failing. Growth makes LU lose
+/// two or three digits more than Cholesky's method, so that it fails more often than not.
+pub fn repays_slicing(placement: &Placement, devices: &[DeviceInfo], method: Method) -> bool {
+    let plain = Placement { rung: Rung::F64, ..placement.clone() };
+    let most = if method == Method::Cholesky { 0.75 } else { 0.4 };
+    factoring(placement, devices) < most * factoring(&plain, devices)
 }
 
 /// Seconds from A on the host to a checked answer.

@@ -110,7 +110,7 @@ impl Ladder {
                     rhs_count: rhs.width,
                     is_complex: rhs.form.is_complex,
                 };
-                let placement = site::place(context, least, shape, self.is_kept)?;
+                let placement = site::place(context, (method, least), shape, self.is_kept)?;
                 let next = placement.rung;
                 if let Some(failed) =
                     old.as_ref().map(|it| it.placement.rung).filter(|&it| it < next)

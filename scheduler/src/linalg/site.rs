@@ -7,7 +7,7 @@ use super::cost::{self, product_rate};
 use super::packing::Encoding;
 use super::placement::Placement;
 use crate::job::{Bands, Precision, Strategy};
-use crate::report::{Code, Error, Rung};
+use crate::report::{Code, Error, Method, Rung};
 use crate::runtime::Context;
 use crate::split::{self, Choice};
 use rowband_core::internal::device::{DeviceInfo, DeviceKind};
@@ -35,14 +35,16 @@ pub struct Shape {
 /// serve as many right-hand sides as there are equations.
 pub fn place(
     context: &Context,
-    least: Rung,
+    (method, least): (Method, Rung),
     shape: Shape,
     are_kept: bool,
 ) -> Result<Placement, Error> {
     let first = place_from(context, least, shape)?;
     let may_skip = context.options.precision == Precision::Auto && first.rung < Rung::F64;
     let expected = if are_kept { shape.order } else { shape.rhs_count };
-    if may_skip && cost::repays_f64(&first, context.devices(), expected) {
+    let devices = context.devices();
+    let is_futile = first.rung == Rung::Sliced && !cost::repays_slicing(&first, devices, method);
+    if may_skip && (is_futile || cost::repays_f64(&first, devices, expected)) {
         return place_from(context, Rung::F64, shape).or(Ok(first));
     }
     Ok(first)

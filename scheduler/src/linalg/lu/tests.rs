@@ -6,7 +6,7 @@ use crate::engine::Engine;
 use crate::job::{Bands, Options, Precision, Strategy};
 use crate::linalg::{factorisation::Factorisation, matrix::BandMatrix, site};
 use crate::linalg::{problem::Matrices, structure::Structure};
-use crate::report::Rung;
+use crate::report::{Method, Rung};
 use crate::runtime::Plan;
 use faer::Mat;
 use rowband_core::internal::{array::Array, device::Device, layout::Region, random::Random};
@@ -63,7 +63,7 @@ fn check(devices: Vec<Box<dyn Device>>) {
         };
         let context = engine.context(&options, &Default::default()).unwrap();
         let shape = site::Shape { order, rhs_count: 1, is_complex };
-        let placement = site::place(&context, least, shape, false).unwrap();
+        let placement = site::place(&context, (Method::Lu, least), shape, false).unwrap();
         let mut random = Random::new(order as u64);
         let plan = &mut context.plan();
         let mut draw = || random.centred();
