@@ -1,5 +1,6 @@
 //! The engine: a set of open devices that runs jobs, from any number of threads at once.
 
+use crate::assignment::Assignment;
 use crate::devices::Cpu;
 use crate::job::{Job, Options};
 use crate::report::{Error, Outcome};
@@ -68,6 +69,12 @@ impl Engine {
         (0..self.offered).map(|device| self.slaves.executor.load(device)).collect()
     }
 
+    /// Refuses options that do not suit the job, or these devices.
+    pub fn check_options(&self, job: &Job) -> Result<(), Error> {
+        job.options.check(Some(self.narrow(&job.options)?.len()))?;
+        routines::find(&job.operation)?.check_options(job)
+    }
+
     /// Runs a job on the calling thread, which plans it and waits for the devices.
     pub fn run(&self, job: &Job, control: &Arc<Control>) -> Result<Outcome, Error> {
         let mut context = self.context(&job.options, control)?;
@@ -83,8 +90,12 @@ impl Engine {
     /// The start of a job on the devices that `options` name and that are not lost.
     pub fn context(&self, options: &Options, control: &Arc<Control>) -> Result<Context, Error> {
         let mut usable = self.narrow(options)?;
+        options.check(Some(usable.len()))?;
+        let assignment = Assignment::new(options, &usable);
         let loads = self.loads();
         usable.retain(|&device| loads[device].loss.is_none());
-        Ok(Context::new(&self.slaves.executor, control, options, usable))
+        let mut context = Context::new(&self.slaves.executor, control, options, usable);
+        context.assignment = assignment;
+        Ok(context)
     }
 }

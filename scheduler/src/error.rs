@@ -87,6 +87,9 @@ pub struct Details {
     /// The job's arrays that are at fault, by their places among its inputs.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub inputs: Vec<usize>,
+    /// The fields of its options that are at fault, the likeliest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub fields: Vec<String>,
     /// The member of a batch.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub member: Option<usize>,
@@ -167,6 +170,12 @@ impl Error {
     /// Names the inputs at fault. A solve's A is 0, and its B is 1.
     pub fn in_inputs(mut self, inputs: &[usize]) -> Self {
         self.details.inputs = inputs.to_vec();
+        self
+    }
+
+    /// Names the fields at fault.
+    pub fn in_fields(mut self, fields: &[&str]) -> Self {
+        self.details.fields = fields.iter().map(|&field| field.into()).collect();
         self
     }
 

@@ -14,5 +14,7 @@ pub mod report;
 pub mod routines;
 pub mod runtime;
 
+mod assignment;
 mod error;
 mod split;
+mod trace;

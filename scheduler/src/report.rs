@@ -2,10 +2,10 @@
 
 pub use crate::error::{Code, Error, Status};
 use crate::job::Strategy;
+pub use crate::trace::{Label, Phase, Sent, Span, Step, Trace};
 use rowband_core::internal::array::Array;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 /// A job that has an answer.
 #[derive(Clone, Debug)]
@@ -22,6 +22,9 @@ pub struct Outcome {
 pub struct Report {
     /// For a batch, the gravest among its members.
     pub status: Status,
+    /// The strategy's own name, if it was given one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
     /// The strategy that ran. It is never `auto`.
     pub strategy: Strategy,
     /// Why those devices and that strategy.
@@ -140,54 +143,4 @@ pub struct Event {
     pub code: String,
     /// The same for people.
     pub message: String,
-}
-
-/// Where a job's time went.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Trace {
-    /// The id of each of the engine's devices.
-    pub devices: Vec<String>,
-    /// Every list that ran.
-    pub spans: Vec<Span>,
-    /// If the job was profiled, each kernel's count of stretches between barriers, and their time.
-    pub kernels: BTreeMap<String, (usize, Duration)>,
-    /// The time that the job would take with its inputs on the devices already.
-    pub resident: Duration,
-}
-
-impl Trace {
-    /// The spans of one device, in order. A device's own clock may start a list before the host
-    /// heard that the last had ended, so such a span is cut short.
-    pub fn timeline(&self, device: usize) -> Vec<Span> {
-        let mut spans: Vec<_> =
-            self.spans.iter().filter(|span| span.device == device).copied().collect();
-        spans.sort_by_key(|span| span.end);
-        let mut free = Duration::ZERO;
-        for span in &mut spans {
-            span.start = span.start.clamp(std::mem::replace(&mut free, span.end), span.end);
-        }
-        spans
-    }
-}
-
-/// One list on one device. Times count from the job's start.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-#[allow(missing_docs)]
-pub struct Span {
-    pub device: usize,
-    pub phase: Phase,
-    pub start: Duration,
-    pub end: Duration,
-    /// The arithmetic operations in it, plus its bytes of device memory moved.
-    pub work: f64,
-}
-
-/// What a list mostly did.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[allow(missing_docs)]
-pub enum Phase {
-    Upload,
-    Compute,
-    Download,
 }

@@ -94,6 +94,12 @@ pub trait Task: Send + Sync {
         None
     }
 
+    /// Makes rows the units in place of frames, if it can, and gives the rows of a frame. A band
+    /// must then lie within one frame.
+    fn split_frames(&mut self) -> Option<usize> {
+        None
+    }
+
     /// Makes the output from the results, each with all units' parts in order.
     fn finish(&self, results: Vec<Bytes>) -> Output;
 }

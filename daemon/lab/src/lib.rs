@@ -1,4 +1,4 @@
-//! What `rowband compare`, `bench`, `precision` and `gen` do. It may change in any release.
+//! What `rowband compare`, `tune`, `bench`, `precision` and `gen` do. It may change in any release.
 //!
 //! Nothing here prints or writes a file. That is left to the command line.
 
@@ -7,6 +7,7 @@ pub mod compare;
 pub mod generate;
 pub mod lessons;
 pub mod precision;
+pub mod tune;
 
 mod kernel;
 mod resident;

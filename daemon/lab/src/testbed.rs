@@ -72,7 +72,9 @@ impl Testbed {
     /// The options for a job on one device.
     pub fn only(&self, device: &DeviceInfo) -> Options {
         let devices = vec![device.id.clone()];
-        Options { devices, strategy: Strategy::Single, ..self.options.clone() }
+        let Options { band_height, precision, experimental, .. } = self.options.clone();
+        let strategy = Strategy::Single;
+        Options { devices, strategy, band_height, precision, experimental, ..Options::default() }
     }
 }
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-DETAILS = ("inputs", "member", "row", "column", "minor", "bytes", "limit_bytes")
+DETAILS = ("inputs", "fields", "member", "row", "column", "minor", "bytes", "limit_bytes")
 
 
 class Error(RuntimeError):

@@ -1,12 +1,15 @@
 //! The RON file that chooses devices and a strategy. Every field has a default.
 //!
-//! Values are checked as they are parsed, so that an error can name their line.
+//! An error names its line, whether it shows as a value is parsed or only beside others.
 
+use crate::document::Document;
+pub use crate::document::file_error;
 use crate::limits::DaemonConfig;
-use ron::extensions::Extensions;
 use rowband_scheduler::devices::Mishap;
-use rowband_scheduler::job::{Bands, Dealing, Options, Precision, Strategy, Tuning, band_height};
-use rowband_scheduler::report::{Code, Error};
+use rowband_scheduler::job::{
+    Bands, Dealing, Options, Precision, Strategy, Tail, Tuning, band_height,
+};
+use rowband_scheduler::report::Error;
 use serde::de::{self, DeserializeOwned};
 use serde::{Deserialize, Deserializer};
 use std::fmt::Display;
@@ -20,14 +23,22 @@ use std::path::Path;
 pub struct Config {
     /// None means the CPU and every GPU that this process is meant to use.
     pub devices: Vec<DeviceConfig>,
+    pub name: Option<String>,
     pub strategy: Strategy,
     pub bands: Option<Bands>,
     pub dealing: Dealing,
     #[serde(deserialize_with = "band_height")]
     pub band_height: Option<usize>,
+    pub weights: Option<Vec<f64>>,
+    pub pattern: Option<Vec<usize>>,
+    pub tail: Option<Tail>,
+    pub teams: Option<usize>,
+    pub look_ahead: Option<usize>,
     pub precision: Precision,
     pub daemon: DaemonConfig,
     pub experimental: Tuning,
+    #[serde(skip)]
+    pub source: Document,
 }
 
 /// One device to open.
@@ -85,53 +96,46 @@ impl DeviceConfig {
 }
 
 impl Config {
+    /// Reads a file. Its fields are not yet [checked](Self::check) against each other.
+    pub fn read(path: &Path) -> Result<Self, Error> {
+        let source = Document::read(path)?;
+        Ok(Self { source: source.clone(), ..source.parse()? })
+    }
+
+    /// Refuses fields that contradict each other, or the devices.
+    pub fn check(&self) -> Result<(), Error> {
+        let devices = Some(self.devices.len()).filter(|&count| count > 0);
+        self.options().check(devices).map_err(|error| self.blame(error))
+    }
+
+    /// Gives an error the line of the field at fault, if that is in the file.
+    pub fn blame(&self, error: Error) -> Error {
+        self.source.blame(error, &[""])
+    }
+
     /// The options that it gives a job.
     pub fn options(&self) -> Options {
-        let Self { strategy, bands, dealing, band_height, precision, ref experimental, .. } = *self;
         Options {
-            strategy,
-            bands,
-            dealing,
-            band_height,
-            precision,
-            experimental: experimental.clone(),
+            name: self.name.clone(),
+            strategy: self.strategy,
+            bands: self.bands,
+            dealing: self.dealing,
+            band_height: self.band_height,
+            weights: self.weights.clone(),
+            pattern: self.pattern.clone(),
+            tail: self.tail,
+            teams: self.teams,
+            look_ahead: self.look_ahead,
+            precision: self.precision,
+            experimental: self.experimental.clone(),
             ..Options::default()
         }
     }
 }
 
-/// A file that could not be read or written, as a command's error.
-pub fn file_error(error: rowband_formats::Error) -> Error {
-    if error.is_bad_input() { Error::bad_input(error) } else { Error::failed(Code::Io, error) }
-}
-
-/// Reads a RON file in which `Some(...)` may be left out. An error names and shows the line.
+/// Reads a RON file. An error names and shows the line.
 pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T, Error> {
-    // Pasted examples bring no-break spaces.
-    parse(path, &rowband_formats::read_text(path).map_err(file_error)?.replace('\u{a0}', " "))
-}
-
-fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, Error> {
-    let options = ron::Options::default().with_default_extension(Extensions::IMPLICIT_SOME);
-    options.from_str(text).map_err(|error| {
-        let line = error.span.end.line;
-        let hint = match error.code {
-            ron::Error::ExpectedIdentifier => "; names such as sfr go without quotes",
-            ron::Error::ExpectedString => "; text goes in double quotes",
-            ron::Error::ExpectedInteger | ron::Error::IntegerOutOfBounds => {
-                "; this takes a whole number, not below 0"
-            }
-            ron::Error::ExpectedBoolean => "; this takes true or false",
-            ron::Error::ExpectedNamedStructLike(_) => {
-                "; fields go in parentheses, as in (name: value)"
-            }
-            _ => "",
-        };
-        let shown = text.lines().nth(line.saturating_sub(1)).unwrap_or_default().trim();
-        let shown: String = shown.chars().filter(|letter| !letter.is_control()).take(100).collect();
-        let message = format!("{}, line {line}: {}{hint}\n    {shown}", path.display(), error.code);
-        Error::bad_input(message.trim_end())
-    })
+    Document::read(path)?.parse()
 }
 
 /// `value`, if it is `allowed`.

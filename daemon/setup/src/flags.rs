@@ -1,6 +1,6 @@
 //! The flags that choose devices and a strategy, for every command that has work to run.
 
-use crate::config::{self, Config, DeviceConfig};
+use crate::config::{Config, DeviceConfig};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use rowband_scheduler::job::{Precision, Strategy};
 use rowband_scheduler::report::Error;
@@ -36,8 +36,7 @@ pub struct Setup {
 impl Setup {
     /// The config file, with the flags laid over it.
     pub fn config(&self) -> Result<Config, Error> {
-        let mut config: Config =
-            self.config.as_deref().map(config::read).transpose()?.unwrap_or_default();
+        let mut config = self.config.as_deref().map(Config::read).transpose()?.unwrap_or_default();
         let ids: Vec<_> =
             self.devices.iter().map(|id| id.trim()).filter(|id| !id.is_empty()).collect();
         // A device that the file describes too keeps its caps.
@@ -55,6 +54,6 @@ impl Setup {
         }
         config.strategy = self.strategy.unwrap_or(config.strategy);
         config.precision = self.precision.unwrap_or(config.precision);
-        Ok(config)
+        config.check().and(Ok(config))
     }
 }

@@ -5,6 +5,7 @@
 
 pub mod cache;
 pub mod config;
+pub mod document;
 pub mod flags;
 pub mod limits;
 pub mod machine;

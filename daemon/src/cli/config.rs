@@ -1,9 +1,9 @@
 //! `rowband config`.
 
 use super::output::Console;
-use rowband_lab::compare::Experiment;
+use rowband_lab::compare::Study;
 use rowband_scheduler::report::{Error, Status};
-use rowband_setup::config::{self, Config};
+use rowband_setup::config::Config;
 use serde_json::json;
 use std::path::PathBuf;
 
@@ -23,14 +23,15 @@ pub fn run(
     console: &Console,
 ) -> Result<Status, Error> {
     if *experiment {
-        Experiment::read(file)?;
+        Study::read(file)?;
     } else {
-        config::read::<Config>(file).map_err(|error| match Experiment::read(file) {
+        let config = Config::read(file).map_err(|error| match Study::read(file) {
             Ok(_) => {
                 Error::bad_input(format!("{} is an experiment: add --experiment", file.display()))
             }
             Err(_) => error,
         })?;
+        config.check()?;
     }
     console.print(&json!({"status": Status::Ok}), format!("{} is valid\n", file.display()))
 }

@@ -8,6 +8,7 @@ mod convert;
 mod devices;
 mod flags;
 mod generate;
+mod interrupt;
 mod jobs;
 mod manual;
 mod output;
@@ -18,6 +19,7 @@ mod status;
 mod submit;
 mod table;
 mod trace;
+mod tune;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use output::Console;
@@ -53,6 +55,8 @@ enum Command {
     Bench(bench::Subject),
     /// Run strategies side by side, on real or simulated devices
     Compare(compare::Arguments),
+    /// Search for the best strategy for an experiment, and write it as a config
+    Tune(tune::Arguments),
     /// Measure the devices afresh, for `auto` and for simulation
     Calibrate(calibrate::Arguments),
     /// Show each device's arithmetic beside the exact values
@@ -100,6 +104,7 @@ fn dispatch(command: Command, console: &Console) -> Result<Status, Error> {
         Command::Devices => devices::run(console),
         Command::Bench(subject) => bench::run(&subject, console),
         Command::Compare(arguments) => compare::run(&arguments, console),
+        Command::Tune(arguments) => tune::run(&arguments, console),
         Command::Calibrate(arguments) => calibrate::run(&arguments, console),
         Command::Precision(arguments) => {
             console.show(precision::run(&arguments, &|text| console.note(text))?)

@@ -109,7 +109,8 @@ impl Console {
             (None, ..) => {}
         }
         if let Some(path) = &destination.trace {
-            super::trace::write(path, &outcome.trace)?;
+            let name = outcome.report.name.as_deref().unwrap_or("rowband");
+            super::trace::write(path, &outcome.trace, name)?;
         }
         self.report(outcome, ran_in)
     }
@@ -197,6 +198,7 @@ fn summary(report: &Report) -> String {
         report.time_ms.total,
         devices.join(", ")
     );
+    text.extend(report.name.iter().map(|name| format!(", as \"{name}\"")));
     if !report.energies.is_empty() {
         let named: Vec<_> = report
             .energies

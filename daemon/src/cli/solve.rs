@@ -3,10 +3,9 @@
 use super::flags::Input;
 use super::output::Console;
 use super::submit::Submission;
-use rowband_core::internal::array::Array;
 use rowband_formats::{BatchAxis, Expected, read_system};
 use rowband_scheduler::job::{Job, Options};
-use rowband_scheduler::linalg::{Assume, Structure, row_sums};
+use rowband_scheduler::linalg::{Assume, Structure, row_sums, split_augmented};
 use rowband_scheduler::report::{Error, Status};
 use rowband_setup::config::file_error;
 
@@ -94,21 +93,4 @@ fn name_files(error: Error, arguments: &Arguments) -> Error {
     let mut names: Vec<_> = at_fault.map(|file| file.as_str()).collect();
     names.dedup();
     if names.is_empty() { error } else { error.context(names.join(" and ")) }
-}
-
-/// Splits [A b] into its two parts.
-fn split_augmented(both: &Array) -> Option<(Array, Array)> {
-    let (&width, b_shape) = both.shape().split_last()?;
-    let order = *b_shape.last().filter(|&&order| order + 1 == width)?;
-    let size = both.dtype().size();
-    let mut a = Vec::with_capacity(both.bytes().len());
-    let mut b = Vec::new();
-    for (row, last) in both.bytes().chunks(width * size).map(|row| row.split_at(order * size)) {
-        a.extend_from_slice(row);
-        b.extend_from_slice(last);
-    }
-    Some((
-        Array::from_bytes(both.dtype(), &[b_shape, &[order]].concat(), a.into()),
-        Array::from_bytes(both.dtype(), b_shape, b.into()),
-    ))
 }

@@ -62,12 +62,16 @@ impl Submission {
     /// Runs `job` with the options that the flags give, and delivers its result.
     pub fn submit(&self, job: Job, console: &Console) -> Result<Status, Error> {
         let config = self.setup.config()?;
+        self.submit_under(job, &config, console).map_err(|error| config.blame(error))
+    }
+
+    fn submit_under(&self, job: Job, config: &Config, console: &Console) -> Result<Status, Error> {
         let routine = routines::find(&job.operation)?;
         if self.setup.precision.is_some() && !routine.has_precision {
             console.note("--precision is for solves only; --dtype converts the input");
         }
         if self.detach {
-            let request = Request::Detach(self.spec(&job, &config, console));
+            let request = Request::Detach(self.spec(&job, config, console));
             let (reply, _) = self.daemon.connect()?.exchange(&request, &job.inputs, |_| ())?;
             let Reply::Stored { id } = reply else { return Err(unexpected()) };
             return console.print(&json!({"status": Status::Ok, "id": id}), format!("{id}\n"));
@@ -75,10 +79,10 @@ impl Submission {
         let client = if self.local { None } else { Client::find(self.daemon.socket.as_deref())? };
         let (outcome, ran_in) = match client {
             Some(mut client) => {
-                let request = Request::Run(self.spec(&job, &config, console));
+                let request = Request::Run(self.spec(&job, config, console));
                 (client.outcome(&request, &job.inputs, progress_bar())?, "daemon")
             }
-            None => (run_here(job, config, console)?, "process"),
+            None => (run_here(job, config.clone(), console)?, "process"),
         };
         console.deliver(&outcome, ran_in, &self.destination)
     }
@@ -108,7 +112,7 @@ fn run_here(mut job: Job, mut config: Config, console: &Console) -> Result<Outco
     job.options = config.options();
     let bytes: usize = job.inputs.iter().map(|input| input.bytes().len()).sum();
     let is_left_to_us = config.devices.is_empty()
-        && config.strategy == Strategy::Auto
+        && job.options.strategy_or(Strategy::Sfr) == Strategy::Auto
         && config.precision != Precision::Mixed;
     if is_left_to_us && routines::find(&job.operation)?.is_dense() && bytes < NOT_WORTH_A_DRIVER {
         config.devices.push(DeviceConfig::plain("cpu"));

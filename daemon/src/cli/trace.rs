@@ -1,26 +1,57 @@
 //! A job's timeline in the Trace Event format, which Perfetto and chrome://tracing open.
 
 use rowband_formats::write_atomically;
-use rowband_scheduler::report::{Error, Trace};
+use rowband_scheduler::report::{Error, Label, Sent, Span, Trace};
 use rowband_setup::config::file_error;
-use serde_json::json;
+use serde_json::{Value, json};
 use std::path::Path;
+use std::time::Duration;
 
-/// Writes a track for each device that worked, with a slice for each of its lists.
-pub fn write(path: &Path, trace: &Trace) -> Result<(), Error> {
+/// How every trace starts.
+pub const START: &str = r#"{"traceEvents":[{"ph":"M","pid":1,"name":"process_name""#;
+
+/// Writes a track for each device that worked, with a slice for each of its lists, and an arrow for
+/// each transfer between two.
+pub fn write(path: &Path, trace: &Trace, name: &str) -> Result<(), Error> {
     let mut events =
-        vec![json!({"ph": "M", "pid": 1, "name": "process_name", "args": {"name": "rowband"}})];
-    for (device, id) in trace.devices.iter().enumerate() {
-        let track = device + 1;
-        let spans = trace.timeline(device);
-        if !spans.is_empty() {
-            events.push(json!({"ph": "M", "pid": 1, "tid": track, "name": "thread_name", "args": {"name": id}}));
-        }
-        events.extend(spans.iter().map(|span| {
-            let [start, length] = [span.start, span.end - span.start].map(|time| time.as_nanos() as f64 / 1e3);
-            json!({"ph": "X", "pid": 1, "tid": track, "name": span.phase, "ts": start, "dur": length, "args": {"work": span.work}})
-        }));
+        vec![json!({"ph": "M", "pid": 1, "name": "process_name", "args": {"name": name}})];
+    let timelines = Vec::from_iter((0..trace.devices.len()).map(|device| trace.timeline(device)));
+    for (id, spans) in trace.devices.iter().zip(&timelines) {
+        let title = |first| json!({"ph": "M", "pid": 1, "tid": track(first), "name": "thread_name", "args": {"name": id}});
+        events.extend(spans.first().map(title));
+        events.extend(spans.iter().map(slice));
+    }
+    let sender = |Sent { device, end }| {
+        let spans: &[Span] = &timelines[device];
+        spans.get(spans.partition_point(|span| span.end < end))
+    };
+    let transfers = timelines.iter().flatten().filter_map(|to| Some([sender(to.source?)?, to]));
+    for (id, [from, to]) in (1..).zip(transfers) {
+        events.extend([arrow(id, "s", from), arrow(id, "f", to)]);
     }
     let file = json!({"traceEvents": events, "displayTimeUnit": "ms"});
     write_atomically(path, |out| writeln!(out, "{file}")).map_err(file_error)
+}
+
+fn slice(span: &Span) -> Value {
+    let Label { step, band, frame } = span.label;
+    let mut args =
+        json!({"phase": span.phase, "step": step, "band": band, "frame": frame, "work": span.work});
+    args.as_object_mut().into_iter().for_each(|args| args.retain(|_, value| !value.is_null()));
+    let [start, length] = [span.start, span.end - span.start].map(microseconds);
+    json!({"ph": "X", "pid": 1, "tid": track(span), "name": span.name(), "ts": start, "dur": length, "cat": span.phase, "args": args})
+}
+
+/// One end of a flow. It belongs to the slice that encloses it.
+fn arrow(id: usize, end: &str, span: &Span) -> Value {
+    let middle = microseconds((span.start + span.end) / 2);
+    json!({"ph": end, "bp": "e", "id": id, "pid": 1, "tid": track(span), "name": "transfer", "cat": "transfer", "ts": middle})
+}
+
+fn track(span: &Span) -> usize {
+    span.device + 1
+}
+
+fn microseconds(time: Duration) -> f64 {
+    time.as_nanos() as f64 / 1e3
 }

@@ -87,6 +87,9 @@ fn configure(config: Config, old: Option<&Configured>) -> Result<Configured, Err
     let (engine, notes) = machine.engine(&config.devices, timeouts)?;
     notes.iter().for_each(|note| log::warn!("{note}"));
     engine.devices().iter().for_each(|device| log::info!("opened {}: {}", device.id, device.name));
+    if let Err(error) = config.options().check(Some(engine.devices().len())) {
+        log::warn!("jobs go without a field of the config: {}", config.blame(error));
+    }
     let vulkan = engine.devices().iter().filter(|device| device.kind != DeviceKind::Cpu);
     let adapters = vulkan.filter_map(|device| machine.find(&device.id).ok());
     let uuids = adapters.map(|adapter| (adapter.info.clone(), adapter.uuid.clone())).collect();

@@ -4,11 +4,11 @@ use super::queue::{self, Queue};
 use super::store::Store;
 use super::ticket::{Label, Ticket};
 use parking_lot::{Mutex, RwLock};
-use rowband_client::message::{DeviceState, JobSpec, JobSummary, Overview, PRIORITIES};
+use rowband_client::message::{DeviceState, JobSpec, JobSummary, Overrides, Overview, PRIORITIES};
 use rowband_core::internal::array::Array;
 use rowband_core::internal::device::DeviceInfo;
 use rowband_scheduler::engine::Engine;
-use rowband_scheduler::job::Job;
+use rowband_scheduler::job::{Job, Options};
 use rowband_scheduler::report::{Code, Error, Outcome, Status};
 use rowband_scheduler::routines;
 use rowband_scheduler::runtime::Load;
@@ -26,6 +26,27 @@ pub struct Configured {
     pub engine: Arc<Engine>,
     /// Each Vulkan device that is open, and its UUID.
     pub uuids: Vec<(DeviceInfo, String)>,
+}
+
+impl Configured {
+    /// A job's `own` options over some `defaults`, with its devices by their ids.
+    fn options(&self, own: &Overrides, defaults: &Options) -> Result<Options, Error> {
+        let mut options = own.over(defaults)?;
+        options.result_quota = Some(self.config.daemon.memory_per_user_mib.bytes());
+        for select in &mut options.devices {
+            // `cpu` is an id, even where a Vulkan device has it in its name.
+            let found = machine::selected(select, &self.uuids, |(info, uuid)| (info, uuid))
+                .filter(|_| !select.eq_ignore_ascii_case("cpu"));
+            *select = found.map_or_else(|| select.to_lowercase(), |(info, _)| info.id.clone());
+        }
+        self.engine.narrow(&options).map_err(|error| {
+            Error::bad_input(format!(
+                "{error}. A job can only narrow what the daemon opened, which `rowband serve` \
+                 takes from --devices, ROWBAND_DEVICES or its config"
+            ))
+        })?;
+        Ok(options)
+    }
 }
 
 pub struct Service {
@@ -77,26 +98,24 @@ impl Service {
         self.last_id.fetch_add(1, Relaxed) + 1
     }
 
-    /// The job that `spec` stands for under the config in force.
+    /// The job that `spec` stands for under the config in force. That config serves every kind of
+    /// job, so a field of it that does not suit this one is left out, and the config's name with it.
     pub fn job(&self, spec: &JobSpec, inputs: Vec<Array>) -> Result<Job, Error> {
-        let JobSpec { operation, parameters, options, .. } = spec;
-        routines::find(operation)?;
+        let JobSpec { operation, parameters, options: own, .. } = spec.clone();
+        routines::find(&operation)?;
         let configured = self.configured();
-        let mut options = options.over(&configured.config.options())?;
-        options.result_quota = Some(configured.config.daemon.memory_per_user_mib.bytes());
-        for select in &mut options.devices {
-            // `cpu` is an id, even where a Vulkan device has it in its name.
-            let found = machine::selected(select, &configured.uuids, |(info, uuid)| (info, uuid))
-                .filter(|_| !select.eq_ignore_ascii_case("cpu"));
-            *select = found.map_or_else(|| select.to_lowercase(), |(info, _)| info.id.clone());
+        let mut defaults = configured.config.options();
+        let mut job = Job { operation, parameters, inputs, options: Options::default() };
+        loop {
+            job.options = configured.options(&own, &defaults)?;
+            let Err(error) = configured.engine.check_options(&job) else { return Ok(job) };
+            let Overrides(mut inherited) = Overrides::of(&defaults);
+            let mut others = error.details.fields.iter().filter(|&it| !own.0.contains_key(it));
+            if others.all(|field| inherited.remove(field).is_none()) {
+                return Err(error);
+            }
+            defaults = Options { name: None, ..Overrides(inherited).over(&Options::default())? };
         }
-        configured.engine.narrow(&options).map_err(|error| {
-            Error::bad_input(format!(
-                "{error}. A job can only narrow what the daemon opened, which `rowband serve` \
-                 takes from --devices, ROWBAND_DEVICES or its config"
-            ))
-        })?;
-        Ok(Job { operation: operation.clone(), parameters: parameters.clone(), inputs, options })
     }
 
     /// Labels a user's job, if the user may give it that priority.

@@ -1,12 +1,14 @@
-//! Configs, calibration, `rowband compare` and `--trace`, through the binary.
+//! Configs, calibration, and `rowband compare`, through the binary.
 
 use crate::common::*;
-use rowband_lab::compare::Experiment;
+use rowband_lab::compare::Study;
 use rowband_scheduler::calibration::Calibration;
 use rowband_setup::config::{self, Config};
-use serde_json::Value;
+use rustix::process::{Pid, Signal, kill_process};
 use std::fs;
+use std::io::{BufRead, BufReader};
 use std::path::Path;
+use std::process::Stdio;
 
 /// Reads every config, experiment and calibration under `root`.
 pub fn assert_configs_load(root: &Path) {
@@ -16,8 +18,8 @@ pub fn assert_configs_load(root: &Path) {
         assert!(files.len() >= least, "{folder}");
         files.into_iter()
     };
-    files("", 5).for_each(|path| drop(config::read::<Config>(&path).unwrap()));
-    files("experiments", 5).for_each(|path| drop(Experiment::read(&path).unwrap()));
+    files("", 5).for_each(|path| Config::read(&path).unwrap().check().unwrap());
+    files("experiments", 5).for_each(|path| drop(Study::read(&path).unwrap()));
     for path in files("calibrations", 1) {
         assert!(config::read::<Calibration>(&path).unwrap().is_sound());
     }
@@ -43,6 +45,33 @@ fn a_bad_file_is_refused_with_its_line_and_what_is_allowed() {
         ("devices: [(f64: no)]", "true or false", false),
         ("devices: [(experimental: (slowdown: NaN))]", "from 1 to 1000", false),
         ("experimental: (pivot_group: 7)", "128, 256 or 512", false),
+        ("name: \"two\\nlines\"", "one line", false),
+        ("weights: [1.0, 0.0]", "a positive number", false),
+        ("weights: [1.0, NaN]", "a positive number", false),
+        ("pattern: []", "from 1 to", false),
+        ("look_ahead: 17", "from 0 to 16", false),
+        ("teams: 0", "at least 1", false),
+        ("tail: (bands: 4)", "`device`", false),
+        ("weights: [1.0],\ndevices: [(), ()]", "`weights` needs one entry a device", false),
+        ("pattern: [0, 2],\ndevices: [(), ()]", "`pattern` names device 2", false),
+        ("tail: (bands: 1, device: 1),\ndevices: [()]", "`tail` names device 1", false),
+        ("teams: 2,\ndevices: [(), (), ()]", "`teams` asks for 2 equal", false),
+        ("pattern: [0],\nweights: [1.0]", "`pattern` contradicts `weights`", false),
+        ("pattern: [0],\nbands: equal", "`pattern` contradicts `bands`", false),
+        ("weights: [1.0],\nbands: equal", "`weights` contradicts `bands: equal`", false),
+        ("teams: 2,\nstrategy: single", "`teams` contradicts `strategy: single`", false),
+        ("strategies: [(look_ahead: 1)],\noperation: \"blur\"", "nothing for blur", true),
+        ("strategies: [(pattern: [0])],\noperation: \"md\"", "nothing for md", true),
+        ("sets: [(strategies: [(teams: 1)])]", "no batch or frames", true),
+        ("sweep: {\"height\": [\"32\"]}", "band_height, weights", true),
+        ("sweep: {\"band_height\": [\"33\"]}", "multiple of 32", true),
+        ("sweep: {\"teams\": [\"1, strategy: afr\"]}", "cannot be", true),
+        ("sweep: {\"tail\": []}", "at least one value", true),
+        ("sweep: {\"look_ahead\": [1]},\noperation: \"map\"", "nothing for map", true),
+        ("sizes: [8],\ninputs: [\"a.npy\"]", "`sizes` contradicts `inputs`", true),
+        ("inputs: [\"absent.npy\"]", "absent.npy", true),
+        ("kind: \"vector\"", "uniform, dominant", true),
+        ("sides: 2,\noperation: \"blur\"", "`sides` means nothing", true),
         ("operation: \"fft\"", "solve, ", true),
         ("sizes: []", "at least one", true),
         ("runs: 0", "from 1 to", true),
@@ -85,7 +114,7 @@ fn compare_labels_what_is_simulated_and_keeps_text_as_text() {
     assert!(lines[2].starts_with(r#"100,"sim0,sim1",auto,simulated,ok,"#), "{csv}");
     assert!(!html.contains("<script") && !html.contains(" src=") && !html.contains(" href="));
     assert_eq!(html.matches("class=\"lane\"").count(), 4);
-    assert_eq!(html.matches("ms, simulated").count(), 2);
+    assert_eq!(html.matches(", simulated</h2>").count(), 2);
 }
 
 #[test]
@@ -121,31 +150,46 @@ fn a_calibration_is_kept_copied_and_rebuilt_if_damaged() {
 }
 
 #[test]
-fn a_trace_has_a_track_for_each_device() {
+fn a_field_that_does_not_suit_a_job_is_refused_with_its_line() {
     let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join("c.ron"), "(strategy: sfr, bands: equal, band_height: 32)")
-        .unwrap();
-    report_of(rowband(folder.path()).args(["gen", "system", "--size", "128", "-o", "a.npy"]));
-    let arguments =
-        ["solve", "a.npy", "--devices", "cpu,cpu", "--config", "c.ron", "--trace", "t.json"];
-    assert_eq!(report_of(rowband(folder.path()).args(arguments)).0, 0);
-    let trace: Value =
-        serde_json::from_slice(&fs::read(folder.path().join("t.json")).unwrap()).unwrap();
-    for track in [1, 2] {
-        let events: Vec<_> = trace["traceEvents"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .filter(|event| event["tid"] == track)
-            .collect();
-        assert_eq!(events[0]["args"]["name"], "cpu");
-        assert!(events.iter().any(|event| event["name"] == "compute"));
-        for pair in events[1..].windows(2) {
-            let [start, length, next] = [&pair[0]["ts"], &pair[0]["dur"], &pair[1]["ts"]]
-                .map(|time| time.as_f64().unwrap());
-            assert!(start + length <= next + 1e-3, "{pair:?}");
-        }
+    fs::write(folder.path().join("a.txt"), "2 4\n").unwrap();
+    for (field, command, why) in [
+        ("look_ahead: 2", "run reduce a.txt", "`look_ahead` means nothing for reduce"),
+        ("teams: 1", "solve a.txt", "no batch or frames"),
+        ("pattern: [99]", "solve a.txt", "`pattern` names device 99"),
+    ] {
+        fs::write(folder.path().join("c.ron"), format!("(\n    {field},\n)")).unwrap();
+        let mut rowband = rowband(folder.path());
+        let (code, report) =
+            report_of(rowband.args(command.split(' ')).args(["--config", "c.ron"]));
+        let message = report["error"]["message"].as_str().unwrap();
+        assert!(
+            code == 2 && message.starts_with("c.ron, line 2: ") && message.contains(why),
+            "{message}"
+        );
+        assert!(field.starts_with(report["error"]["fields"][0].as_str().unwrap()));
     }
+}
+
+#[test]
+fn an_interrupt_keeps_the_finished_rows() {
+    let folder = tempfile::tempdir().unwrap();
+    // The second set would take hours.
+    let experiment = r#"(sizes: [600], runs: 1000, sweep: {"band_height": [32, 64, 96]}, sets: [
+        (simulated: [()]),
+        (devices: [(select: "cpu", experimental: (slowdown: 1000.0))]),
+    ])"#;
+    fs::write(folder.path().join("e.ron"), experiment).unwrap();
+    let mut command = rowband(folder.path());
+    let mut compare = command.args(["compare", "e.ron"]).stderr(Stdio::piped()).spawn().unwrap();
+    let mut notes = BufReader::new(compare.stderr.take().unwrap()).lines().map(Result::unwrap);
+    assert!(notes.next().unwrap().starts_with("rowband: 6 cases, which should take about"));
+    notes.find(|note| note.ends_with("size 600 on cpu")).unwrap();
+    kill_process(Pid::from_child(&compare), Signal::INT).unwrap();
+    assert!(notes.last().unwrap().contains("interrupted; 3 of 6 cases are in"));
+    assert_eq!(compare.wait().unwrap().code(), Some(1));
+    let read = |name| fs::read_to_string(folder.path().join(name)).unwrap();
+    assert!(read("e.csv").lines().count() == 4 && read("e.html").contains("Only 3 of 6 cases"));
 }
 
 #[test]

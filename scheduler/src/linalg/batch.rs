@@ -4,6 +4,7 @@
 use super::fused::Fused;
 use super::ladder::Ladder;
 use super::problem::Problem;
+use super::site;
 use super::small;
 use super::solution::{Grade, Solution};
 use crate::host::HostBuffer;
@@ -22,6 +23,9 @@ use std::collections::VecDeque;
 /// The members that the host settles between two looks at whether the job was cancelled.
 const MEMBERS_BETWEEN_CHECKS: usize = 1024;
 
+/// Members that are still to be solved.
+type Queue = Mutex<VecDeque<usize>>;
+
 /// What a batch may be asked for, beyond its answers.
 #[derive(Clone, Copy)]
 pub struct BatchOptions {
@@ -39,7 +43,7 @@ pub fn solve(
     if context.options.strategy == Strategy::Samples {
         context.options.strategy = Strategy::Afr;
     }
-    let fused = Fused::new(context, problem).map(|task| split::distribute(context, &task));
+    let fused = Fused::new(context, problem).map(|task| split::distribute(context, &task, None));
     let results = match fused {
         // The ladder may have devices that the kernel had not.
         Some(Err(error)) if error.code == Code::NoDevice && !context.usable.is_empty() => None,
@@ -181,44 +185,53 @@ fn on_the_host(context: &Context, tally: &mut Tally, members: &[usize]) -> Resul
     Ok(())
 }
 
-/// Under alternate-frame each device takes whole members. Otherwise they go one after another.
+/// Under alternate-frame each device, or each team, takes whole members. Otherwise they go one after
+/// another.
 fn one_by_one(context: &mut Context, tally: &mut Tally, members: &[usize]) -> Result<(), Error> {
-    let alternates = context.options.strategy == Strategy::Afr;
-    if alternates && context.is_simulated() {
-        return Err(Error::bad_input("alternating systems this large cannot be simulated"));
-    }
     let problem = tally.problem;
+    let height = context.options.band_height.unwrap_or(512);
+    let each = site::commands(problem.matrices.order, problem.width, height);
+    context.check_simulation(each * members.len() as f64)?;
     let tally = Mutex::new(tally);
-    let takes_turns = alternates && context.options.dealing == Dealing::RoundRobin;
-    let stride = if takes_turns { context.usable.len().max(1) } else { 1 };
-    let queue = |first| Mutex::new(members.iter().copied().skip(first).step_by(stride).collect());
-    let queues: Vec<_> = (0..stride).map(queue).collect();
-
-    let work = |context: &mut Context, queue: &Mutex<VecDeque<usize>>| loop {
+    let work = |context: &mut Context, queue: &Queue| loop {
         let Some(index) = queue.lock().pop_front() else { return Ok::<_, Error>(()) };
+        context.label_frame(index);
         let solved = Ladder::new(problem.matrices.member(index)).solve(context, problem, index);
         tally.lock().enter(index, solved).inspect_err(|_| queue.lock().push_front(index))?;
     };
-    if alternates {
-        let mut contexts = vec![context.clone(); context.usable.len()];
-        contexts
-            .iter_mut()
-            .zip(&context.usable)
-            .for_each(|(own, &device)| own.usable = vec![device]);
-        // What a device cannot do stays in its queue, for the others or for a final error.
-        std::thread::scope(|scope| {
-            for (own, queue) in contexts.iter_mut().zip(queues.iter().cycle()) {
-                scope.spawn(|| work(own, queue));
-            }
+    let common = Mutex::new(VecDeque::from_iter(members.iter().copied()));
+    if context.options.strategy_or(Strategy::Afr) == Strategy::Afr {
+        let (teams, queues) = deal(context, &common);
+        // What a team cannot do stays in its queue, for the others or for a final error.
+        context.side_by_side(&teams, |team, own| {
+            _ = work(own, &queues[team]).and_then(|()| work(own, &common));
         });
-        context.usable = contexts.iter().flat_map(|own| own.usable.clone()).collect();
-        context.report.events.extend(contexts.into_iter().flat_map(|own| own.report.events));
-    }
-    queues.iter().try_for_each(|queue| work(context, queue))?;
-    if alternates {
+        queues.iter().chain([&common]).try_for_each(|queue| work(context, queue))?;
         context.report.strategy = Strategy::Afr;
         context.report.reason = "as asked".into();
+    } else {
+        work(context, &common)?;
     }
     context.resident = None;
     Ok(())
+}
+
+/// Gives the teams, and takes from `members` those that are fixed in advance for each.
+fn deal(context: &Context, members: &Queue) -> (Vec<Vec<usize>>, Vec<Queue>) {
+    let Context { options, assignment, usable, .. } = context;
+    let mut members = members.lock();
+    let is_fixed = options.dealing == Dealing::RoundRobin || options.assigning_field().is_some();
+    let count = if is_fixed { members.len() } else { members.len().min(usable.len()) };
+    let (teams, turns): (_, Vec<_>) = if options.teams.is_some() {
+        let teams = assignment.teams(usable);
+        let turns = (0..teams.len()).cycle().take(count).collect();
+        (teams, turns)
+    } else {
+        let place = |owner| usable.iter().position(|&device| device == owner);
+        let turns = assignment.deal(count, usable).into_iter().filter_map(place).collect();
+        (usable.iter().map(|&device| vec![device]).collect(), turns)
+    };
+    let mut queues = Vec::from_iter(teams.iter().map(|_| Queue::default()));
+    turns.into_iter().for_each(|team| queues[team].get_mut().extend(members.pop_front()));
+    (teams, queues)
 }

@@ -26,11 +26,12 @@ use std::sync::Arc;
 /// worse than the request allows.
 pub fn settle(
     solver: &mut Solver,
-    Request { rhs, columns, scaling, block, least }: Request,
+    request: Request,
     audit: &mut Audit,
     x: &mut HostBuffer,
 ) -> Result<Option<Vec<usize>>, Halt> {
-    let mut blocks = columns.chunks(rhs.width.div_ceil(rhs.width.div_ceil(block)));
+    let Request { rhs, scaling, least, .. } = request;
+    let mut blocks = blocks(request);
     // The first block is the largest, so that the later ones fit in the memory of earlier ones.
     let mut gather = |spare| {
         blocks.next().map(|columns| Scaled::gather(rhs, scaling, columns, spare)).transpose()
@@ -56,6 +57,29 @@ pub fn settle(
         answers.scatter(rhs, scaling, x);
     }
     Ok(Some(open))
+}
+
+/// Does the device work of a [`settle`] of so many `steps`, for simulated devices.
+pub fn rehearse(solver: &mut Solver, request: Request, steps: usize) -> Result<(), Halt> {
+    let Request { rhs, scaling, .. } = request;
+    for columns in blocks(request) {
+        let vectors = HostBuffer::new(columns.len() * rhs.order * size_of::<f64>());
+        let scales = vec![(0, 1.0); columns.len()];
+        let scaled = Scaled { columns, scales, vectors: vectors.map_err(Error::from)? };
+        let mut block = Block::upload(solver, rhs, scaling, scaled)?;
+        for _ in 0..=steps {
+            block.correct(block.residuals(), vec![Some(1.0); columns.len()])?;
+            block.measure_residuals()?;
+        }
+        block.measure_magnitudes()?;
+        block.finish(true)?;
+    }
+    Ok(())
+}
+
+/// The columns, in blocks of nearly one size.
+fn blocks(Request { rhs, columns, block, .. }: Request<'_>) -> impl Iterator<Item = &[usize]> {
+    columns.chunks(rhs.width.div_ceil(rhs.width.div_ceil(block)))
 }
 
 /// Whether the sizes of the unknowns are near enough for norms in the user's units.
@@ -152,11 +176,16 @@ impl<'a, 'b, 'c> Block<'a, 'b, 'c> {
         let norms = self.converge()?;
         let is_worse = |it: &Norms| self.rhs.standard.stability(it.normwise, 0.0) > least;
         let open = if norms.iter().any(is_worse) { None } else { Some(self.judge(&norms, audit)?) };
+        Ok(self.finish(open.is_some())?.zip(open))
+    }
+
+    /// Frees its memory on the device, and gives the answers if they `are_wanted`.
+    fn finish(self, are_wanted: bool) -> Result<Option<Scaled<'c>>, Halt> {
         let Self { solver: Solver { plan, .. }, columns, scales, b, x, results, units, .. } = self;
-        let answers = open.is_some().then(|| plan.download_to(x, self.on_host));
+        let answers = are_wanted.then(|| plan.download_to(x, self.on_host));
         [b, x, results, units].into_iter().for_each(|region| plan.free(region));
         let vectors = answers.map(|answers| plan.receive(answers)).transpose()?;
-        Ok(vectors.map(|vectors| Scaled { columns, scales, vectors }).zip(open))
+        Ok(vectors.map(|vectors| Scaled { columns, scales, vectors }))
     }
 
     fn residuals(&self) -> Region {

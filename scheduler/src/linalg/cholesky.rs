@@ -31,7 +31,7 @@ impl Factorisation for Cholesky {
         let packings = factors.devices().into_iter().filter_map(packing).collect();
         let mut workspace =
             Workspace { packings, is_complex: a.is_complex, watch: Watch::default() };
-        let progress = sweep(plan, &factors, &mut workspace)?;
+        let progress = sweep(plan, &factors, placement.look_ahead, &mut workspace)?;
         if workspace.watch.found.is_none() {
             blas::invert_diagonals(plan, &mut factors, &[R]);
         }

@@ -54,14 +54,18 @@ impl<'a> Fused<'a> {
         let chunk = suited.iter().map(|device| task.most_members(device)).min()?;
         if !task.is_small() {
             // What was asked for by name is the ladder's to give.
+            let options = &context.options;
             let leaves_one_out = suited.len() < context.usable.len()
-                && !matches!(context.options.strategy, Strategy::Auto | Strategy::Single);
+                && !matches!(options.strategy, Strategy::Auto | Strategy::Single);
             if leaves_one_out
-                || !matches!(context.options.precision, Precision::Auto | Precision::F64)
+                || options.schedule_fields().any(|it| !matches!(it, "weights" | "look_ahead"))
+                || !matches!(options.precision, Precision::Auto | Precision::F64)
             {
                 return None;
             }
-            task.granule = chunk.min(count.div_ceil(suited.len()));
+            // Weights need finer chunks than equal shares do.
+            let turns = if options.weights.is_some() { 8 } else { 1 };
+            task.granule = chunk.min(count.div_ceil(turns * suited.len()));
         }
         task.matrices = stored.with_precision(problem.rhs.dtype());
         Some(task)

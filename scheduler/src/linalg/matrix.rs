@@ -80,7 +80,8 @@ impl BandMatrix {
         let zeros = Self::zeros(plan, Dtype::F64, map, 0);
         let matrix = Self { triangle: given.triangle(), is_complex: form.is_complex, ..zeros };
         let row_bytes = order * stored.dtype().size();
-        for source in &matrix.bands {
+        for (index, source) in matrix.bands.iter().enumerate() {
+            plan.begin(None, Some(index));
             let rows = source.rows.start / form.parts()..source.rows.end / form.parts();
             let bytes = stored.bytes().slice(rows.start * row_bytes..rows.end * row_bytes);
             if stored.dtype() == Dtype::F64 && *form == Form::default() {

@@ -21,6 +21,8 @@ pub struct Placement {
     pub bytes: Vec<usize>,
     /// The most right-hand sides that are refined together.
     pub block: usize,
+    /// The bands that are factored before an earlier one is applied to all the rest.
+    pub look_ahead: usize,
     pub choice: Choice,
     /// The user's choice of the most candidates in a group of the pivot tournament.
     pub pivot_group: Option<usize>,

@@ -131,6 +131,23 @@ pub fn row_sums(a: &Array, structure: Structure) -> Result<Array, Error> {
     Ok(Array::from_bytes(dtype, shape, bytes_of(sums)).with_precision(a.dtype().precision()))
 }
 
+/// Splits [A b] into its two parts.
+pub fn split_augmented(both: &Array) -> Option<(Array, Array)> {
+    let (&width, b_shape) = both.shape().split_last()?;
+    let order = *b_shape.last().filter(|&&order| order + 1 == width)?;
+    let size = both.dtype().size();
+    let mut a = Vec::with_capacity(both.bytes().len());
+    let mut b = Vec::new();
+    for (row, last) in both.bytes().chunks(width * size).map(|row| row.split_at(order * size)) {
+        a.extend_from_slice(row);
+        b.extend_from_slice(last);
+    }
+    Some((
+        Array::from_bytes(both.dtype(), &[b_shape, &[order]].concat(), a.into()),
+        Array::from_bytes(both.dtype(), b_shape, b.into()),
+    ))
+}
+
 /// Matrices with their right-hand sides.
 pub struct Problem {
     pub matrices: Matrices,

@@ -14,6 +14,7 @@ use rayon::prelude::*;
 use rowband_core::internal::accuracy::audit::Audit;
 use rowband_core::internal::accuracy::refinement::{Polish, Refinement};
 use rowband_core::internal::accuracy::{Quality, Stability};
+use rowband_core::internal::array::Dtype;
 use rowband_core::internal::kernels::product::THIN;
 
 /// The most right-hand sides that the host steers at once. Each takes seven vectors of its memory.
@@ -152,8 +153,10 @@ fn step(
 pub fn rehearse(solver: &mut Solver, request: Request) -> Result<(HostBuffer, Quality), Halt> {
     let order = solver.a.order();
     // Uniform random matrices take about this many corrections.
-    let steps = 2 + order.ilog2().saturating_sub(10) as usize;
-    let count = request.columns.len() + 1;
+    let is_exact = solver.factors.first_band().dtype == Dtype::F64;
+    let steps = if is_exact { 1 } else { 2 + order.ilog2().saturating_sub(10) as usize };
+    let is_block = Polish::affordable(order, request.rhs.width) == Polish::Never;
+    let count = 1 + if is_block { 0 } else { request.columns.len() };
     let mut workspace = vec![0.0; Refinement::VECTORS * count.min(MOST_STEERED) * order];
     let rooms = workspace.chunks_mut(Refinement::VECTORS * order);
     let mut all: Vec<_> = rooms.map(|room| Refinement::of_probe(request.scaling, room)).collect();
@@ -163,6 +166,9 @@ pub fn rehearse(solver: &mut Solver, request: Request) -> Result<(HostBuffer, Qu
             let stepping = solver.start_step(&open)?;
             solver.finish_step(stepping, &mut open)?;
         }
+    }
+    if is_block {
+        block::rehearse(solver, request, steps)?;
     }
     for transposed in [true, false] {
         solver.solve(&mut vec![0.0; order], transposed)?;

@@ -6,6 +6,7 @@
 use super::cost::{self, product_rate};
 use super::packing::Encoding;
 use super::placement::Placement;
+use crate::assignment::Turns;
 use crate::job::{Bands, Precision, Strategy};
 use crate::report::{Code, Error, Method, Rung};
 use crate::runtime::Context;
@@ -77,9 +78,14 @@ fn place_from(
         granule: GRANULE << usize::from(is_complex),
         room: context.devices().iter().enumerate().map(room).collect(),
     };
-    // One system has no frames to alternate, and no samples.
-    let asked = match context.options.strategy {
-        Strategy::Afr | Strategy::Samples => Strategy::Single,
+    context.check_simulation(commands(order, rhs_count, site.height(&candidates)))?;
+    // One system has no samples, and is one frame.
+    let asked = match context.options.strategy_or(Strategy::Sfr) {
+        Strategy::Afr | Strategy::Samples => {
+            let owner = context.assignment.owner(0, 1, &candidates);
+            candidates.retain(|&device| owner.is_none_or(|owner| owner == device));
+            Strategy::Single
+        }
         asked => asked,
     };
     let choice = split::choose(context.devices(), &candidates, asked, Strategy::Sfr, |team| {
@@ -96,6 +102,15 @@ fn place_from(
         Some(Placement { choice: choice.clone(), ..site.fit(&choice.devices)? })
     });
     fitted.ok_or_else(|| site.refusal(&choices.last().unwrap_or(choice).devices))
+}
+
+/// About the commands in a solve: those for the strips, for each band's update of each other, and
+/// for the upload and the passes of each block.
+pub fn commands(order: usize, rhs_count: usize, height: usize) -> f64 {
+    let [order, rhs_count, height] = [order, rhs_count, height].map(|count| count as f64);
+    let bands = (order / height).ceil();
+    let blocks = 1.0 + order * rhs_count / BLOCK_ENTRIES as f64;
+    order + bands * bands * (height / 32.0 + 2.0) + 400.0 * bands * blocks
 }
 
 /// What every candidate placement starts from.
@@ -158,20 +173,24 @@ impl Site<'_> {
     fn fit(&self, team: &[usize]) -> Option<Placement> {
         let spread = self.fill(team, true).or_else(|| self.fill(team, false))?;
         let mut homes: Vec<_> = spread.owners.iter().copied().zip(spread.keepers.clone()).collect();
-        homes.sort_by_key(|home| team.iter().position(|&device| device == home.0));
+        let head = self.context.assignment.head(homes.len());
+        homes[..head].sort_by_key(|home| team.iter().position(|&device| device == home.0));
         let (owners, keepers) = homes.into_iter().unzip();
         let gathered = Placement { owners, keepers, ..spread.clone() };
         // Bands that lie together share the work less evenly, but spare each solve its many hops.
         let seconds = |placement| cost::seconds(placement, self.context.devices());
-        let gathers = match (self.context.options.bands, self.context.options.strategy) {
+        let options = &self.context.options;
+        let gathers = match (options.bands, options.strategy_or(Strategy::Sfr)) {
             (None, Strategy::Auto) => seconds(&gathered) < seconds(&spread),
             (bands, _) => matches!(bands, Some(Bands::Equal | Bands::Weighted)),
         };
         Some(if gathers { gathered } else { spread })
     }
 
-    /// Gives each band to the device that lags most behind its share, among those with room.
+    /// Gives each band to the device that the options name, or else to the one that lags most behind
+    /// its share, among those with room.
     fn fill(&self, team: &[usize], owners_keep: bool) -> Option<Placement> {
+        let Context { options, assignment, .. } = self.context;
         let height = self.height(team);
         let host = self.context.host();
         let rung = self.rung(team, height);
@@ -184,30 +203,37 @@ impl Site<'_> {
         let kept_band = tallest * self.order * 8;
         let least_room = team.iter().map(|&device| self.room[device]).min().unwrap_or(0);
         let block = (BLOCK_ENTRIES.min(least_room / 8 / BYTES_OF_AN_ENTRY) / padded).max(32);
-        // Each device has room for a packed band, a band in transit, and a block.
-        let fixed = 2 * factor_band + (self.rhs_count + 4).min(block) * padded * BYTES_OF_AN_ENTRY;
+        let count = padded.div_ceil(height);
+        let is_shared = team.len() > 1;
+        let look_ahead = options.look_ahead.unwrap_or(is_shared.into()).min(count);
+        // Each device has room for a packed band, the bands in transit, and a block.
+        let in_transit = if is_shared { look_ahead.max(1) } else { 1 };
+        let fixed = (1 + in_transit) * factor_band
+            + (self.rhs_count + 4).min(block) * padded * BYTES_OF_AN_ENTRY;
 
-        let bands = self.context.options.bands;
-        let weight = |device| {
-            if bands == Some(Bands::Equal) { 1.0 } else { product_rate(self.info(device), rung) }
+        let weight = |device| match options.bands {
+            Some(Bands::Equal) => 1.0,
+            _ => assignment.weight(device).unwrap_or_else(|| product_rate(self.info(device), rung)),
         };
         let mut bytes = vec![0; self.room.len()];
-        let mut counts = vec![0; self.room.len()];
+        let mut turns = Turns::default();
         let keeper_for =
             |owner: usize| if owners_keep && self.info(owner).has_f64 { owner } else { host };
         let mut owners = Vec::new();
-        for _ in 0..padded.div_ceil(height) {
+        for index in 0..count {
             let after = |owner: usize| {
                 bytes[owner].max(fixed)
                     + factor_band
                     + if keeper_for(owner) == owner { kept_band } else { 0 }
             };
-            let lag = |&device: &usize| (f64::from(counts[device]) + 0.5) / weight(device);
-            let roomy = team.iter().copied().filter(|&device| after(device) <= self.room[device]);
-            let owner = roomy.min_by(|a, b| lag(a).total_cmp(&lag(b)))?;
+            let named = assignment.owner(index, count, team);
+            let allowed = if named.is_some() { named.as_slice() } else { team };
+            let roomy =
+                allowed.iter().copied().filter(|&device| after(device) <= self.room[device]);
+            let owner = turns.next(roomy, weight)?;
             bytes[owner] = bytes[owner].max(fixed) + factor_band;
             bytes[keeper_for(owner)] = bytes[keeper_for(owner)].max(fixed) + kept_band;
-            counts[owner] += 1;
+            turns.take(owner);
             owners.push(owner);
         }
         let keepers = owners.iter().map(|&owner| keeper_for(owner)).collect();
@@ -222,8 +248,9 @@ impl Site<'_> {
             keepers,
             bytes,
             block,
+            look_ahead,
             choice,
-            pivot_group: self.context.options.experimental.pivot_group,
+            pivot_group: options.experimental.pivot_group,
         })
     }
 

@@ -20,7 +20,8 @@ pub fn suits(context: &Context, problem: &Problem) -> bool {
         && context.usable.contains(&context.host())
         && !context.is_simulated()
         && matches!(context.options.precision, Precision::Auto | Precision::F64)
-        && (context.options.strategy == Strategy::Auto || context.usable.len() == 1)
+        && (context.options.strategy_or(Strategy::Sfr) == Strategy::Auto
+            || context.usable.len() == 1)
 }
 
 /// How unblocked elimination does a method.

@@ -14,7 +14,7 @@ use super::rhs::{Request, Rhs};
 use super::solution::{Grade, Solution};
 use super::solver::Solver;
 use super::triangular::Triangular;
-use crate::report::{Error, Method, Rung};
+use crate::report::{Error, Method, Rung, Step};
 use crate::runtime::{Context, Halt, Plan};
 use rowband_core::internal::accuracy::Stability;
 use std::time::Duration;
@@ -61,6 +61,7 @@ impl System {
             let a = BandMatrix::upload(&mut plan, matrix, placement.map_of_a());
             plan.drain()?;
             *uploading += plan.now() - started;
+            plan.begin(Some(Step::Equilibrate), None);
             findings = Some(equilibrate(&mut plan, &a, is_symmetric.then_some(matrix))?);
             Self { plan, placement, method, a, scales: Scales::default(), factors: None }
         };
@@ -96,6 +97,7 @@ impl System {
         let Self { plan, placement, method, a, scales, factors } = self;
         let Factors { factorisation, pivots, condition } =
             factors.as_mut().expect("it is factored");
+        plan.begin(Some(Step::Refine), None);
         let rung = placement.rung;
         let columns = match pivots {
             Pivots::Sound => Vec::from_iter(0..rhs.width),

@@ -28,7 +28,11 @@ const DISPATCHES: f64 = 5.0;
 /// A device and its particles.
 type Slab = (usize, Range<usize>);
 
-pub const ROUTINE: Routine = Routine { planner: run, ..Routine::from_operation(&md::OPERATION) };
+pub const ROUTINE: Routine = Routine {
+    planner: run,
+    schedule_fields: &["weights"],
+    ..Routine::from_operation(&md::OPERATION)
+};
 
 fn run(routine: &Routine, context: &mut Context, job: &Job) -> Result<Vec<Array>, Error> {
     if job.options.strategy == Strategy::Samples {
@@ -41,6 +45,8 @@ fn run(routine: &Routine, context: &mut Context, job: &Job) -> Result<Vec<Array>
     let mut resident_since = None;
     loop {
         let slabs = decompose(context, &simulation)?;
+        let in_step = slabs.len() as f64 * (DISPATCHES + slabs.len() as f64);
+        context.check_simulation(simulation.steps() as f64 * in_step)?;
         match leg(context.plan(), &simulation, &slabs, stop) {
             Ok(state) => {
                 simulation.resume(stop, &state)?;
@@ -65,7 +71,7 @@ fn report(context: &mut Context, output: Output) -> Vec<Array> {
     output.arrays
 }
 
-/// Chooses the devices, and gives each a share by its speed, unless equal bands were asked for.
+/// Chooses the devices, and gives each a share by its speed, unless the options say otherwise.
 fn decompose(context: &mut Context, simulation: &Simulation) -> Result<Vec<Slab>, Error> {
     let devices = context.devices().to_vec();
     let shape = simulation.shape();
@@ -75,7 +81,7 @@ fn decompose(context: &mut Context, simulation: &Simulation) -> Result<Vec<Slab>
         return Err(context.no_device());
     }
     let rate = |&device: &usize| devices[device].rates.plain_seconds(shape.unit_cost).recip();
-    let asked = match context.options.strategy {
+    let asked = match context.options.strategy_or(Strategy::Sfr) {
         // A step needs the one before it, so there are no frames to deal.
         Strategy::Afr => Strategy::Sfr,
         asked => asked,
@@ -94,7 +100,9 @@ fn decompose(context: &mut Context, simulation: &Simulation) -> Result<Vec<Slab>
     choice.report(&mut context.report);
 
     let is_equal = context.options.bands == Some(Bands::Equal);
-    let weight = |device| if is_equal { 1.0 } else { rate(device) };
+    let weight = |device: &usize| {
+        context.assignment.weight(*device).unwrap_or(if is_equal { 1.0 } else { rate(device) })
+    };
     let total: f64 = choice.devices.iter().map(weight).sum();
     let edge = |index: usize| {
         let before: f64 = choice.devices[..index].iter().map(weight).sum();

@@ -20,6 +20,8 @@ pub struct Routine {
     pub parameters: &'static [Parameter],
     /// Whether it heeds [`Options::precision`].
     pub has_precision: bool,
+    /// Those that it heeds of [`Options::schedule_fields`].
+    pub schedule_fields: &'static [&'static str],
     /// For dense linear algebra, the dimensions of each input: 2 for a matrix and 1 for a vector.
     pub ranks: &'static [usize],
     /// Seeded arguments of about a given size, for benchmarks and tests.
@@ -43,6 +45,7 @@ impl Routine {
             inputs: operation.inputs,
             parameters: operation.parameters,
             has_precision: false,
+            schedule_fields: &["weights", "pattern", "tail", "teams"],
             ranks: &[],
             example: operation.example,
             tolerance: operation.tolerance,
@@ -73,6 +76,28 @@ impl Routine {
         }
     }
 
+    /// Refuses a field of the job's options that means nothing for it.
+    pub fn check_options(&self, job: &Job) -> Result<(), Error> {
+        let refuse = |field: &str, what: &str| {
+            let message = format!("`{field}` means nothing for {what}");
+            Err(Error::bad_input(message).in_fields(&[field]))
+        };
+        match job.options.schedule_fields().find(|field| !self.schedule_fields.contains(field)) {
+            Some(field) => refuse(field, self.name),
+            None if job.options.teams.is_some() && !self.has_frames(job)? => {
+                refuse("teams", &format!("this {}, which has no batch or frames", self.name))
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn has_frames(&self, job: &Job) -> Result<bool, Error> {
+        Ok(match self.prepare {
+            Some(prepare) => prepare(&job.parameters, &job.inputs)?.shape().has_frames,
+            None => job.inputs.first().is_some_and(|first| first.shape().len() > self.ranks[0]),
+        })
+    }
+
     /// The example as a job, with default options.
     pub fn example_job(&self, size: usize, seed: u64) -> Job {
         let (parameters, inputs) = (self.example)(size, seed);
@@ -81,6 +106,7 @@ impl Routine {
 
     pub(crate) fn run(&self, context: &mut Context, job: &Job) -> Result<Vec<Array>, Error> {
         self.check_parameters(&job.parameters)?;
+        self.check_options(job)?;
         (self.planner)(self, context, job)
     }
 
@@ -104,8 +130,9 @@ impl Routine {
     }
 
     fn run_task(&self, context: &mut Context, job: &Job) -> Result<Vec<Array>, Error> {
-        let task = self.task(job, context.usable.len())?;
-        let results = split::distribute(context, &*task)?;
+        let mut task = self.task(job, context.usable.len())?;
+        let frame_rows = job.options.teams.and_then(|_| task.split_frames());
+        let results = split::distribute(context, &*task, frame_rows)?;
         if context.is_simulated() {
             return Ok(Vec::new());
         }

@@ -24,6 +24,7 @@ pub const ROUTINE: Routine = Routine {
         Parameter::switch("member-rcond", "Report the rcond of each member of a batch"),
     ],
     has_precision: true,
+    schedule_fields: &["weights", "pattern", "tail", "teams", "look_ahead"],
     ranks: &[2, 1],
     example,
     // The example's condition number is near 10 n, and each answer is refined to 1e-16 times that.

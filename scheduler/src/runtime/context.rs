@@ -4,13 +4,19 @@ use super::control::Control;
 use super::executor::Executor;
 use super::master::Fault;
 use super::plan::{Plan, Session};
+use crate::assignment::Assignment;
 use crate::job::{Options, Strategy};
-use crate::report::{Code, DeviceShare, Error, Event, Outcome, Phase, Report, Span, Times, Trace};
+use crate::report::{
+    Code, DeviceShare, Error, Event, Outcome, Phase, Report, Sent, Span, Times, Trace,
+};
 use rowband_core::internal::array::Array;
 use rowband_core::internal::device::{DeviceError, DeviceInfo, DeviceKind};
 use rowband_core::internal::text::size_text;
 use std::sync::Arc;
 use std::time::Duration;
+
+/// The most commands that a simulation may record. They take some ten seconds and 3 GiB.
+const MOST_SIMULATED_COMMANDS: f64 = 8e6;
 
 /// One job as its planner sees it: the devices still open to it, and its report so far.
 #[derive(Clone)]
@@ -21,6 +27,8 @@ pub struct Context {
     pub options: Options,
     /// The devices that it may still choose from.
     pub usable: Vec<usize>,
+    /// What the options say of each device.
+    pub(crate) assignment: Assignment,
     /// What its owner will be told.
     pub report: Report,
     /// The time after the inputs reached the devices, if the planner knows of such a moment.
@@ -40,11 +48,17 @@ impl Context {
                 executor: executor.clone(),
                 control: control.clone(),
                 profile: Arc::default(),
+                frame: None,
             },
             started: executor.now(),
             options: options.clone(),
             usable,
-            report: Report { strategy: Strategy::Single, ..Report::default() },
+            assignment: Assignment::default(),
+            report: Report {
+                name: options.name.clone(),
+                strategy: Strategy::Single,
+                ..Report::default()
+            },
             resident: None,
         }
     }
@@ -85,6 +99,38 @@ impl Context {
     /// Begins an attempt at some work.
     pub fn plan(&self) -> Plan {
         Plan::new(&self.session, &self.options)
+    }
+
+    /// Says in the trace which member of a batch the next plans are for.
+    pub fn label_frame(&mut self, frame: usize) {
+        self.session.frame = Some(frame);
+    }
+
+    /// Has each of the `teams` do `work` at the same time, with its place and a context of its own.
+    pub fn side_by_side(&mut self, teams: &[Vec<usize>], work: impl Fn(usize, &mut Self) + Sync) {
+        let own = |team: &Vec<_>| Self {
+            usable: team.clone(),
+            report: Report::default(),
+            ..self.clone()
+        };
+        let mut contexts = Vec::from_iter(teams.iter().map(own));
+        let work = &work;
+        let planners = contexts.iter_mut().enumerate().map(|(team, own)| move || work(team, own));
+        self.session.executor.side_by_side(planners.collect());
+        self.usable = contexts.iter().flat_map(|own| own.usable.clone()).collect();
+        self.report.events.extend(contexts.into_iter().flat_map(|own| own.report.events));
+    }
+
+    /// Fails if the devices are simulated, and the job would take about so many `commands`, which is
+    /// too many.
+    pub fn check_simulation(&self, commands: f64) -> Result<(), Error> {
+        if !self.is_simulated() || commands <= MOST_SIMULATED_COMMANDS {
+            return Ok(());
+        }
+        Err(Error::bad_input(format!(
+            "too large to simulate: it takes about {commands:.1e} commands, and the limit is \
+             {MOST_SIMULATED_COMMANDS:.0e}; try a smaller size or count, or taller bands"
+        )))
     }
 
     /// Fails if the job was cancelled.
@@ -135,9 +181,11 @@ impl Context {
     pub fn finish(mut self, arrays: Vec<Array>) -> Outcome {
         let profile = std::mem::take(&mut *self.session.profile.lock());
         let devices = &self.session.executor.devices;
+        let since = |time: Duration| time.saturating_sub(self.started);
         let rebase = |span: &Span| Span {
-            start: span.start.saturating_sub(self.started),
-            end: span.end.saturating_sub(self.started),
+            start: since(span.start),
+            end: since(span.end),
+            source: span.source.map(|sent| Sent { end: since(sent.end), ..sent }),
             ..*span
         };
         let spans: Vec<_> = profile.spans.iter().map(rebase).collect();

@@ -9,6 +9,7 @@ use crossbeam::channel::{self, Receiver, Sender};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use rowband_core::internal::device::{Device, DeviceError, DeviceInfo, DeviceKind, Gauge};
 use rowband_core::internal::list::{List, Sink};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
 use std::time::{Duration, Instant};
@@ -81,7 +82,7 @@ impl Executor {
         (Self { links, timeouts, ..Self::unlinked(infos, gauges) }, receivers)
     }
 
-    /// An executor for one planner's thread, whose transfers share a link of so many bytes a second.
+    /// An executor for one job at a time, whose transfers share a link of so many bytes a second.
     pub fn simulate(devices: Vec<impl Model>, shared_link: f64) -> Self {
         let infos: Vec<_> = devices.iter().map(|device| device.info().clone()).collect();
         let gauge = |&DeviceInfo { memory, .. }: &DeviceInfo| Box::new(move || memory) as Gauge;
@@ -196,7 +197,7 @@ impl Executor {
                 return result;
             }
             if let Some(simulator) = &self.simulator {
-                assert!(simulator.lock().advance(&mut master), "a planner waits for nothing");
+                self.wait_in_virtual_time(simulator, &mut master);
                 continue;
             }
             let seen = self.changes();
@@ -210,6 +211,39 @@ impl Executor {
                 self.sleep(&mut master);
             }
         }
+    }
+
+    fn wait_in_virtual_time(&self, simulator: &Mutex<Simulator>, master: &mut MutexGuard<Master>) {
+        let seen = self.changes();
+        if simulator.lock().is_last_to_wait(seen) {
+            assert!(simulator.lock().advance(master), "a planner waits for nothing");
+            self.changes.fetch_add(1, Relaxed);
+            self.changed.notify_all();
+        }
+        self.changed.wait_while(master, |_| self.changes() == seen);
+    }
+
+    /// Runs each of the `planners` on a thread of its own.
+    pub fn side_by_side(&self, planners: Vec<impl FnOnce() + Send>) {
+        let count = |change: &dyn Fn(usize) -> usize| {
+            self.update(|_| {
+                for mut simulator in self.simulator.iter().map(Mutex::lock) {
+                    simulator.planners = change(simulator.planners);
+                }
+            })
+        };
+        let all = planners.len();
+        count(&|_| all);
+        std::thread::scope(|scope| {
+            for planner in planners {
+                scope.spawn(|| {
+                    // Virtual time would wait for ever for one that has panicked.
+                    let ending = catch_unwind(AssertUnwindSafe(planner));
+                    count(&|left| left - 1);
+                    ending.unwrap_or_else(|panic| resume_unwind(panic));
+                });
+            }
+        });
     }
 
     /// How often the master has changed.

@@ -4,7 +4,7 @@
 //! on each device, whose submissions run in order. One may need earlier ones of other lanes; needs
 //! point only backwards, so nothing deadlocks.
 
-use crate::report::{Phase, Span};
+use crate::report::{Label, Phase, Sent, Span};
 use rowband_core::internal::device::{DeviceError, Timing};
 use rowband_core::internal::list::List;
 use std::cmp::Reverse;
@@ -33,6 +33,7 @@ pub struct Submission {
     pub list: List,
     pub needs: Vec<Fence>,
     pub phase: Phase,
+    pub label: Label,
     pub work: f64,
     /// Its estimated time.
     pub seconds: f64,
@@ -72,7 +73,19 @@ struct PlanState {
 struct Running {
     plan: Option<PlanId>,
     phase: Phase,
+    label: Label,
+    source: Option<Sent>,
     work: f64,
+}
+
+impl Running {
+    const CLEANUP: Self = Self {
+        plan: None,
+        phase: Phase::Compute,
+        label: Label { step: None, band: None, frame: None },
+        source: None,
+        work: 0.0,
+    };
 }
 
 #[derive(Default)]
@@ -210,7 +223,7 @@ impl Master {
             return None;
         }
         let (running, list) = match queue.cleanups.pop_front() {
-            Some(cleanup) => (Running { plan: None, phase: Phase::Compute, work: 0.0 }, cleanup),
+            Some(cleanup) => (Running::CLEANUP, cleanup),
             None => {
                 let top = self
                     .plans
@@ -225,11 +238,12 @@ impl Master {
                 let goes_on = |id| id == queue.last_served && queue.turn < TURN;
                 let (&id, plan) = ready
                     .max_by_key(|&(&id, _)| (goes_on(id), id > queue.last_served, Reverse(id)))?;
-                let Submission { list, phase, work, seconds, .. } =
+                let Submission { list, needs, phase, label, work, seconds } =
                     plan.lanes[device].queued.pop_front()?;
                 queue.turn = seconds + if goes_on(id) { queue.turn } else { 0.0 };
                 queue.last_served = id;
-                (Running { plan: Some(id), phase, work }, list)
+                let source = needs.first().and_then(|&need| plan.last_list_of(need));
+                (Running { plan: Some(id), phase, label, source, work }, list)
             }
         };
         if queue.running.is_empty() {
@@ -248,7 +262,9 @@ impl Master {
     /// The oldest running list has ended.
     pub fn finish(&mut self, device: usize, result: Result<Timing, DeviceError>, now: Duration) {
         let queue = &mut self.queues[device];
-        let Some(Running { plan, phase, work }) = queue.running.pop_front() else { return };
+        let Some(Running { plan, phase, label, source, work }) = queue.running.pop_front() else {
+            return;
+        };
         let since = std::mem::replace(&mut queue.since, now);
         queue.busy += now.saturating_sub(since);
         match (result, plan.and_then(|plan| self.plans.get_mut(&plan))) {
@@ -258,7 +274,15 @@ impl Master {
                 let is_timed = phase == Phase::Compute && !timing.busy.is_zero();
                 let start = if is_timed { now.saturating_sub(timing.busy) } else { since };
                 plan.lanes[device].finished += 1;
-                plan.profile.spans.push(Span { device, phase, start, end: now, work });
+                plan.profile.spans.push(Span {
+                    device,
+                    phase,
+                    start,
+                    end: now,
+                    work,
+                    label,
+                    source,
+                });
                 plan.profile.kernels.extend(timing.kernels);
             }
             (Ok(_), _) => {}
@@ -313,6 +337,12 @@ impl PlanState {
             .is_some_and(|submission| submission.needs.iter().all(is_met))
     }
 
+    /// That of a fence which has been reached.
+    fn last_list_of(&self, Fence { device, count }: Fence) -> Option<Sent> {
+        let mut spans = self.profile.spans.iter().rev().filter(|span| span.device == device);
+        spans.nth(self.lanes[device].finished - count).map(|span| Sent { device, end: span.end })
+    }
+
     /// Empties the stopped lanes, and stops those that wait for them.
     fn spread_faults(&mut self) {
         if self.lanes.iter().all(|lane| lane.fault.is_none()) {
@@ -355,6 +385,7 @@ mod tests {
                     list: List::default(),
                     needs: Vec::new(),
                     phase: Phase::Compute,
+                    label: Label::default(),
                     work: 0.0,
                     seconds,
                 };

@@ -9,7 +9,7 @@ use super::master::{Admission, Fault, Fence, PlanId, Profile, Submission};
 use crate::devices::fast;
 use crate::host::{HostBuffer, Readback};
 use crate::job::Options;
-use crate::report::{Code, Error, Phase};
+use crate::report::{Code, Error, Label, Phase, Step};
 use bytes::Bytes;
 use parking_lot::Mutex;
 use rowband_core::internal::array::{Dtype, Element, bytes_of};
@@ -76,6 +76,8 @@ pub(super) struct Session {
     pub executor: Arc<Executor>,
     pub control: Arc<Control>,
     pub profile: Arc<Mutex<Profile>>,
+    /// The member of a batch that they are for.
+    pub frame: Option<usize>,
 }
 
 /// A list that is still being written.
@@ -85,6 +87,8 @@ struct Draft {
     needs: Vec<Fence>,
     /// Estimated seconds of upload, compute and download.
     seconds: [f64; 3],
+    /// The same for each run of commands with one label.
+    labels: Vec<(Label, f64)>,
     transferred: usize,
     work: f64,
 }
@@ -113,6 +117,7 @@ pub struct Plan {
     buffers: HashSet<BufferId>,
     freeing: Vec<(BufferId, Fence)>,
     is_profiled: bool,
+    label: Label,
 }
 
 impl Plan {
@@ -124,6 +129,7 @@ impl Plan {
             buffers: HashSet::new(),
             freeing: Vec::new(),
             is_profiled: options.experimental.profile,
+            label: Label { frame: session.frame, ..Label::default() },
         }
     }
 
@@ -145,6 +151,16 @@ impl Plan {
     /// Tells the job's owner the fraction that is done.
     pub fn progress(&self, fraction: f64) {
         self.session.control.progress(fraction);
+    }
+
+    /// Says in the trace what the next commands are for.
+    pub fn label(&mut self, label: Label) {
+        self.label = label;
+    }
+
+    /// The same for a step of a solve.
+    pub fn begin(&mut self, step: Option<Step>, band: Option<usize>) {
+        self.label = Label { step, band, ..self.label };
     }
 
     /// Makes `wanted[device]` the bytes that this plan may hold. It waits for other jobs to end only
@@ -293,7 +309,7 @@ impl Plan {
 
     fn push(&mut self, device: usize, command: Command) {
         let info = &self.session.executor.devices[device];
-        let longest =
+        let most =
             if info.kind == DeviceKind::Software { SOFTWARE_LIST_SECONDS } else { LIST_SECONDS };
         let seconds = match &command {
             // Only its products have SIMD code.
@@ -313,14 +329,22 @@ impl Plan {
         };
         let transferred = command.transferred();
         let draft = &self.streams[device].draft;
-        let is_full = draft.seconds.iter().sum::<f64>() >= longest
+        let is_full = draft.seconds.iter().sum::<f64>() >= most
             || draft.commands.len()
                 >= (FIRST_LIST_COMMANDS + self.streams[device].unawaited).min(LIST_COMMANDS);
-        if is_full || draft.transferred + transferred > LIST_BYTES {
+        // A lone GPU is better served by long lists than by an exact trace.
+        let is_shared = || self.streams.iter().filter(|stream| stream.reserved > 0).count() > 1;
+        let is_other = draft.labels.last().is_some_and(|last| last.0 != self.label)
+            && (info.kind != DeviceKind::Gpu || is_shared());
+        if is_full || is_other || draft.transferred + transferred > LIST_BYTES {
             self.flush(device);
         }
         let draft = &mut self.streams[device].draft;
         draft.seconds[phase as usize] += seconds;
+        match draft.labels.last_mut() {
+            Some(last) if last.0 == self.label => last.1 += seconds,
+            _ => draft.labels.push((self.label, seconds)),
+        }
         draft.transferred += transferred;
         draft.work += work;
         draft.commands.push(command);
@@ -330,14 +354,15 @@ impl Plan {
     pub fn flush(&mut self, device: usize) -> Fence {
         let stream = &mut self.streams[device];
         if !stream.draft.commands.is_empty() {
-            let Draft { commands, needs, seconds, work, .. } = std::mem::take(&mut stream.draft);
+            let Draft { commands, needs, seconds, labels, work, .. } =
+                std::mem::take(&mut stream.draft);
             stream.unawaited += commands.len();
             let phases = [Phase::Upload, Phase::Compute, Phase::Download].into_iter().zip(seconds);
-            let phase = phases
-                .max_by(|a, b| a.1.total_cmp(&b.1))
-                .map_or(Phase::Compute, |longest| longest.0);
+            let phase = longest(phases).unwrap_or(Phase::Compute);
+            let label = longest(labels).unwrap_or(self.label);
+            let seconds = seconds.iter().sum();
             let list = List { commands, is_profiled: self.is_profiled };
-            let submission = Submission { list, needs, phase, work, seconds: seconds.iter().sum() };
+            let submission = Submission { list, needs, phase, label, work, seconds };
             self.session.executor.update(|master| master.submit(self.id, device, submission));
             stream.submitted += 1;
         }
@@ -409,6 +434,10 @@ impl Drop for Plan {
             .for_each(|&buffer| cleanups[buffer.device].commands.push(Command::Free(buffer)));
         self.session.executor.update(|master| master.close(self.id, cleanups));
     }
+}
+
+fn longest<T>(timed: impl IntoIterator<Item = (T, f64)>) -> Option<T> {
+    timed.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)).map(|longest| longest.0)
 }
 
 /// Cuts a transfer into pieces that fit a list, each with its offset on the host.

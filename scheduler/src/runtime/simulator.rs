@@ -1,7 +1,8 @@
 //! Devices that compute nothing, and take the time that a model predicts.
 //!
 //! The planners and the master are the real ones. Only the slaves are replaced: whoever waits for
-//! the master moves a virtual clock to the end of the next list. Downloads leave their zeros.
+//! the master moves a virtual clock to the end of the next list, once every other planner waits too.
+//! Downloads leave their zeros.
 
 use super::master::Master;
 use rowband_core::internal::device::{DeviceInfo, Timing};
@@ -25,6 +26,10 @@ pub(super) struct Simulator {
     /// When that link has carried all that was begun.
     link_free: f64,
     now: f64,
+    /// The planners that work side by side, if there are several.
+    pub planners: usize,
+    /// A count of the master's changes, and how many have waited since the last of them.
+    waiting: (u64, usize),
 }
 
 struct VirtualDevice {
@@ -55,11 +60,20 @@ impl Simulator {
             shared_link,
             link_free: 0.0,
             now: 0.0,
+            planners: 0,
+            waiting: (0, 0),
         }
     }
 
     pub fn now(&self) -> Duration {
         duration(self.now)
+    }
+
+    /// Counts a planner that waits after so many `changes`, and says whether all do.
+    pub fn is_last_to_wait(&mut self, changes: u64) -> bool {
+        let before = if self.waiting.0 == changes { self.waiting.1 } else { 0 };
+        self.waiting = (changes, before + 1);
+        before + 1 >= self.planners
     }
 
     /// Starts every list that is ready, and ends the next one. Says whether there was any.

@@ -3,10 +3,11 @@
 //! A static strategy assigns every unit beforehand. The dynamic ones, and the work of a device that
 //! failed, are drawn from one queue.
 
+use super::cut::{Cut, Cutter};
 use super::workers::{AHEAD, Worker, choose_workers, footprint};
 use crate::host::{HostBuffer, Readback};
-use crate::job::{Bands, Dealing, Options, Strategy};
-use crate::report::Error;
+use crate::job::{Bands, Strategy};
+use crate::report::{Error, Label};
 use crate::runtime::{Context, Plan, PlanRecorder};
 use rowband_core::internal::list::Source;
 use rowband_core::internal::operation::{Task, TaskShape};
@@ -18,8 +19,16 @@ use std::sync::Arc;
 /// 1 / TURNS of their time of each other.
 const TURNS: usize = 16;
 
-/// Gives each of the task's results, with every unit's part in place.
-pub fn distribute(context: &mut Context, task: &dyn Task) -> Result<Vec<HostBuffer>, Error> {
+/// About the commands for a chunk.
+const COMMANDS: f64 = 16.0;
+
+/// Gives each of the task's results, with every unit's part in place. If its units are the rows of
+/// frames, each frame has `frame_rows`.
+pub fn distribute(
+    context: &mut Context,
+    task: &dyn Task,
+    frame_rows: Option<usize>,
+) -> Result<Vec<HostBuffer>, Error> {
     let shape = task.shape();
     context.check_result(shape.units.saturating_mul(shape.unit_results.iter().sum()))?;
     let readback = |&bytes: &usize| Readback::new(bytes.saturating_mul(shape.units)).map(Arc::new);
@@ -35,6 +44,8 @@ pub fn distribute(context: &mut Context, task: &dyn Task) -> Result<Vec<HostBuff
             readbacks: &readbacks,
             workers,
             queue,
+            frame_rows,
+            band_starts: Vec::new(),
         };
         schedule.reserve()?;
         schedule.run(context)?;
@@ -50,33 +61,9 @@ struct Schedule<'a> {
     readbacks: &'a [Arc<Readback>],
     workers: Vec<Worker>,
     queue: VecDeque<Range<usize>>,
-}
-
-/// How chunks are cut.
-#[derive(Clone, Copy, PartialEq)]
-enum Cut {
-    Equal,
-    Weighted,
-    InTurn,
-    FirstFree,
-    Adaptive,
-}
-
-impl Cut {
-    fn of(strategy: Strategy, options: &Options) -> Self {
-        match (strategy, options.bands, options.dealing) {
-            (Strategy::Afr, _, Dealing::FirstFree) => Self::FirstFree,
-            (Strategy::Afr, ..) | (Strategy::Sfr, Some(Bands::Interleaved), _) => Self::InTurn,
-            (Strategy::Sfr, Some(Bands::Adaptive) | None, _) => Self::Adaptive,
-            (Strategy::Sfr, Some(Bands::Weighted), _) => Self::Weighted,
-            _ => Self::Equal,
-        }
-    }
-
-    /// Whether chunks are drawn from the queue, and not assigned beforehand.
-    fn is_dynamic(self) -> bool {
-        matches!(self, Self::FirstFree | Self::Adaptive)
-    }
+    frame_rows: Option<usize>,
+    /// The first unit of each band so far, in order.
+    band_starts: Vec<usize>,
 }
 
 impl Schedule<'_> {
@@ -94,9 +81,10 @@ impl Schedule<'_> {
         let height = context.options.band_height.filter(|_| !self.shape.has_frames);
         let thin = height.unwrap_or(self.shape.units / (TURNS * self.workers.len()));
         let thin = thin.max(1).next_multiple_of(self.shape.granule);
-        if !cut.is_dynamic() {
-            self.assign(cut, thin);
-        }
+        let least = self.workers.iter().map(|worker| worker.most_units).fold(thin, usize::min);
+        let least = self.frame_rows.map_or(least, |rows| least.min(rows));
+        context.check_simulation(COMMANDS * self.shape.units as f64 / least as f64)?;
+        self.assign(context, cut, thin);
         let mut done = 0;
         loop {
             for round in 1..=AHEAD {
@@ -144,23 +132,26 @@ impl Schedule<'_> {
         }
     }
 
-    fn assign(&mut self, cut: Cut, thin: usize) {
-        let weights: Vec<_> = self
-            .workers
-            .iter()
-            .map(|worker| if cut == Cut::Weighted { worker.rate } else { 1.0 })
-            .collect();
-        let share = |index: usize| {
-            (self.shape.units as f64 * weights[index] / weights.iter().sum::<f64>()).ceil() as usize
+    fn assign(&mut self, context: &Context, cut: Cut, thin: usize) {
+        let Context { options, assignment, .. } = context;
+        let devices = Vec::from_iter(self.workers.iter().map(|worker| worker.device));
+        let index = |device| devices.iter().position(|&it| it == device).expect("it is a worker");
+        let is_weighted = options.weights.is_some()
+            || options.bands == Some(Bands::Weighted) && options.strategy != Strategy::Samples;
+        let weight = |device| if is_weighted { self.workers[index(device)].rate } else { 1.0 };
+        // Where a frame cannot be split, a team takes a run of them: a thin chunk for each device.
+        let run = options.teams.map_or(thin, |teams| thin * devices.len().div_ceil(teams));
+        let cutter = Cutter {
+            assignment,
+            devices: &devices,
+            weight: &weight,
+            thin: self.frame_rows.unwrap_or(run),
+            granule: self.shape.granule,
         };
-        for index in (0..self.workers.len()).cycle() {
-            let size = if cut == Cut::InTurn {
-                thin
-            } else {
-                share(index).max(1).next_multiple_of(self.shape.granule)
-            };
+        for (device, size) in cutter.pieces(cut, self.queue.iter().map(Range::len).sum()) {
             let Some(units) = take(&mut self.queue, size) else { break };
-            self.workers[index].assigned.push_back(units);
+            self.band_starts.push(units.start);
+            self.workers[index(device)].assigned.push_back(units);
         }
     }
 
@@ -180,10 +171,15 @@ impl Schedule<'_> {
             _ => thin,
         };
         let size = size.max(1).next_multiple_of(self.shape.granule).min(worker.most_units);
-        if cut.is_dynamic() && self.would_lag(worker, size.min(left), left) {
+        let is_dynamic = matches!(cut, Cut::FirstFree | Cut::Adaptive);
+        if is_dynamic && self.would_lag(worker, size.min(left), left) {
             return None;
         }
-        take(&mut self.queue, size)
+        let units = take(&mut self.queue, size)?;
+        if self.band_starts.last() < Some(&units.start) {
+            self.band_starts.push(units.start);
+        }
+        Some(units)
     }
 
     /// Whether faster workers would be through with all that is `left` before `worker` had done
@@ -200,7 +196,22 @@ impl Schedule<'_> {
             && (held(worker) + size) as f64 / worker.rate > theirs
     }
 
+    fn label(&self, first: usize) -> Label {
+        let band_of =
+            |unit| self.band_starts.partition_point(|&start| start <= unit).saturating_sub(1);
+        let (band, frame) = match self.frame_rows {
+            Some(rows) => {
+                let band = band_of(first).saturating_sub(band_of(first / rows * rows));
+                (Some(band), Some(first / rows))
+            }
+            None if self.shape.has_frames => (None, Some(first)),
+            None => (Some(band_of(first)), None),
+        };
+        Label { step: None, band, frame }
+    }
+
     fn record(&mut self, index: usize, units: Range<usize>) {
+        self.plan.label(self.label(units.start));
         let worker = &mut self.workers[index];
         if worker.in_flight.is_empty() {
             worker.since = self.plan.now();

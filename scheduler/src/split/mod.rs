@@ -1,6 +1,7 @@
 //! Strategies: which devices do a job, and which part of it each one gets.
 
 mod choice;
+mod cut;
 mod distribute;
 mod workers;
 

@@ -82,8 +82,9 @@ pub fn choose_workers(
     let devices = context.devices().to_vec();
     let candidates = candidates(context, task, shape)?;
     let rate = |device: usize| 1.0 / unit_seconds(task, shape, &devices[device]);
-    let split = if shape.has_frames { Strategy::Afr } else { Strategy::Sfr };
-    let choice = choose(&devices, &candidates, context.options.strategy, split, |team| {
+    let alternates = shape.has_frames || context.options.teams.is_some();
+    let split = if alternates { Strategy::Afr } else { Strategy::Sfr };
+    let choice = choose(&devices, &candidates, context.options.strategy_or(split), split, |team| {
         Some(seconds(task, shape, &team.iter().map(|&device| &devices[device]).collect::<Vec<_>>()))
     });
     choice.report(&mut context.report);
@@ -98,7 +99,13 @@ pub fn choose_workers(
         let least_units = least_units.min(shape.units / (AHEAD * choice.devices.len()));
         Worker { device, most_units, least_units, rate: rate(device), ..Worker::default() }
     };
-    Ok(choice.devices.iter().map(worker).collect())
+    let mut workers = Vec::from_iter(choice.devices.iter().map(worker));
+    // Weights stand in for the rates, but keep their sum, which measured ones will be set against.
+    let weight = |worker: &Worker| context.assignment.weight(worker.device).unwrap_or(worker.rate);
+    let scale =
+        workers.iter().map(|it| it.rate).sum::<f64>() / workers.iter().map(weight).sum::<f64>();
+    workers.iter_mut().for_each(|worker| worker.rate = scale * weight(worker));
+    Ok(workers)
 }
 
 /// The usable devices that suit the task, and have room for its least chunks.

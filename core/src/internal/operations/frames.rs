@@ -111,7 +111,7 @@ pub trait Filter: Send + Sync + 'static {
         let frames = Frames::new(images)?;
         let channels = if Self::IS_GREY { 1 } else { frames.shape.channels };
         let result = ImageShape { channels, ..frames.shape };
-        Ok(Box::new(Filtering { filter: self, frames, result }))
+        Ok(Box::new(Filtering { filter: self, by_frames: frames.count() > 1, frames, result }))
     }
 }
 
@@ -161,15 +161,17 @@ struct Filtering<F> {
     filter: F,
     frames: Frames,
     result: ImageShape,
+    /// Whether a unit is a frame, and not a row.
+    by_frames: bool,
 }
 
 impl<F: Filter> Filtering<F> {
     fn unit_rows(&self) -> usize {
-        if self.frames.count() > 1 { self.result.height } else { 1 }
+        if self.by_frames { self.result.height } else { 1 }
     }
 
     fn halo_rows(&self) -> usize {
-        if self.frames.count() > 1 { 0 } else { self.result.height.min(2 * self.filter.halo()) }
+        if self.by_frames { 0 } else { self.result.height.min(2 * self.filter.halo()) }
     }
 
     fn cost(&self, rows: usize) -> Cost {
@@ -186,7 +188,7 @@ impl<F: Filter> Task for Filtering<F> {
         TaskShape {
             units: self.frames.count() * self.result.height / rows,
             granule: 1,
-            has_frames: self.frames.count() > 1,
+            has_frames: self.by_frames,
             unit_cost: self.cost(rows),
             unit_input: rows * row_bytes,
             unit_scratch: 0,
@@ -224,6 +226,11 @@ impl<F: Filter> Task for Filtering<F> {
         };
         recorder.dispatch(self.filter.kernel(band, shared));
         vec![band.target]
+    }
+
+    fn split_frames(&mut self) -> Option<usize> {
+        self.by_frames = false;
+        Some(self.result.height)
     }
 
     fn finish(&self, mut results: Vec<Bytes>) -> Output {

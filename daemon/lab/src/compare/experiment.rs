@@ -1,10 +1,13 @@
 //! The RON file that says what to compare. Every field has a default.
 
+use crate::generate::Kind;
+use clap::ValueEnum;
+use ron::value::RawValue;
 use rowband_client::message::JobSpec;
 use rowband_core::internal::device::{DeviceInfo, DeviceKind, Rates};
 use rowband_scheduler::calibration::{Calibration, Simulated};
 use rowband_scheduler::report::Error;
-use rowband_scheduler::routines::{self, ROUTINES};
+use rowband_scheduler::routines::ROUTINES;
 use rowband_setup::config::{self, Config, DeviceConfig, slowdown, within};
 use rowband_setup::machine::Machine;
 use serde::de::Error as _;
@@ -23,12 +26,21 @@ pub struct Experiment {
     pub operation: String,
     /// Laid over those of the operation's example.
     pub parameters: BTreeMap<String, String>,
+    /// The user's files, in place of seeded inputs.
+    #[serde(deserialize_with = "inputs")]
+    pub inputs: Vec<String>,
     /// A solve's orders, or the sizes of the operation's example.
     #[serde(deserialize_with = "sizes")]
     pub sizes: Vec<usize>,
     /// Makes a solve a batch of so many.
     #[serde(deserialize_with = "count")]
     pub count: Option<usize>,
+    /// A solve's right-hand sides.
+    #[serde(deserialize_with = "sides")]
+    pub sides: Option<usize>,
+    /// A solve's matrix.
+    #[serde(deserialize_with = "kind")]
+    pub kind: Option<Kind>,
     /// The most timed runs of a case, after one that warms up.
     #[serde(deserialize_with = "runs")]
     pub runs: usize,
@@ -40,6 +52,8 @@ pub struct Experiment {
     /// Configs with no devices.
     #[serde(deserialize_with = "strategies")]
     pub strategies: Vec<Config>,
+    /// The values to try for some of their fields.
+    pub sweep: BTreeMap<String, Vec<Box<RawValue>>>,
 }
 
 impl Default for Experiment {
@@ -48,33 +62,23 @@ impl Default for Experiment {
             title: String::new(),
             operation: JobSpec::default().operation,
             parameters: BTreeMap::new(),
-            sizes: vec![1024],
+            inputs: Vec::new(),
+            sizes: Vec::new(),
             count: None,
+            sides: None,
+            kind: None,
             runs: 3,
             predict: false,
             sets: vec![Set::default()],
             strategies: vec![Config::default()],
+            sweep: BTreeMap::new(),
         }
     }
 }
 
 impl Experiment {
-    /// Reads and checks a file, without looking for its devices.
-    pub fn read(path: &Path) -> Result<Self, Error> {
-        let experiment: Self = config::read(path)?;
-        let refuse = |why: String| Err(Error::bad_input(format!("{}: {why}", path.display())));
-        let routine = routines::find(&experiment.operation)?;
-        if experiment.count.is_some() && !routine.is_dense() {
-            return refuse(format!("{} takes no batch, and so no `count`", routine.name));
-        }
-        let known: Vec<_> = routine.parameters.iter().map(|known| known.name).collect();
-        match experiment.parameters.keys().find(|name| !known.contains(&name.as_str())) {
-            Some(name) => refuse(format!(
-                "{} has no parameter {name:?}, only {known:?}",
-                experiment.operation
-            )),
-            None => Ok(experiment),
-        }
+    pub fn strategies_of<'a>(&'a self, set: &'a Set) -> &'a [Config] {
+        if set.strategies.is_empty() { &self.strategies } else { &set.strategies }
     }
 }
 
@@ -96,10 +100,17 @@ pub struct Set {
     pub strategies: Vec<Config>,
 }
 
+impl Set {
+    /// Unless they are the automatic ones.
+    pub fn device_count(&self) -> Option<usize> {
+        let simulated: usize = self.simulated.iter().map(|kind| kind.count).sum();
+        Some(self.devices.len() + simulated).filter(|&count| count > 0)
+    }
+}
+
 /// Some simulated devices of one kind. What is not given comes from `like`, or is a typical GPU's.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-#[allow(missing_docs)]
 pub struct Imagined {
     /// A device of this machine, or a `.ron` file from `rowband calibrate`.
     pub like: Option<String>,
@@ -207,6 +218,27 @@ fn sizes<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<usize>, D::Error> {
 
 fn count<'de, D: Deserializer<'de>>(from: D) -> Result<Option<usize>, D::Error> {
     Option::deserialize(from)?.map(|count| within("count", count, 1..=1 << 30)).transpose()
+}
+
+fn sides<'de, D: Deserializer<'de>>(from: D) -> Result<Option<usize>, D::Error> {
+    Option::deserialize(from)?.map(|sides| within("sides", sides, 1..=1 << 20)).transpose()
+}
+
+fn inputs<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
+    filled::<_, D>(Vec::deserialize(from)?, "inputs")
+}
+
+fn kind<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Kind>, D::Error> {
+    let Some(name) = Option::<String>::deserialize(from)? else { return Ok(None) };
+    let is_square = |kind: &Kind| !matches!(kind, Kind::System | Kind::Vector);
+    Kind::from_str(&name, false).ok().filter(is_square).map(Some).ok_or_else(|| {
+        let square = Kind::value_variants().iter().filter(|kind| is_square(kind));
+        let names = square.filter_map(|kind| Some(kind.to_possible_value()?.get_name().to_owned()));
+        D::Error::custom(format!(
+            "the kind is one of {}, not {name:?}",
+            Vec::from_iter(names).join(", ")
+        ))
+    })
 }
 
 fn runs<'de, D: Deserializer<'de>>(from: D) -> Result<usize, D::Error> {

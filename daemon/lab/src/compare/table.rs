@@ -9,9 +9,9 @@ pub const CSV_START: &str = "size,set,strategy,source,";
 
 /// A row's fields. Their names and order are those of the CSV's columns.
 pub fn record(row: &Row) -> Value {
-    let report = row.outcome.as_ref().ok().map(|outcome| &outcome.report);
-    let status =
-        row.outcome.as_ref().map_or_else(|error| error.status, |outcome| outcome.report.status);
+    let report = row.outcome().ok().map(|outcome| &outcome.report);
+    let timed = row.timed.as_ref().ok();
+    let status = row.outcome().map_or_else(|error| error.status, |outcome| outcome.report.status);
     json!({
         "size": row.size,
         "set": row.set,
@@ -25,11 +25,14 @@ pub fn record(row: &Row) -> Value {
         "shares": shares(row),
         "hardware": row.hardware,
         "note": note(row),
+        "runs": timed.map(|timed| timed.runs),
+        "least_ms": timed.map(|timed| timed.range[0]),
+        "most_ms": timed.map(|timed| timed.range[1]),
     })
 }
 
 fn shares(row: &Row) -> String {
-    let devices = row.outcome.iter().flat_map(|outcome| &outcome.report.devices);
+    let devices = row.outcome().into_iter().flat_map(|outcome| &outcome.report.devices);
     devices
         .map(|device| format!("{} {:.0}%", device.id, 100.0 * device.share))
         .collect::<Vec<_>>()
@@ -38,7 +41,7 @@ fn shares(row: &Row) -> String {
 
 /// Why a case failed, or what it met on the way.
 pub fn note(row: &Row) -> String {
-    match &row.outcome {
+    match row.outcome() {
         Ok(outcome) => {
             outcome.report.events.iter().map(|event| &*event.message).collect::<Vec<_>>().join("; ")
         }
@@ -77,8 +80,7 @@ pub fn cells(rows: &[Row]) -> Vec<Vec<String>> {
             format!("{} ({:+.0}%)", figure(predicted), 100.0 * (predicted / measured - 1.0))
         };
         let ran = row
-            .outcome
-            .as_ref()
+            .outcome()
             .map(|outcome| format!("{}: {}", word(outcome.report.strategy), shares(row)));
         [
             row.size.to_string(),

@@ -7,6 +7,7 @@ mod frames;
 mod manners;
 mod release;
 mod stored;
+mod strategies;
 
 use crate::common::{error_over_bound, report_of, rowband};
 use rowband_client::client::Client;

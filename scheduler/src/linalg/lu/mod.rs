@@ -49,7 +49,7 @@ impl Factorisation for Lu {
     fn factor(plan: &mut Plan, a: &BandMatrix, placement: &Placement) -> Result<Self, Halt> {
         let mut factors = a.copy(plan, placement.rung.dtype(), placement.map_of_factors())?;
         let mut elimination = Elimination::new(plan, &factors, placement);
-        let progress = sweep(plan, &factors, &mut elimination)?;
+        let progress = sweep(plan, &factors, placement.look_ahead, &mut elimination)?;
         blas::invert_diagonals(plan, &mut factors, &[L, U]);
         let flags = elimination.zero_pivots().filter(|_| placement.rung == Rung::F64);
         let zero_pivots = flags.map(|flag| plan.download(flag)).collect::<Result<_, _>>()?;

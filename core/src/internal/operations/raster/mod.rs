@@ -59,6 +59,8 @@ struct Raster {
     scene: Scene,
     sampling: Sampling,
     frames: usize,
+    /// Whether a unit is a frame, and not a row.
+    by_frames: bool,
     /// Under split-samples, how many groups the samples form. Each has every row for its units, and
     /// the results are sums, not pictures.
     groups: Option<usize>,
@@ -74,7 +76,7 @@ fn prepare(parameters: &Parameters, inputs: &[Array]) -> Result<Box<dyn Task>, B
     let turn = parameters.bounded("turn", -360.0..=360.0, Some(30.0f64))?;
     let tilt = parameters.bounded("tilt", -90.0..=90.0, Some(20.0f64))?;
     let scene = Scene::new(mesh, width, height, turn.to_radians(), tilt.to_radians())?;
-    Ok(Box::new(Raster { scene, sampling, frames, groups: None, warning }))
+    Ok(Box::new(Raster { scene, sampling, frames, by_frames: frames > 1, groups: None, warning }))
 }
 
 /// The buffers that drawing needs beside the mesh.
@@ -160,7 +162,7 @@ impl Raster {
     }
 
     fn unit_rows(&self) -> usize {
-        if self.frames > 1 && self.groups.is_none() { self.scene.height } else { 1 }
+        if self.by_frames && self.groups.is_none() { self.scene.height } else { 1 }
     }
 }
 
@@ -227,6 +229,11 @@ impl Task for Raster {
 
     fn by_samples(&self, groups: usize) -> Option<Box<dyn Task>> {
         Some(Box::new(Self { groups: Some(groups.clamp(1, self.sampling.count)), ..self.clone() }))
+    }
+
+    fn split_frames(&mut self) -> Option<usize> {
+        self.by_frames = false;
+        Some(self.scene.height)
     }
 
     fn finish(&self, mut results: Vec<Bytes>) -> Output {

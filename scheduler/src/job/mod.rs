@@ -1,5 +1,7 @@
 //! What is asked of the engine.
 
+mod check;
+
 use rowband_core::internal::array::Array;
 use rowband_core::internal::kernels::{exchange::MOST_PIVOTS, pivot_round::STRIP};
 use rowband_core::internal::operation::Parameters;
@@ -39,6 +41,8 @@ impl Job {
 pub struct Options {
     /// Ids that narrow the engine's devices. None means all.
     pub devices: Vec<String>,
+    /// What reports call this strategy.
+    pub name: Option<String>,
     /// How work is split.
     pub strategy: Strategy,
     /// How split-frame cuts its bands. By default a solve interleaves them and the rest adapt.
@@ -48,6 +52,16 @@ pub struct Options {
     /// Rows in a band, where the strategy does not decide that.
     #[serde(deserialize_with = "band_height")]
     pub band_height: Option<usize>,
+    /// Each device's share, in place of its rate.
+    pub weights: Option<Vec<f64>>,
+    /// The device of each band or frame, over and over.
+    pub pattern: Option<Vec<usize>>,
+    /// The device of the last bands or frames.
+    pub tail: Option<Tail>,
+    /// How many teams take frames in turn. Each splits its frame.
+    pub teams: Option<usize>,
+    /// The bands that a solve factors before it applies an earlier one to all the rest.
+    pub look_ahead: Option<usize>,
     /// The first factors that a solve tries.
     pub precision: Precision,
     /// A device serves no job while one with a higher priority is using it.
@@ -57,6 +71,26 @@ pub struct Options {
     pub result_quota: Option<usize>,
     /// Settings that may change in any release.
     pub experimental: Tuning,
+}
+
+impl Options {
+    /// The strategy that is asked for. To say which device gets what is to ask for the `split`.
+    pub fn strategy_or(&self, split: Strategy) -> Strategy {
+        match self.strategy {
+            _ if self.teams.is_some() => split,
+            Strategy::Auto if self.assigning_field().is_some() => split,
+            strategy => strategy,
+        }
+    }
+}
+
+/// The last so many bands or frames, and the place of their device among the job's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[allow(missing_docs)]
+pub struct Tail {
+    pub bands: usize,
+    pub device: usize,
 }
 
 /// How work is split over devices.
