@@ -69,6 +69,22 @@ impl Engine {
         (0..self.offered).map(|device| self.slaves.executor.load(device)).collect()
     }
 
+    /// Each job's id with each device that it has work on.
+    pub fn occupants(&self) -> Vec<(u64, &DeviceInfo)> {
+        let executor = &self.slaves.executor;
+        executor
+            .occupants()
+            .into_iter()
+            .map(|(job, device)| (job, &executor.devices[device]))
+            .collect()
+    }
+
+    /// Puts a new opening of a lost device in its place, for the jobs that start from now on.
+    pub fn replace(&self, lost: usize, device: Box<dyn Device>) {
+        assert!(self.slaves.executor.load(lost).loss.is_some(), "only a lost device is replaced");
+        self.slaves.replace(lost, device);
+    }
+
     /// Refuses options that do not suit the job, or these devices.
     pub fn check_options(&self, job: &Job) -> Result<(), Error> {
         job.options.check(Some(self.narrow(&job.options)?.len()))?;

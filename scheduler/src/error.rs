@@ -51,6 +51,7 @@ pub enum Code {
     NoMemory,
     NoDevice,
     Cancelled,
+    TimeLimit,
     Panic,
     // A connection.
     NoDaemon,
@@ -68,6 +69,7 @@ pub enum Code {
     Storage,
     NoSuchJob,
     NotEnded,
+    NotAdmin,
     SetAside,
     // A command.
     Io,

@@ -7,9 +7,9 @@ use rowband_core::internal::array::{Array, Dtype};
 use rowband_core::internal::text::size_text;
 use rowband_scheduler::host::{HostBuffer, copy};
 use rowband_scheduler::report::{Code, Error};
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::Value;
 use std::io::{self, BufWriter, ErrorKind, Read, Write};
 
 const _: () = assert!(cfg!(target_endian = "little"), "arrays are sent as they lie in memory");
@@ -67,6 +67,22 @@ pub struct Header<T> {
     pub results: Option<usize>,
 }
 
+#[derive(Deserialize)]
+struct Versioned {
+    #[serde(default)]
+    version: Value,
+}
+
+#[derive(Deserialize)]
+struct Fields<T> {
+    #[serde(rename = "version")]
+    _version: IgnoredAny,
+    arrays: Option<Vec<Descriptor>>,
+    results: Option<usize>,
+    #[serde(flatten)]
+    message: T,
+}
+
 /// The error for a frame that breaks the protocol.
 pub fn malformed(why: impl std::fmt::Display) -> Error {
     Error::invalid(Code::Protocol, format!("a bad frame: {why}"))
@@ -98,15 +114,14 @@ impl<T: DeserializeOwned> Header<T> {
         let mut text = vec![0; length];
         fill(from, &mut text)?;
 
-        let mut fields: Map<String, Value> = serde_json::from_slice(&text).map_err(malformed)?;
-        let version = fields.remove("version").unwrap_or_default();
+        // Another version's frame may have any other fields, so its own are not looked at.
+        let Versioned { version } = serde_json::from_slice(&text).map_err(malformed)?;
         if version != VERSION {
             let message = format!("a frame has version {version}, and only {VERSION} is known");
             return Err(Error::failed(Code::Version, message));
         }
-        let arrays: Option<_> = parse(fields.remove("arrays").unwrap_or_default())?;
-        let results = parse(fields.remove("results").unwrap_or_default())?;
-        let message = parse(fields.into())?;
+        let Fields { message, arrays, results, .. } =
+            serde_json::from_slice(&text).map_err(malformed)?;
         let header = Self { message, arrays: arrays.unwrap_or_default(), results };
         header.check(limits).map(|()| header)
     }
@@ -157,10 +172,6 @@ impl<T: DeserializeOwned> Header<T> {
         };
         self.arrays.iter().map(read).collect()
     }
-}
-
-fn parse<T: DeserializeOwned>(value: Value) -> Result<T, Error> {
-    serde_json::from_value(value).map_err(malformed)
 }
 
 /// The buffer that a header refers to.

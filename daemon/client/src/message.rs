@@ -2,11 +2,12 @@
 //! docs/protocol.md explains them.
 #![allow(missing_docs)]
 
+use crate::report::word;
 use rowband_core::internal::array::Array;
 use rowband_core::internal::device::DeviceKind;
 use rowband_core::internal::operation::Parameters;
 use rowband_scheduler::job::{Job, Options};
-use rowband_scheduler::report::{Error, Outcome, Report, Status, Trace};
+use rowband_scheduler::report::{Code, Error, Outcome, Report, Status, Trace};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use std::collections::BTreeMap;
@@ -24,10 +25,23 @@ pub enum Request {
     SolveFactored(JobSpec),
     Status,
     Jobs,
-    Wait { id: u64 },
-    Result { id: u64 },
-    Cancel { id: u64 },
-    Remove { id: u64 },
+    AllJobs,
+    History {
+        #[serde(default)]
+        all: bool,
+    },
+    Wait {
+        id: u64,
+    },
+    Result {
+        id: u64,
+    },
+    Cancel {
+        id: u64,
+    },
+    Remove {
+        id: u64,
+    },
 }
 
 /// A job, less its arrays.
@@ -102,6 +116,12 @@ pub enum Reply {
     Status(Overview),
     Jobs {
         jobs: Vec<JobSummary>,
+        /// By user, the bytes of kept factors.
+        #[serde(default)]
+        kept_bytes: BTreeMap<String, usize>,
+    },
+    History {
+        jobs: Vec<PastJob>,
     },
     Ok,
     Error(Error),
@@ -167,6 +187,49 @@ pub struct JobSummary {
     pub status: Option<Status>,
     /// If it ended with no answer.
     pub error: Option<Error>,
+    #[serde(default)]
+    pub user: String,
+    /// Those that it has work on now.
+    #[serde(default)]
+    pub devices: Vec<String>,
+    /// Its time in the queue so far, or at work. One that has ended has none.
+    #[serde(default)]
+    pub seconds: Option<f64>,
+}
+
+/// A job that has ended, with nothing of its data. It is also a line of the stored history.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PastJob {
+    pub id: u64,
+    pub user: String,
+    pub uid: u32,
+    pub operation: String,
+    /// The shapes of its first inputs.
+    pub sizes: Vec<Vec<usize>>,
+    pub detached: bool,
+    pub devices: Vec<String>,
+    /// In seconds since 1970.
+    pub ended_at: f64,
+    pub wait_seconds: f64,
+    pub run_seconds: f64,
+    /// The sum over its devices.
+    pub device_seconds: f64,
+    pub status: Status,
+    /// That of its error.
+    pub code: Option<Code>,
+}
+
+impl PastJob {
+    /// Its shapes, as in `3x3 3`.
+    pub fn sizes_text(&self) -> String {
+        let shape = |it: &Vec<usize>| Vec::from_iter(it.iter().map(usize::to_string)).join("x");
+        Vec::from_iter(self.sizes.iter().map(shape)).join(" ")
+    }
+
+    /// The code of its error, or else its status.
+    pub fn ending(&self) -> String {
+        self.code.as_ref().map_or_else(|| word(self.status), Code::to_string)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

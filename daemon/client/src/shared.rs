@@ -46,7 +46,10 @@ impl Shared {
         }
         let status = fs::fstat(file).map_err(malformed)?;
         let map = MmapOptions::new().len(status.st_size as usize).map_raw(file);
-        let map = map.map_err(|error| malformed(format!("a buffer cannot be mapped: {error}")))?;
+        let map = map.map_err(|error| match error.kind() {
+            std::io::ErrorKind::OutOfMemory => error.into(),
+            _ => malformed(format!("a buffer cannot be mapped: {error}")),
+        })?;
         Ok(Self { map: map.into(), status })
     }
 

@@ -1,6 +1,6 @@
 //! What `rowband compare`, `tune`, `bench`, `precision` and `gen` do. It may change in any release.
 //!
-//! Nothing here prints or writes a file. That is left to the command line.
+//! Nothing here prints, or writes a file that lasts. That is left to the command line.
 
 pub mod bench;
 pub mod compare;

@@ -15,7 +15,7 @@ from ._connection import Connection, Input, Json
 from ._errors import IllConditionedWarning, exception_for
 from ._memory import Array
 from ._parts import solve_batch
-from ._session import SESSION, options_of, run
+from ._session import SESSION, options_of, patiently, run
 from ._structure import described
 
 # An answer whose `error_bound` is above this comes with a warning.
@@ -114,8 +114,8 @@ def solve(
 
     `assume_a`, `lower` and `transposed` mean what they do in `scipy.linalg.solve`.
     A system with no answer raises, or with `on_singular="nan"` gives NaN for its own part of x.
-    `member_rcond=True` adds each system's rcond to the report. `devices`, `strategy`, `precision`
-    and `priority` mean what the command's flags do.
+    `member_rcond=True` adds each system's rcond to the report. `devices`, `strategy`, `precision`,
+    `priority` and `time_limit` mean what the command's flags do.
     """
     on_singular = options.pop("on_singular", "raise")
     if on_singular not in ("raise", "nan"):
@@ -158,10 +158,14 @@ class Factors:
         self._lock = threading.Lock()
         a, parameters = described(a, assume_a, lower, transposed=False)
         request = {"type": "factor", "parameters": parameters, "options": options_of(**options)}
-        self._connection = SESSION.connection(request)
+
+        def factor() -> Json:
+            self._connection = SESSION.connection(request)
+            return self._exchange(request, Input(a, self._like.dtype, a.shape), 0)[1]
+
         try:
             #: The report of the factorisation, with its `rcond`.
-            self.report = self._exchange(request, Input(a, self._like.dtype, a.shape), 0)[1]
+            self.report = patiently(factor)
             warn_if_doubtful(self.report)
         except BaseException:
             self.close()

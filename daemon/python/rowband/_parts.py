@@ -61,7 +61,7 @@ def cuts_of(request: Json, matrices: Input, sides: Input) -> list[range]:
     count = matrices.shape[0]
     height = len(matrices.array)
     pays = LANES > 1 and LEAST_PARTS <= parts <= min(height, count / LEAST_MEMBERS)
-    if not pays or "strategy" in request["options"] or locate(matrices.array):
+    if not pays or {"strategy", "time_limit"} & request["options"].keys() or locate(matrices.array):
         return []
     step = int(height / parts)
     return [range(start, min(start + step, height)) for start in range(0, height, step)]

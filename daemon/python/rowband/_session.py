@@ -4,11 +4,13 @@ for each other here, and a forked child starts afresh."""
 import atexit
 import contextlib
 import os
+import random
 import threading
+import time
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,7 +18,27 @@ from numpy.typing import ArrayLike
 from . import _daemon
 from ._arrays import dense, refuse_clashing_labels
 from ._connection import NAMES, Connection, Input, Json
+from ._errors import Error
 from ._memory import Array, Scratch
+
+# The seconds after which all connections but one go back to the daemon, which allows a user only so
+# many. A new one costs the daemon its mappings of shared memory, so they are not closed at once.
+SPARE_SECONDS = 2.0
+
+T = TypeVar("T")
+
+
+def patiently(call: Callable[[], T]) -> T:
+    """Tries again while the user has too many connections, until others have had time to go."""
+    deadline = time.monotonic() + 5 * SPARE_SECONDS
+    while True:
+        try:
+            return call()
+        except Error as error:
+            if error.code != "connections" or time.monotonic() > deadline:
+                raise
+        SESSION.trim()
+        time.sleep(0.2 * random.SystemRandom().random())
 
 
 class Session:
@@ -26,6 +48,9 @@ class Session:
         self.scratches: list[Scratch] = []
         self.private: dict[tuple[str, ...], _daemon.PrivateDaemon] = {}
         self.lock = threading.Lock()
+        self.timer: threading.Timer | None = None
+        #: When spare connections were last given back.
+        self.trimmed = 0.0
 
     def connection(self, request: Json) -> Connection:
         """A daemon keeps the devices that it opened, so other ones need another private daemon."""
@@ -64,21 +89,43 @@ class Session:
     @contextlib.contextmanager
     def lane(self, request: Json) -> Iterator[tuple[Connection, Scratch]]:
         """Lanes that are given back in reverse order keep their pairs, and so their mappings."""
+        started = time.monotonic()
         connection = self.connection(request)
         try:
             with self.scratch() as scratch:
                 yield connection, scratch
         finally:
-            self.idle[connection.devices].append(connection)
+            idle = self.idle[connection.devices]
+            if idle and started < self.trimmed:
+                connection.close()
+            else:
+                idle.append(connection)
+            if len(idle) > 1 and not self.timer:
+                self.timer = timer = threading.Timer(SPARE_SECONDS, self.trim)
+                timer.daemon = True
+                timer.start()
+
+    def trim(self) -> None:
+        """Closes all idle connections but one, and marks those in use to be closed after them."""
+        self.trimmed = time.monotonic()
+        self.timer = None
+        for idle in list(self.idle.values()):
+            with contextlib.suppress(IndexError):
+                while len(idle) > 1:
+                    idle.pop(0).close()
 
     def run(
         self, request: Json, inputs: Sequence[Input], result_bytes: int
     ) -> tuple[list[Array], Json]:
-        with self.lane(request) as (connection, scratch):
-            return connection.exchange(request, inputs, result_bytes, scratch)
+        def once() -> tuple[list[Array], Json]:
+            with self.lane(request) as (connection, scratch):
+                return connection.exchange(request, inputs, result_bytes, scratch)
+
+        return patiently(once)
 
     def forget(self) -> None:
         self.lock = threading.Lock()
+        self.timer = None
         self.scratches.clear()
         while self.idle:
             for connection in self.idle.popitem()[1]:
@@ -113,16 +160,18 @@ def options_of(
     strategy: str | None = None,
     precision: str | None = None,
     priority: int | None = None,
+    time_limit: float | None = None,
     **unknown: object,
 ) -> Json:
     if unknown:
-        known = "devices, strategy, precision and priority"
+        known = "devices, strategy, precision, priority and time_limit"
         raise TypeError(f"there is no option {min(unknown)!r}, only {known}")
     options = {
         "devices": (usual_devices() if devices is None else ids_of(devices)) or None,
         "strategy": strategy,
         "precision": precision,
         "priority": priority,
+        "time_limit": time_limit,
     }
     return {name: value for name, value in options.items() if value is not None}
 
@@ -131,9 +180,9 @@ def run(name: str, /, *arrays: ArrayLike, return_report: bool = False, **paramet
     """Runs an operation of `rowband run`, whose flags are keywords with `_` for `-`.
 
     Gives its array, a tuple if it has several, or None if its result is all in the report.
-    `devices`, `strategy`, `precision` and `priority` mean what they do in `solve`.
+    `devices`, `strategy`, `precision`, `priority` and `time_limit` mean what they do in `solve`.
     """
-    names = ("devices", "strategy", "precision", "priority")
+    names = ("devices", "strategy", "precision", "priority", "time_limit")
     options = options_of(**{option: parameters.pop(option, None) for option in names})
     texts = {
         flag.replace("_", "-"): spelt(value)

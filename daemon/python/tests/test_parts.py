@@ -87,7 +87,9 @@ def test_bad_members_and_rconds_keep_their_places():
     np.testing.assert_allclose(x, np.linalg.solve(a, B), atol=1e-14)
 
 
-def test_shared_memory_stays_small_and_mapped():
+def test_shared_memory_stays_small_and_mapped(monkeypatch):
+    monkeypatch.setattr(SESSION, "trim", lambda: None)
+    monkeypatch.setattr(SESSION, "trimmed", 0.0)
     rowband.solve(A, B)
     pairs = list(zip(SESSION.idle[()], SESSION.scratches, strict=True))
     rowband.solve(A, B)

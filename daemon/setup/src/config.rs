@@ -68,11 +68,13 @@ pub struct Handicap {
     pub slowdown: f64,
     /// Each mishap, after so many lists.
     pub faults: Vec<(usize, Mishap)>,
+    /// How long after each opening it vanishes.
+    pub lifetime_ms: Option<u32>,
 }
 
 impl Default for Handicap {
     fn default() -> Self {
-        Self { slowdown: 1.0, faults: Vec::new() }
+        Self { slowdown: 1.0, faults: Vec::new(), lifetime_ms: None }
     }
 }
 

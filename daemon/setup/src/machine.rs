@@ -11,6 +11,7 @@ use rowband_scheduler::report::{Code, Error};
 use rowband_scheduler::runtime::Timeouts;
 use rowband_vulkan::{Adapter, LoadError, adapters};
 use std::cell::LazyCell;
+use std::time::{Duration, Instant};
 
 /// The PCI id of NVIDIA.
 pub const NVIDIA: u32 = 0x10de;
@@ -180,9 +181,13 @@ impl Machine {
             };
             adapter.open(cache::folder().as_deref()).map_err(cannot)?
         };
-        let Handicap { slowdown, faults } = config.experimental.clone();
-        let is_sound = config.experimental == Handicap::default();
-        Ok(if is_sound { device } else { Box::new(Faulty::new(device, faults, slowdown)) })
+        if config.experimental == Handicap::default() {
+            return Ok(device);
+        }
+        let Handicap { slowdown, faults, lifetime_ms } = config.experimental.clone();
+        let mut faulty = Faulty::new(device, faults, slowdown);
+        faulty.expiry = lifetime_ms.map(|time| Instant::now() + Duration::from_millis(time.into()));
+        Ok(Box::new(faulty))
     }
 
     /// The Vulkan device that `select` names.

@@ -4,7 +4,7 @@ use super::flags::Input;
 use super::output::Console;
 use super::submit::Daemon;
 use super::table::Chosen;
-use rowband_lab::bench::{daemon, operation, solve};
+use rowband_lab::bench::{daemon, operation, soak, solve};
 use rowband_lab::lessons;
 use rowband_scheduler::report::{Error, Status};
 
@@ -23,6 +23,8 @@ pub enum Subject {
 pub enum Own {
     /// Time checked solves of seeded matrices
     Solve(solve::Arguments),
+    /// Put a daemon of its own under a long, rough load, and check that it holds
+    Soak(soak::Arguments),
     /// Time round trips to a running daemon, alone and beside a large solve
     #[group(skip)]
     Daemon {
@@ -45,6 +47,7 @@ pub fn run(subject: &Subject, console: &Console) -> Result<Status, Error> {
     let note = &|text: &str| console.note(text);
     console.show(match subject {
         Subject::Own(Own::Solve(arguments)) => solve::run(arguments, note)?,
+        Subject::Own(Own::Soak(arguments)) => soak::run(arguments, note)?,
         Subject::Own(Own::Daemon { arguments, daemon }) => {
             daemon::run(arguments, daemon.socket.as_deref())?
         }

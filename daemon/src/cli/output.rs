@@ -7,6 +7,7 @@ use rowband_formats::{self as formats, Format, Trajectory};
 use rowband_lab::Measurement;
 use rowband_scheduler::report::{Code, Error, Outcome, Report, Status};
 use rowband_setup::config::file_error;
+use serde::Serialize;
 use serde_json::{Value, json};
 use std::cell::RefCell;
 use std::io::{self, BufWriter, Write};
@@ -46,6 +47,19 @@ impl Console {
         write_out(
             |out| if self.is_json { writeln!(out, "{report}") } else { write!(out, "{text}") },
         )?;
+        Ok(Status::Ok)
+    }
+
+    /// The same for a result that is too long to be made in both forms, and has no warnings.
+    pub fn print_long(
+        &self,
+        report: impl Serialize,
+        text: impl FnOnce() -> String,
+    ) -> Result<Status, Error> {
+        write_out(|out| match self.is_json {
+            true => writeln!(out, "{}", serde_json::to_string(&report)?),
+            false => out.write_all(text().as_bytes()),
+        })?;
         Ok(Status::Ok)
     }
 

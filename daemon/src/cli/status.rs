@@ -6,6 +6,7 @@ use rowband_client::client::unexpected;
 use rowband_client::message::{DeviceState, Overview, Reply, Request};
 use rowband_client::report::word;
 use rowband_core::internal::text::size_text;
+use rowband_lab::compare::table::aligned;
 use rowband_scheduler::report::{Error, Status};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde_json::json;
@@ -48,29 +49,32 @@ fn reader_leaves_within_a_second() -> bool {
 /// The load is that since `before`, or else since the daemon started.
 fn table(now: &Overview, before: Option<&Overview>) -> String {
     let Overview { release, uptime_seconds, connections, queued, running, .. } = now;
-    let mut text = format!(
-        "rowband {release}, up {uptime_seconds:.0} s, {connections} connected\n\
-         jobs: {running} running, {queued} queued, {} ended; kept factors: {}\n\n\
-         device   load  jobs    reserved      memory  name\n",
-        now.ended.values().sum::<u64>(),
+    let ended = now.ended.iter().map(|(status, count)| format!("{count} {}", word(status)));
+    let text = format!(
+        "rowband {release}\nuptime: {uptime_seconds:.0} s\nconnections: {connections}\n\
+         jobs now: {running} running, {queued} queued\njobs ended since the start: {}\n\
+         kept factors: {}\n\n",
+        Vec::from_iter(ended).join(", "),
         size_text(now.kept_bytes),
     );
+    let busy = if before.is_some() { "busy, last second" } else { "busy since the start" };
+    let headings = ["device", busy, "jobs on it", "memory reserved", "memory in all", "name"];
+    let mut lines = vec![Vec::from(headings.map(String::from))];
     let period = uptime_seconds - before.map_or(0.0, |before| before.uptime_seconds);
     for (index, device) in now.devices.iter().enumerate() {
         let earlier = before.and_then(|before| before.devices.get(index));
         let busy = device.busy_seconds - earlier.map_or(0.0, |earlier| earlier.busy_seconds);
-        text += &format!(
-            "{:<8} {:>3.0}%  {:>4}  {:>10}  {:>10}  {}{}\n",
-            device.id,
-            100.0 * (busy / period).clamp(0.0, 1.0),
-            device.jobs,
+        let fault = device.fault.as_ref().map(|fault| format!(", which {fault}"));
+        lines.push(vec![
+            device.id.clone(),
+            format!("{:.0}%", 100.0 * (busy / period).clamp(0.0, 1.0)),
+            device.jobs.to_string(),
             size_text(device.reserved_bytes),
             size_text(device.memory_bytes),
-            device.name,
-            device.fault.as_ref().map_or(String::new(), |fault| format!(", which {fault}")),
-        );
+            device.name.clone() + &fault.unwrap_or_default(),
+        ]);
     }
-    text
+    text + &aligned(&lines)
 }
 
 fn metrics(now: &Overview) -> String {

@@ -3,7 +3,7 @@
 use super::output::{Console, Destination, progress_bar};
 use rowband_client::client::{Client, unexpected};
 use rowband_client::message::{JobSpec, Overrides, PRIORITIES, Reply, Request};
-use rowband_scheduler::job::{Job, Precision, Strategy};
+use rowband_scheduler::job::{Job, Options, Precision, Strategy, check_time_limit};
 use rowband_scheduler::report::{Error, Outcome, Status};
 use rowband_scheduler::routines;
 use rowband_scheduler::runtime::{Control, Timeouts};
@@ -21,6 +21,10 @@ const NOT_WORTH_A_DRIVER: usize = 2 << 20;
 /// As clap wants them.
 fn priorities() -> RangeInclusive<i64> {
     i64::from(*PRIORITIES.start())..=i64::from(*PRIORITIES.end())
+}
+
+fn seconds(text: &str) -> Result<f64, String> {
+    text.parse().map_err(|_| "it is a number of seconds".to_owned()).and_then(check_time_limit)
 }
 
 /// Which daemon to ask.
@@ -54,6 +58,9 @@ pub struct Submission {
     #[arg(long, value_name = "N", default_value_t = 0, allow_negative_numbers = true)]
     #[arg(value_parser = clap::value_parser!(i32).range(priorities()))]
     priority: i32,
+    /// Stop the job once it has run for so long; time in a daemon's queue does not count
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    time_limit: Option<f64>,
     #[command(flatten)]
     pub setup: Setup,
 }
@@ -82,7 +89,10 @@ impl Submission {
                 let request = Request::Run(self.spec(&job, config, console));
                 (client.outcome(&request, &job.inputs, progress_bar())?, "daemon")
             }
-            None => (run_here(job, config.clone(), console)?, "process"),
+            None => {
+                let options = Options { time_limit: self.time_limit, ..config.options() };
+                (run_here(Job { options, ..job }, config.clone(), console)?, "process")
+            }
         };
         console.deliver(&outcome, ran_in, &self.destination)
     }
@@ -98,6 +108,7 @@ impl Submission {
         let devices: Vec<_> = config.devices.iter().map(|device| &device.select).collect();
         options.set("devices", devices);
         options.set("priority", self.priority);
+        self.time_limit.inspect(|seconds| options.set("time_limit", seconds));
         self.setup.strategy.inspect(|strategy| options.set("strategy", strategy));
         self.setup.precision.inspect(|precision| options.set("precision", precision));
         let operation = job.operation.clone();
@@ -108,8 +119,7 @@ impl Submission {
     }
 }
 
-fn run_here(mut job: Job, mut config: Config, console: &Console) -> Result<Outcome, Error> {
-    job.options = config.options();
+fn run_here(job: Job, mut config: Config, console: &Console) -> Result<Outcome, Error> {
     let bytes: usize = job.inputs.iter().map(|input| input.bytes().len()).sum();
     let is_left_to_us = config.devices.is_empty()
         && job.options.strategy_or(Strategy::Sfr) == Strategy::Auto

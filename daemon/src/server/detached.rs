@@ -1,22 +1,23 @@
-//! Runs the jobs in the store. Each has a thread, and holds no memory until its turn comes.
+//! Runs the jobs in the store. Each has no thread and holds no memory until its turn comes.
 
 use super::state::{Service, contained};
 use super::store::Store;
 use super::ticket::{Kind, Label, Ticket};
-use rowband_client::message::{JobSpec, Reply};
+use rowband_client::message::{JobSpec, Reply, Stage};
 use rowband_scheduler::job::Job;
 use rowband_scheduler::report::{Code, Error};
 use rowband_scheduler::routines;
 use std::sync::Arc;
 
 /// Checks, stores and queues a job. Its id is given only once it is safe on disk.
-pub fn submit(service: &Arc<Service>, user: u32, spec: &JobSpec, job: &Job) -> Result<u64, Error> {
+pub fn submit(service: &Arc<Service>, spec: &JobSpec, job: &Job) -> Result<u64, Error> {
     let store = service.store()?;
-    let label = service.label(user, job)?;
+    let label = service.label(job)?;
     service.queue.lock().check(&label)?;
     contained(|| routines::find(&job.operation)?.check(job))?;
-    let id = service.next_id();
-    store.add((id, &label), spec, &job.inputs, service.limits().disk_per_user_mib.bytes())?;
+    let id = service.ids.lock().next();
+    let quota = service.policy().of(label.user).disk_per_user_mib.bytes();
+    store.add((id, &label), spec, &job.inputs, quota)?;
     start(service, id, label, Kind::Detached);
     Ok(id)
 }
@@ -27,14 +28,16 @@ pub fn resume(service: &Arc<Service>) {
     for (id, label) in store.pending() {
         match store.starts(id) {
             0 => start(service, id, label, Kind::Detached),
-            starts if starts < service.limits().attempts.get().into() => {
+            starts if starts < service.policy().general.attempts.get().into() => {
                 start(service, id, label, Kind::Suspect)
             }
             starts => {
                 let why =
                     format!("job {id} is set aside: the daemon died {starts} times running it");
                 log::error!("{why}");
-                store.end(id, &label, Reply::Error(Error::failed(Code::SetAside, why)).alone());
+                let error = Error::failed(Code::SetAside, why);
+                service.record(&Ticket::new(id, label.clone(), Kind::Suspect, |_| ()), Err(&error));
+                store.end(id, &label, Reply::Error(error).alone());
             }
         }
     }
@@ -43,16 +46,16 @@ pub fn resume(service: &Arc<Service>) {
 fn start(service: &Arc<Service>, id: u64, label: Label, kind: Kind) {
     let ticket = Ticket::new(id, label, kind, |_| ());
     service.queue.lock().enter(ticket.clone());
-    let shared = (service.clone(), ticket.clone());
-    let thread = std::thread::Builder::new().name(format!("job {id}")).spawn(move || {
-        let (service, ticket) = shared;
-        run(&service, service.store().expect("the job came from the store"), &ticket);
-        service.queue.lock().leave(&ticket);
+    let service = service.clone();
+    ticket.clone().on_turn(move || {
+        // One that the queue has shelved is the next daemon's.
+        if ticket.stage() != Stage::Ended {
+            service.launcher.clone().launch(Box::new(move || {
+                run(&service, service.store().expect("the job came from the store"), &ticket);
+                service.queue.lock().leave(&ticket);
+            }));
+        }
     });
-    if let Err(error) = thread {
-        log::error!("job {id} is left for the next daemon, since it got no thread: {error}");
-        service.queue.lock().leave(&ticket);
-    }
 }
 
 fn run(service: &Service, store: &Store, ticket: &Ticket) {
@@ -63,7 +66,9 @@ fn run(service: &Service, store: &Store, ticket: &Ticket) {
         store.set_starts(id, starts + 1);
         let (spec, inputs) = store.job(id)?;
         with_trace = spec.trace;
-        service.configured().engine.run(&service.job(&spec, inputs)?, &ticket.control)
+        let mut job = service.job(ticket.label.user, &spec, inputs)?;
+        job.options.owner.job = id;
+        service.run(&job, ticket)
     });
     match result {
         Ok(outcome) => store.end(id, &ticket.label, Reply::done(outcome, with_trace)),

@@ -1,15 +1,18 @@
-//! The daemon's main thread. It sleeps until a client comes or goes, a signal arrives or a result
-//! expires, and never waits for a client or a job until it is told to stop.
+//! The daemon's main thread. It wakes when a client comes, speaks or goes, when a signal arrives, and
+//! for its rounds. It never waits for a client or a job until it is told to stop.
 
 use super::connection::Connection;
 use super::detached;
 use super::listener::Listener;
 use super::peer::Peer;
+use super::policy::Policy;
+use super::recovery::Recovery;
 use super::state::{Configured, Service};
 use super::store::Store;
 use rowband_client::address;
 use rowband_client::message::Reply;
 use rowband_core::internal::device::DeviceKind;
+use rowband_scheduler::host::budget;
 use rowband_scheduler::report::{Code, Error};
 use rowband_scheduler::runtime::Timeouts;
 use rowband_setup::config::Config;
@@ -32,6 +35,9 @@ use std::time::{Duration, Instant};
 /// How long interrupted jobs get to stop before the daemon leaves without them.
 const LAST_GRACE: Duration = Duration::from_secs(5);
 
+/// The time between two looks at the socket's file, the devices and the idle connections.
+const ROUND: Duration = Duration::from_millis(500);
+
 /// Where detached jobs are kept.
 pub enum StateFolder {
     /// The daemon does not start without it.
@@ -48,8 +54,10 @@ pub struct Server {
     /// None once it is stopping.
     listener: Option<Listener>,
     /// Everything in it is known by its descriptor.
-    events: OwnedFd,
+    events: Arc<OwnedFd>,
     peers: HashMap<i32, Arc<Peer>>,
+    /// By device.
+    recoveries: HashMap<usize, Recovery>,
     stop_signals: UnixStream,
     reload_signals: UnixStream,
 }
@@ -76,11 +84,12 @@ fn signal_pipe(signals: &[i32]) -> io::Result<UnixStream> {
 /// Opens the devices of `config`, unless `old` has the same ones in good health.
 fn configure(config: Config, old: Option<&Configured>) -> Result<Configured, Error> {
     let idle = config.daemon.idle_seconds;
-    if let Some(Configured { config: before, engine, uuids }) = old
+    let policy = Arc::new(Policy::new(&config.daemon)?);
+    if let Some(Configured { config: before, engine, uuids, .. }) = old
         && (&before.devices, before.daemon.idle_seconds) == (&config.devices, idle)
         && engine.loads().iter().all(|load| load.loss.is_none())
     {
-        return Ok(Configured { config, engine: engine.clone(), uuids: uuids.clone() });
+        return Ok(Configured { config, policy, engine: engine.clone(), uuids: uuids.clone() });
     }
     let timeouts = Timeouts { idle: idle.duration(), ..Timeouts::default() };
     let machine = Machine::default();
@@ -93,12 +102,13 @@ fn configure(config: Config, old: Option<&Configured>) -> Result<Configured, Err
     let vulkan = engine.devices().iter().filter(|device| device.kind != DeviceKind::Cpu);
     let adapters = vulkan.filter_map(|device| machine.find(&device.id).ok());
     let uuids = adapters.map(|adapter| (adapter.info.clone(), adapter.uuid.clone())).collect();
-    Ok(Configured { config, engine: Arc::new(engine), uuids })
+    Ok(Configured { config, policy, engine: Arc::new(engine), uuids })
 }
 
 impl Server {
     /// Takes the socket, opens the devices and resumes the stored jobs.
     pub fn start(socket: &Path, state: StateFolder, config: Config) -> Result<Self, Error> {
+        budget::enforce();
         let stop_signals = signal_pipe(&[SIGTERM, SIGINT]).map_err(system_error)?;
         let reload_signals = signal_pipe(&[SIGHUP]).map_err(system_error)?;
         // Past a limit on file sizes, a write should fail as on a full disk, and not kill.
@@ -124,9 +134,15 @@ impl Server {
         detached::resume(&service);
         log::info!("listening on {}", listener.path.display());
         notify(&[NotifyState::Ready]);
-        let listener = Some(listener);
-        let peers = HashMap::new();
-        Ok(Self { service, listener, events, peers, stop_signals, reload_signals })
+        Ok(Self {
+            service,
+            listener: Some(listener),
+            events: events.into(),
+            peers: HashMap::new(),
+            recoveries: HashMap::new(),
+            stop_signals,
+            reload_signals,
+        })
     }
 
     /// Where it listens.
@@ -137,15 +153,24 @@ impl Server {
     /// Serves until it is told to stop, and then drains. `read_config` is called at each SIGHUP.
     pub fn run(mut self, read_config: impl Fn() -> Result<Config, Error>) -> Result<(), Error> {
         let mut next_expiry = Instant::now();
+        let mut next_round = Instant::now();
         loop {
+            if Instant::now() >= next_round {
+                if let Err(error) = self.make_round() {
+                    log::error!("no client can reach the daemon any more: {error}");
+                    return self.drain().and(Err(error));
+                }
+                next_round = Instant::now() + ROUND;
+            }
             if Instant::now() >= next_expiry {
-                let retention = self.service.limits().retention_seconds.duration();
+                let retention = self.service.policy().general.retention_seconds.duration();
                 let left = self.service.store.as_ref().map(|store| store.expire(retention));
                 next_expiry = Instant::now() + left.unwrap_or(retention);
             }
-            match self.wait(next_expiry)? {
+            match self.wait(next_expiry.min(next_round))? {
                 Some(SIGHUP) => {
                     self.reload(&read_config);
+                    self.recoveries.clear();
                     next_expiry = Instant::now();
                 }
                 Some(_) => return self.drain(),
@@ -154,18 +179,34 @@ impl Server {
         }
     }
 
+    /// Fails if the socket is gone for good.
+    fn make_round(&mut self) -> Result<(), Error> {
+        let now = Instant::now();
+        self.peers.values().for_each(|peer| peer.wake_if_due(now));
+        let configured = self.service.configured();
+        for device in 0..configured.engine.devices().len() {
+            self.recoveries.entry(device).or_default().tend(&configured, device);
+        }
+        if let Some(listener) = self.listener.as_mut().filter(|listener| listener.is_lost()) {
+            *listener = listener.again()?;
+            listener.share_with(configured.policy.general.group.as_deref())?;
+            watch(&self.events, &listener.socket, EventFlags::IN).map_err(system_error)?;
+            log::warn!("{} was removed, and has been made again", listener.path.display());
+        }
+        Ok(())
+    }
+
     /// Handles one event or reaches the deadline. A signal is left to the caller.
     fn wait(&mut self, deadline: Instant) -> Result<Option<i32>, Error> {
-        // epoll counts milliseconds in 32 bits.
-        let left =
-            deadline.saturating_duration_since(Instant::now()).min(Duration::from_secs(1 << 20));
+        let left = deadline.saturating_duration_since(Instant::now()).min(ROUND);
         let mut events = Vec::with_capacity(1);
         let space = rustix::buffer::spare_capacity(&mut events);
         match epoll::wait(&self.events, space, Timespec::try_from(left).ok().as_ref()) {
             Ok(_) | Err(rustix::io::Errno::INTR) => {}
             Err(error) => return Err(system_error(error)),
         }
-        let Some(source) = events.first().map(|event| event.data.u64() as i32) else {
+        let Some((source, flags)) = events.first().map(|it| (it.data.u64() as i32, it.flags))
+        else {
             return Ok(None);
         };
         for (mut pipe, signal) in [(&self.stop_signals, SIGTERM), (&self.reload_signals, SIGHUP)] {
@@ -173,8 +214,13 @@ impl Server {
                 return pipe.read(&mut [0]).map(|_| Some(signal)).map_err(system_error);
             }
         }
-        match self.peers.remove(&source) {
+        match self.peers.get(&source).cloned() {
+            Some(peer) if flags == EventFlags::IN => {
+                peer.expect_request(false);
+                peer.wake();
+            }
             Some(peer) => {
+                self.peers.remove(&source);
                 let _ = epoll::delete(&self.events, &peer.socket);
                 peer.hang_up();
             }
@@ -197,11 +243,12 @@ impl Server {
     }
 
     fn welcome(&mut self, socket: UnixStream) -> io::Result<()> {
-        let limits = self.service.limits();
         let user = address::peer_of(&socket)?;
+        let policy = self.service.policy();
+        let limits = policy.of(user);
         socket.set_read_timeout(Some(limits.stall_seconds.duration()))?;
         socket.set_write_timeout(Some(limits.stall_seconds.duration()))?;
-        let peer = Arc::new(Peer::new(socket, user));
+        let peer = self.peer(socket, user);
         let most = limits.connections_per_user;
         if self.peers.values().filter(|other| other.user == user).count() >= most.get() as usize {
             let message = format!("you have {most} connections to the daemon, which is the limit");
@@ -209,12 +256,17 @@ impl Server {
                 peer.send(&Reply::Error(Error::failed(Code::Connections, message)).alone(), None);
             return Ok(());
         }
-        // A hang-up is always reported, and it is all that this thread cares about.
+        // A hang-up is always reported. Requests are, while the connection has no thread.
         watch(&self.events, &peer.socket, EventFlags::empty())?;
         self.peers.insert(peer.socket.as_raw_fd(), peer.clone());
         self.service.connections.store(self.peers.len(), Relaxed);
         let connection = Connection::new(self.service.clone(), peer);
-        std::thread::Builder::new().name("client".into()).spawn(|| connection.serve()).map(drop)
+        self.service.launcher.launch(Box::new(|| connection.serve()));
+        Ok(())
+    }
+
+    fn peer(&self, socket: UnixStream, user: u32) -> Arc<Peer> {
+        Arc::new(Peer::new(socket, user, self.events.clone(), self.service.launcher.clone()))
     }
 
     fn reload(&self, read_config: impl Fn() -> Result<Config, Error>) {
@@ -222,13 +274,13 @@ impl Server {
         notify(&[NotifyState::Reloading].into_iter().chain(now).collect::<Vec<_>>());
         let reload = || {
             let configured = configure(read_config()?, Some(&self.service.configured()))?;
-            let limits = configured.config.daemon.clone();
+            let policy = configured.policy.clone();
             self.listener
                 .iter()
-                .try_for_each(|socket| socket.share_with(limits.group.as_deref()))?;
+                .try_for_each(|socket| socket.share_with(policy.general.group.as_deref()))?;
             let _old =
                 std::mem::replace(&mut *self.service.configured.write(), Arc::new(configured));
-            self.service.queue.lock().set_limits(limits);
+            self.service.queue.lock().set_policy(policy);
             Ok::<_, Error>(())
         };
         match reload() {
@@ -249,11 +301,12 @@ impl Server {
         for peer in self.peers.values() {
             let _ = peer.socket.shutdown(Shutdown::Read);
         }
-        if !self.await_calm(self.service.limits().drain_seconds.duration())? {
+        if !self.await_calm(self.service.policy().general.drain_seconds.duration())? {
             log::info!("interrupting the jobs that are left");
             self.service.queue.lock().tickets().for_each(|ticket| ticket.interrupt());
             self.await_calm(LAST_GRACE)?;
         }
+        self.service.ids.lock().close();
         Ok(())
     }
 
@@ -262,7 +315,7 @@ impl Server {
         // The end of the jobs arrives as one more hang-up.
         let (ours, theirs) = UnixStream::pair().map_err(system_error)?;
         watch(&self.events, &ours, EventFlags::empty()).map_err(system_error)?;
-        self.peers.insert(ours.as_raw_fd(), Arc::new(Peer::new(ours, 0)));
+        self.peers.insert(ours.as_raw_fd(), self.peer(ours, 0));
         let jobs: Vec<_> = self.service.queue.lock().tickets().map(|job| job.subscribe()).collect();
         std::thread::spawn(move || {
             jobs.into_iter().flatten().for_each(drop);

@@ -3,10 +3,11 @@
 use nix::unistd::Group;
 use rowband_scheduler::report::{Code, Error};
 use rustix::fs::Mode;
+use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 use std::fs::{self, File, Permissions, TryLockError};
 use std::io::{self, ErrorKind};
 use std::os::fd::FromRawFd;
-use std::os::unix::fs::{FileTypeExt, PermissionsExt};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -14,24 +15,40 @@ use std::time::Duration;
 pub struct Listener {
     pub socket: UnixListener,
     pub path: PathBuf,
-    /// Otherwise its file and its mode are systemd's business.
-    is_ours: bool,
+    /// The device and inode of the file that was made for it. No other file gets those while the socket
+    /// is open. With none, its file and its mode are systemd's business.
+    file: Option<(u64, u64)>,
+}
+
+fn identity(path: &Path) -> Option<(u64, u64)> {
+    path.symlink_metadata().ok().map(|file| (file.dev(), file.ino()))
 }
 
 impl Listener {
-    /// Takes the socket that systemd passed, or binds `path`. No other thread may be making files.
+    /// Takes the socket that systemd passed, or binds `path`.
     pub fn open(path: &Path) -> Result<Self, Error> {
-        let listener = activated().and_then(|given| given.map_or_else(|| bind(path), Ok));
-        listener
-            .and_then(|listener| listener.socket.set_nonblocking(true).map(|()| listener))
-            .map_err(|error| {
-                Error::failed(Code::Socket, format!("cannot listen on {}: {error}", path.display()))
-            })
+        let own = || {
+            let path = std::path::absolute(path)?;
+            path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| bind(path))
+        };
+        activated()
+            .and_then(|given| given.map_or_else(own, Ok))
+            .map_err(|it| cannot_listen(path, it))
+    }
+
+    /// Whether its file has been removed or replaced, so that no client can reach it.
+    pub fn is_lost(&self) -> bool {
+        self.file.is_some() && identity(&self.path) != self.file
+    }
+
+    /// A new one in its place. A folder that is gone, as after a logout, is not made again.
+    pub fn again(&self) -> Result<Self, Error> {
+        bind(self.path.clone()).map_err(|error| cannot_listen(&self.path, error))
     }
 
     /// Opens the socket to a group, given by name or number, or to its owner alone.
     pub fn share_with(&self, group: Option<&str>) -> Result<(), Error> {
-        if !self.is_ours {
+        if self.file.is_none() || self.is_lost() {
             return Ok(());
         }
         let id = group.map(group_id).transpose()?;
@@ -46,10 +63,15 @@ impl Listener {
 
 impl Drop for Listener {
     fn drop(&mut self) {
-        if self.is_ours {
+        let _turn = self.path.parent().and_then(take_turn);
+        if self.file.is_some() && !self.is_lost() {
             let _ = fs::remove_file(&self.path);
         }
     }
+}
+
+fn cannot_listen(path: &Path, error: io::Error) -> Error {
+    Error::failed(Code::Socket, format!("cannot listen on {}: {error}", path.display()))
 }
 
 fn activated() -> io::Result<Option<Listener>> {
@@ -57,14 +79,12 @@ fn activated() -> io::Result<Option<Listener>> {
     // SAFETY: systemd passed this descriptor to this very process, and it is taken only here.
     let socket = unsafe { UnixListener::from_raw_fd(file) };
     let path = socket.local_addr()?.as_pathname().map(Path::to_owned).unwrap_or_default();
-    Ok(Some(Listener { socket, path, is_ours: false }))
+    socket.set_nonblocking(true)?;
+    Ok(Some(Listener { socket, path, file: None }))
 }
 
-fn bind(path: &Path) -> io::Result<Listener> {
-    let path = std::path::absolute(path)?;
-    let folder = path.parent().unwrap_or(&path);
-    fs::create_dir_all(folder)?;
-    let _turn = take_turn(folder);
+fn bind(path: PathBuf) -> io::Result<Listener> {
+    let _turn = path.parent().and_then(take_turn);
     if let Ok(file) = path.symlink_metadata() {
         match UnixStream::connect(&path) {
             _ if !file.file_type().is_socket() => return Err(io::Error::other("it is no socket")),
@@ -73,10 +93,13 @@ fn bind(path: &Path) -> io::Result<Listener> {
             Err(error) => return Err(error),
         }
     }
-    let mask = rustix::process::umask(Mode::from_raw_mode(0o177));
-    let socket = UnixListener::bind(&path);
-    rustix::process::umask(mask);
-    Ok(Listener { socket: socket?, path, is_ours: true })
+    let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+    let socket = net::socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)?;
+    // Linux gives the file the socket's mode, so it is never open to others.
+    rustix::fs::fchmod(&socket, Mode::from_raw_mode(0o600))?;
+    net::bind(&socket, &SocketAddrUnix::new(&path)?)?;
+    net::listen(&socket, i32::MAX)?;
+    Ok(Listener { socket: socket.into(), file: identity(&path), path })
 }
 
 /// Two daemons that start at once must not both find the old socket stale, so each locks the folder

@@ -1,16 +1,19 @@
-//! A client, as its own thread and the event loop both see it.
+//! A client, as its connection and the event loop both see it.
 
+use super::launcher::{Launcher, Work};
 use super::ticket::Ticket;
 use crossbeam::channel::{Receiver, Sender, bounded, select};
 use parking_lot::Mutex;
 use rowband_client::channel::Outbound;
 use rowband_client::frame;
 use rowband_client::message::{Answer, Reply};
+use rustix::event::epoll::{self, EventData, EventFlags};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub struct Peer {
     pub socket: UnixStream,
@@ -19,18 +22,65 @@ pub struct Peer {
     presence: Mutex<Option<Presence>>,
     /// Carries nothing, and closes when the client leaves.
     departure: Receiver<()>,
+    rest: Mutex<Rest>,
+    /// The event loop's.
+    events: Arc<OwnedFd>,
+    launcher: Launcher,
 }
 
 struct Presence {
     _departure: Sender<()>,
-    /// The attached job that the client's thread is busy with.
+    /// The attached job that the connection is busy with.
     job: Option<Arc<Ticket>>,
 }
 
+/// A connection that has given up its thread.
+#[derive(Default)]
+struct Rest {
+    resume: Option<Work>,
+    /// When it wants to be woken anyway.
+    alarm: Option<Instant>,
+    /// It was woken before it lay down.
+    is_due: bool,
+}
+
 impl Peer {
-    pub fn new(socket: UnixStream, user: u32) -> Self {
+    pub fn new(socket: UnixStream, user: u32, events: Arc<OwnedFd>, launcher: Launcher) -> Self {
         let (_departure, departure) = bounded(0);
-        Self { socket, user, presence: Some(Presence { _departure, job: None }).into(), departure }
+        let presence = Some(Presence { _departure, job: None }).into();
+        Self { socket, user, presence, departure, rest: Mutex::default(), events, launcher }
+    }
+
+    /// Keeps `resume` until the next [`Self::wake`], which may come for no reason.
+    pub fn park(&self, resume: Work, alarm: Option<Instant>) {
+        let mut rest = self.rest.lock();
+        if std::mem::take(&mut rest.is_due) {
+            self.launcher.launch(resume);
+        } else {
+            *rest = Rest { resume: Some(resume), alarm, is_due: false };
+        }
+    }
+
+    pub fn wake(&self) {
+        let mut rest = self.rest.lock();
+        match std::mem::take(&mut *rest).resume {
+            Some(resume) => self.launcher.launch(resume),
+            None => rest.is_due = true,
+        }
+    }
+
+    pub fn wake_if_due(&self, now: Instant) {
+        if self.rest.lock().alarm.is_some_and(|alarm| alarm <= now) {
+            self.wake();
+        }
+    }
+
+    /// Says whether the event loop is to hear of a request. It always hears of a hang-up.
+    pub fn expect_request(&self, expects: bool) {
+        let key = EventData::new_u64(self.socket.as_raw_fd() as u64);
+        let flags = if expects { EventFlags::IN } else { EventFlags::empty() };
+        // It fails only if the client has left, and the connection is woken then.
+        let _ = epoll::modify(&self.events, &self.socket, key, flags);
     }
 
     /// The client has gone, so whatever is done for it stops.
@@ -38,6 +88,11 @@ impl Peer {
         if let Some(Presence { job: Some(ticket), .. }) = self.presence.lock().take() {
             ticket.cancel();
         }
+        self.wake();
+    }
+
+    pub fn has_left(&self) -> bool {
+        self.presence.lock().is_none()
     }
 
     /// Makes a job end if the client leaves. With none, that of an earlier call is let go.

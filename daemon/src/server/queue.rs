@@ -4,23 +4,35 @@
 //! A job competes for a place only with jobs of its own size class and at least its priority, so it
 //! never waits here for a larger or a less urgent one. Users take turns.
 
+use super::policy::Policy;
 use super::ticket::{Kind, Label, Ticket};
 use rowband_client::message::Stage;
 use rowband_core::internal::text::size_text;
+use rowband_scheduler::host::budget::budget;
 use rowband_scheduler::report::{Code, Error};
 use rowband_scheduler::routines;
-use rowband_setup::limits::DaemonConfig;
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+/// Inputs under this size fit in what the host keeps in reserve.
+const SMALL: usize = 1 << 20;
+
 pub struct Queue {
-    limits: DaemonConfig,
-    waiting: Vec<Arc<Ticket>>,
+    policy: Arc<Policy>,
+    /// By id in each line, of which only the first can start. No line is empty.
+    waiting: BTreeMap<Line, BTreeMap<u64, Arc<Ticket>>>,
     running: Vec<Arc<Ticket>>,
     accounts: HashMap<u32, Account>,
     turns: u64,
     is_draining: bool,
+}
+
+/// What jobs that wait behind each other share: a user, a priority, a size class, and being suspects.
+type Line = (u32, i32, u8, bool);
+
+fn line_of(Ticket { label, kind, .. }: &Ticket) -> Line {
+    (label.user, label.priority, size_class(label), *kind == Kind::Suspect)
 }
 
 #[derive(Clone, Copy, Default)]
@@ -44,10 +56,10 @@ pub fn stopping() -> Error {
 }
 
 impl Queue {
-    pub fn new(limits: DaemonConfig) -> Self {
+    pub fn new(policy: Arc<Policy>) -> Self {
         Self {
-            limits,
-            waiting: Vec::new(),
+            policy,
+            waiting: BTreeMap::new(),
             running: Vec::new(),
             accounts: HashMap::new(),
             turns: 0,
@@ -55,8 +67,8 @@ impl Queue {
         }
     }
 
-    pub fn set_limits(&mut self, limits: DaemonConfig) {
-        self.limits = limits;
+    pub fn set_policy(&mut self, policy: Arc<Policy>) {
+        self.policy = policy;
         self.promote();
     }
 
@@ -66,7 +78,7 @@ impl Queue {
 
     /// Refuses a job that there is no room for.
     pub fn check(&self, label: &Label) -> Result<(), Error> {
-        let most = self.limits.jobs_per_user;
+        let most = self.policy.of(label.user).jobs_per_user;
         if self.is_draining {
             Err(stopping())
         } else if self.account(label.user).jobs >= most.get() {
@@ -79,7 +91,7 @@ impl Queue {
 
     fn check_quota(&self, user: u32, bytes: usize) -> Result<(), Error> {
         let kept = self.account(user).kept_bytes;
-        let quota = self.limits.memory_per_user_mib.bytes();
+        let quota = self.policy.of(user).memory_per_user_mib.bytes();
         if kept + bytes <= quota {
             return Ok(());
         }
@@ -102,50 +114,55 @@ impl Queue {
     }
 
     pub fn enter(&mut self, ticket: Arc<Ticket>) {
-        self.accounts.entry(ticket.label.user).or_default().jobs += 1;
-        if self.is_draining {
-            ticket.interrupt();
+        if self.is_draining && ticket.kind != Kind::Attached && ticket.shelve() {
+            return;
         }
-        self.waiting.push(ticket);
+        self.accounts.entry(ticket.label.user).or_default().jobs += 1;
+        self.waiting.entry(line_of(&ticket)).or_default().insert(ticket.id, ticket);
         self.promote();
     }
 
     pub fn leave(&mut self, ticket: &Ticket) {
-        self.waiting.retain(|other| other.id != ticket.id);
+        self.stop_waiting(ticket);
         self.running.retain(|other| other.id != ticket.id);
         self.accounts.entry(ticket.label.user).or_default().jobs -= 1;
         ticket.advance(Stage::Ended);
         self.promote();
     }
 
+    fn stop_waiting(&mut self, ticket: &Ticket) {
+        self.waiting.get_mut(&line_of(ticket)).and_then(|line| line.remove(&ticket.id));
+        self.waiting.retain(|_, line| !line.is_empty());
+    }
+
     /// Takes no more jobs, and leaves the waiting detached ones to the next daemon.
     pub fn drain(&mut self) {
         self.is_draining = true;
-        let stored = self.waiting.iter().filter(|ticket| ticket.kind != Kind::Attached);
-        stored.for_each(|ticket| ticket.interrupt());
+        for line in self.waiting.values_mut() {
+            line.retain(|_, ticket| ticket.kind == Kind::Attached || !ticket.shelve());
+        }
+        self.waiting.retain(|_, line| !line.is_empty());
+        self.promote();
     }
 
     pub fn tickets(&self) -> impl Iterator<Item = &Arc<Ticket>> {
-        self.running.iter().chain(&self.waiting)
+        self.running.iter().chain(self.waiting.values().flat_map(BTreeMap::values))
     }
 
-    /// The jobs that wait, the jobs that run, and the bytes of kept factors.
-    pub fn totals(&self) -> (usize, usize, usize) {
-        let kept = self.accounts.values().map(|account| account.kept_bytes).sum();
-        (self.waiting.len(), self.running.len(), kept)
+    /// The jobs that wait, and the jobs that run.
+    pub fn totals(&self) -> (usize, usize) {
+        (self.waiting.values().map(BTreeMap::len).sum(), self.running.len())
+    }
+
+    /// Each user who keeps factors, and their bytes.
+    pub fn kept(&self) -> impl Iterator<Item = (u32, usize)> {
+        let kept = self.accounts.iter().map(|(&user, account)| (user, account.kept_bytes));
+        kept.filter(|kept| kept.1 > 0)
     }
 
     fn promote(&mut self) {
-        let order = |queue: &Self, ticket: &Ticket| {
-            let user = ticket.label.user;
-            let running = queue.running.iter().filter(|other| other.label.user == user).count();
-            (Reverse(ticket.label.priority), running, queue.account(user).last_turn, ticket.id)
-        };
-        while let Some(next) = (0..self.waiting.len())
-            .filter(|&index| self.may_start(&self.waiting[index]))
-            .min_by_key(|&index| order(self, &self.waiting[index]))
-        {
-            let ticket = self.waiting.swap_remove(next);
+        while let Some(ticket) = self.next() {
+            self.stop_waiting(&ticket);
             self.turns += 1;
             self.accounts.entry(ticket.label.user).or_default().last_turn = self.turns;
             ticket.advance(Stage::Running);
@@ -153,8 +170,19 @@ impl Queue {
         }
     }
 
+    fn next(&self) -> Option<Arc<Ticket>> {
+        let order = |ticket: &&Arc<Ticket>| {
+            let user = ticket.label.user;
+            let running = self.running.iter().filter(|other| other.label.user == user).count();
+            (Reverse(ticket.label.priority), running, self.account(user).last_turn, ticket.id)
+        };
+        let firsts = self.waiting.values().filter_map(|line| line.values().next());
+        firsts.filter(|ticket| self.may_start(ticket)).min_by_key(order).cloned()
+    }
+
     fn may_start(&self, ticket: &Ticket) -> bool {
         let label = &ticket.label;
+        let limits = self.policy.of(label.user);
         let running = || self.running.iter().map(|other| &other.label);
         let rivals = || {
             running().filter(|other| {
@@ -162,17 +190,25 @@ impl Queue {
             })
         };
         // Another user's long jobs never shut someone out.
-        let has_place = rivals().count() < self.limits.running_jobs.get() as usize
+        let has_place = rivals().count() < limits.running_jobs.get() as usize
             || rivals().all(|other| other.user != label.user);
         let fits = || {
             let held: usize =
                 running().filter(|other| other.user == label.user).map(|other| other.bytes).sum();
             let all = held + label.bytes + self.account(label.user).kept_bytes;
-            held == 0 || all <= self.limits.memory_per_user_mib.bytes()
+            held == 0 || all <= limits.memory_per_user_mib.bytes()
+        };
+        // A solve on the CPU takes up to three times its inputs.
+        let fits_host = || {
+            let held: usize = running().map(|other| other.bytes).sum();
+            held < SMALL || label.bytes < SMALL || 3 * (held + label.bytes) <= budget()
         };
         // Suspects run one at a time, so that the next crash is blamed on one of them alone.
         let is_suspect = |ticket: &Ticket| ticket.kind == Kind::Suspect;
-        has_place && fits() && !(is_suspect(ticket) && self.running.iter().any(|o| is_suspect(o)))
+        has_place
+            && fits()
+            && fits_host()
+            && !(is_suspect(ticket) && self.running.iter().any(|o| is_suspect(o)))
     }
 }
 
@@ -182,9 +218,16 @@ mod tests {
 
     /// Enters jobs given as (user, priority, MiB), whose ids are their places.
     fn queue_of(limits: &str, kind: Kind, jobs: &[(u32, i32, usize)]) -> Queue {
-        let mut queue = Queue::new(ron::from_str(limits).unwrap());
+        let mut queue = Queue::new(Arc::new(Policy::new(&ron::from_str(limits).unwrap()).unwrap()));
         for (id, &(user, priority, size)) in jobs.iter().enumerate() {
-            let label = Label { user, operation: "solve".into(), priority, bytes: size << 20 };
+            let label = Label {
+                user,
+                operation: "solve".into(),
+                priority,
+                bytes: size << 20,
+                shapes: Vec::new(),
+                submitted: std::time::SystemTime::now(),
+            };
             queue.enter(Ticket::new(id as u64, label, kind, |_| ()));
         }
         queue
@@ -208,7 +251,7 @@ mod tests {
 
     #[test]
     fn a_job_waits_for_no_larger_or_less_urgent_one() {
-        let jobs = [(1, 0, 500), (1, 0, 500), (1, 0, 8), (1, 0, 0), (1, 1, 500), (1, -1, 500)];
+        let jobs = [(1, 0, 64), (1, 0, 64), (1, 0, 8), (1, 0, 0), (1, 1, 64), (1, -1, 64)];
         assert_eq!(running(&queue_of("(running_jobs: 1)", Kind::Attached, &jobs)), [0, 2, 3, 4]);
     }
 

@@ -3,6 +3,7 @@
 //! `ID.job` and `ID.result` each hold one frame, and appear whole or not at all. A job has ended
 //! exactly if it has a result. The length of `ID.starts` counts the runs that never finished.
 
+use super::ids::Ids;
 use super::ticket::{Kind, Label};
 use parking_lot::Mutex;
 use rowband_client::frame::{self, Header, Limits};
@@ -14,14 +15,14 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, DirBuilder, File};
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
+use tempfile::NamedTempFile;
 
 const DRAFT: &str = ".rowband-draft-";
-/// The file that keeps the ids of removed jobs from being given out again.
-const LAST_ID: &str = "last-id";
 
 #[derive(Serialize, Deserialize)]
 struct Stored<T> {
@@ -50,17 +51,21 @@ impl Ending {
 }
 
 pub struct Store {
-    folder: PathBuf,
+    pub folder: PathBuf,
+    pub ids: Arc<Mutex<Ids>>,
     /// The folder, open and locked against other daemons.
     handle: File,
     records: Mutex<BTreeMap<u64, Record>>,
-    /// No removed job had a higher id.
-    last_id: Mutex<u64>,
 }
 
 /// Another user's job looks the same as one that never was.
 pub fn no_such_job(id: u64) -> Error {
     Error::invalid(Code::NoSuchJob, format!("you have no job {id}"))
+}
+
+/// A file to fill and then give its name. One that is left over goes at the next start.
+pub fn draft_in(folder: &Path) -> io::Result<NamedTempFile> {
+    tempfile::Builder::new().prefix(DRAFT).tempfile_in(folder)
 }
 
 fn failure(action: &str, error: impl std::fmt::Display) -> Error {
@@ -78,7 +83,7 @@ impl Store {
                 folder: folder.into(),
                 handle,
                 records: Mutex::default(),
-                last_id: 0.into(),
+                ids: Arc::new(Ids::open(folder)?.into()),
             };
             store.scan().map(|()| store)
         };
@@ -101,10 +106,6 @@ impl Store {
                 Err(error) => log::warn!("job {id} is left untouched: {error}"),
             }
         }
-        // Ids above all that were ever stored are safe, and the file need only cover removed ones.
-        let noted = fs::read_to_string(self.folder.join(LAST_ID)).unwrap_or_default();
-        let unread = ids.into_iter().filter(|id| !self.records.lock().contains_key(id)).max();
-        *self.last_id.lock() = unread.max(noted.trim().parse().ok()).unwrap_or(0);
         Ok(())
     }
 
@@ -127,12 +128,6 @@ impl Store {
         }
         self.discard(id, &["job", "starts"]);
         result_bytes
-    }
-
-    /// The highest id that was ever stored.
-    pub fn last_id(&self) -> u64 {
-        let removed = *self.last_id.lock();
-        self.records.lock().keys().fold(removed, |last, &id| last.max(id))
     }
 
     fn path(&self, id: u64, extension: &str) -> PathBuf {
@@ -158,13 +153,16 @@ impl Store {
     ) -> Result<(T, Vec<Array>), Error> {
         let (header, mut file) = self.header(id, extension)?;
         let arrays = header.arrays(&mut file, &[]);
-        let arrays = arrays.map_err(|error| failure(&format!("read {id}.{extension}"), error))?;
+        let arrays = arrays.map_err(|error| match error.code {
+            Code::NoMemory => error,
+            _ => failure(&format!("read {id}.{extension}"), error),
+        })?;
         Ok((header.message.content, arrays))
     }
 
     /// Once this returns, the file survives a loss of power.
     fn write(&self, path: &Path, fill: impl FnOnce(&File) -> io::Result<()>) -> io::Result<()> {
-        let draft = tempfile::Builder::new().prefix(DRAFT).tempfile_in(&self.folder)?;
+        let draft = draft_in(&self.folder)?;
         fill(draft.as_file())?;
         draft.as_file().sync_all()?;
         draft.persist(path)?;
@@ -268,30 +266,28 @@ impl Store {
         }
     }
 
-    pub fn ended(&self, user: u32) -> Vec<JobSummary> {
+    pub fn owner(&self, id: u64) -> Option<u32> {
+        self.records.lock().get(&id).map(|record| record.label.user)
+    }
+
+    /// The jobs that have ended, of the users that it `shows`, each with its user.
+    pub fn ended(&self, shows: impl Fn(u32) -> bool) -> Vec<(u32, JobSummary)> {
         let summary = |(&id, Record { label, ending, .. }): (&u64, &Record)| {
-            let Ending { status, error, .. } = ending.as_ref().filter(|_| label.user == user)?;
+            let Ending { status, error, .. } = ending.as_ref().filter(|_| shows(label.user))?;
             let status = Some(*status);
             let error = error.clone();
-            Some(JobSummary { status, error, ..label.summary(id, Kind::Detached) })
+            Some((label.user, JobSummary { status, error, ..label.summary(id, Kind::Detached) }))
         };
         self.records.lock().iter().filter_map(summary).collect()
     }
 
-    /// Forgets a job that has ended.
-    pub fn remove(&self, id: u64) {
-        let highest = self.last_id();
-        let mut noted = self.last_id.lock();
+    /// Forgets a job that has ended, unless its id might then be given again.
+    pub fn remove(&self, id: u64) -> Result<(), Error> {
+        self.ids.lock().outlive(id).map_err(|error| failure("note the job's id", error))?;
         // The result goes last, so that a crash here does not bring the job back to life.
-        self.discard(id, &["job", "starts"]);
-        if id > *noted {
-            match self.write(&self.folder.join(LAST_ID), |mut to| writeln!(to, "{highest}")) {
-                Ok(()) => *noted = highest,
-                Err(error) => log::warn!("cannot note the last job's id: {error}"),
-            }
-        }
-        self.discard(id, &["result"]);
+        self.discard(id, &["job", "starts", "result"]);
         self.records.lock().remove(&id);
+        Ok(())
     }
 
     /// Removes the jobs that ended over `retention` ago, and gives the time until the next is due.
@@ -302,7 +298,9 @@ impl Store {
         };
         let all: Vec<_> = self.records.lock().iter().filter_map(time_left).collect();
         let (due, kept): (Vec<_>, Vec<_>) = all.into_iter().partition(|job| job.1.is_zero());
-        due.into_iter().for_each(|(id, _)| self.remove(id));
+        if let Err(error) = due.into_iter().try_for_each(|(id, _)| self.remove(id)) {
+            log::warn!("old results stay: {error}");
+        }
         kept.into_iter().map(|job| job.1).min().unwrap_or(retention)
     }
 

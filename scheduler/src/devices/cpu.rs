@@ -2,10 +2,12 @@
 
 use super::fast;
 use super::heap::{Claim, Heap};
-use crate::host::{HostBuffer, SHARE, copy, usable_memory};
+use crate::host::{HostBuffer, SHARE, budget, copy, usable_memory};
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
-use rowband_core::internal::device::{Device, DeviceError, DeviceInfo, DeviceKind, Rates, Timing};
+use rowband_core::internal::device::{
+    Device, DeviceError, DeviceInfo, DeviceKind, Gauge, Rates, Timing,
+};
 use rowband_core::internal::list::{Command, List};
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -64,7 +66,8 @@ impl Cpu {
             }
             Command::Free(buffer) => {
                 let freed = self.heap.remove(*buffer);
-                self.spare.extend(freed.filter(|buffer| buffer.as_ref().len() >= SHARE));
+                self.spare
+                    .extend(freed.filter(|it| it.as_ref().len() >= SHARE && budget::is_roomy()));
             }
             Command::Upload { from, offset, to } => from.read(&mut |host| {
                 let device = self.heap.bytes(to.buffer);
@@ -144,6 +147,11 @@ impl Device for Cpu {
     fn submit(&mut self, list: List) -> Result<(), DeviceError> {
         self.queued.push_back(list);
         Ok(())
+    }
+
+    fn gauge(&self) -> Gauge {
+        let memory = self.info.memory;
+        Box::new(move || memory.min(budget::budget()))
     }
 
     fn trim(&mut self) {

@@ -39,6 +39,8 @@ pub struct Faulty {
     submitted: usize,
     queued: VecDeque<(List, Option<Mishap>)>,
     has_vanished: bool,
+    /// From then on, any list makes it vanish.
+    pub expiry: Option<Instant>,
 }
 
 impl Faulty {
@@ -51,6 +53,7 @@ impl Faulty {
             submitted: 0,
             queued: VecDeque::new(),
             has_vanished: false,
+            expiry: None,
         }
     }
 
@@ -116,7 +119,8 @@ impl Device for Faulty {
             .iter()
             .position(|&(at, mishap)| at <= self.submitted && can_strike(mishap));
         self.submitted += 1;
-        match due.map(|index| self.schedule.remove(index).1) {
+        let expired = self.expiry.filter(|&time| time <= Instant::now()).map(|_| Mishap::Vanish);
+        match expired.or(due.map(|index| self.schedule.remove(index).1)) {
             Some(Mishap::OutOfMemory) => return Err(DeviceError::OutOfMemory),
             mishap => self.queued.push_back((list, mishap)),
         }

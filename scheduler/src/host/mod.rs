@@ -1,9 +1,11 @@
 //! Host memory for large arrays.
 
+pub mod budget;
 mod limit;
 
 pub use limit::usable_memory;
 
+use budget::Lease;
 use bytemuck::Pod;
 use bytes::Bytes;
 use memmap2::{MmapMut, MmapOptions};
@@ -38,7 +40,7 @@ pub struct HostBuffer {
 
 enum Store {
     Heap(Vec<u64>),
-    Mapped(MmapMut),
+    Mapped(MmapMut, #[expect(dead_code, reason = "it is only held")] Lease),
 }
 
 impl HostBuffer {
@@ -50,21 +52,24 @@ impl HostBuffer {
     /// The same for a few writes far apart, each of which would commit a whole huge page.
     pub fn scattered(len: usize) -> io::Result<Self> {
         let store = if len < 2 * HUGE_PAGE {
-            Store::Heap(vec![0; len.div_ceil(8)])
+            let words = bytemuck::try_zeroed_vec(len.div_ceil(8));
+            Store::Heap(words.map_err(|()| io::ErrorKind::OutOfMemory)?)
         } else {
+            let lease = Lease::new(len)?;
             // Linux aligns a mapping to huge pages only if its length is a multiple of one.
             let rounded = len.checked_next_multiple_of(HUGE_PAGE);
-            Store::Mapped(rounded.and_then(|len| MmapMut::map_anon(len).ok()).ok_or_else(|| {
+            let map = rounded.and_then(|len| MmapMut::map_anon(len).ok()).ok_or_else(|| {
                 let why = format!("the system refused {} of memory", size_text(len));
                 io::Error::new(io::ErrorKind::OutOfMemory, why)
-            })?)
+            })?;
+            Store::Mapped(map, lease.mapped())
         };
         Ok(Self { store, len })
     }
 
     /// Huge pages make the first touch several times faster. A kernel may refuse them.
     pub fn prefer_huge_pages(&self) {
-        if let Store::Mapped(map) = &self.store {
+        if let Store::Mapped(map, _) = &self.store {
             let _ = map.advise(memmap2::Advice::HugePage);
         }
     }
@@ -73,7 +78,7 @@ impl HostBuffer {
     pub fn values_mut<T: Pod>(&mut self) -> &mut [T] {
         let bytes: &mut [u8] = match &mut self.store {
             Store::Heap(words) => bytemuck::cast_slice_mut(words),
-            Store::Mapped(map) => map,
+            Store::Mapped(map, _) => map,
         };
         bytemuck::cast_slice_mut(&mut bytes[..self.len])
     }
@@ -93,7 +98,7 @@ impl AsRef<[u8]> for HostBuffer {
     fn as_ref(&self) -> &[u8] {
         match &self.store {
             Store::Heap(words) => &bytemuck::cast_slice(words)[..self.len],
-            Store::Mapped(map) => &map[..self.len],
+            Store::Mapped(map, _) => &map[..self.len],
         }
     }
 }

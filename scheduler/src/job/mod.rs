@@ -66,6 +66,12 @@ pub struct Options {
     pub precision: Precision,
     /// A device serves no job while one with a higher priority is using it.
     pub priority: i32,
+    /// The seconds after which the job is stopped, from its start.
+    #[serde(deserialize_with = "time_limit")]
+    pub time_limit: Option<f64>,
+    /// Whose it is.
+    #[serde(skip)]
+    pub owner: Owner,
     /// The most bytes that an operation's results may take. A small input can ask for any size.
     #[serde(skip)]
     pub result_quota: Option<usize>,
@@ -82,6 +88,14 @@ impl Options {
             strategy => strategy,
         }
     }
+}
+
+/// A job's id and its user's. Users get equal shares of each device's time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Owner {
+    pub job: u64,
+    pub user: u32,
 }
 
 /// The last so many bands or frames, and the place of their device among the job's.
@@ -168,6 +182,17 @@ fn pivot_group<'de, D: Deserializer<'de>>(from: D) -> Result<Option<usize>, D::E
             Err(de::Error::custom(format!("pivot_group is 128, 256 or 512, not {other}")))
         }
     }
+}
+
+/// `seconds`, if they can be a time limit.
+pub fn check_time_limit(seconds: f64) -> Result<f64, String> {
+    let why = || format!("a time limit is over 0 and at most 1e9 seconds, not {seconds}");
+    (0.0 < seconds && seconds <= 1e9).then_some(seconds).ok_or_else(why)
+}
+
+/// Parses and checks [`Options::time_limit`].
+pub fn time_limit<'de, D: Deserializer<'de>>(from: D) -> Result<Option<f64>, D::Error> {
+    Option::deserialize(from)?.map(check_time_limit).transpose().map_err(de::Error::custom)
 }
 
 /// Parses and checks [`Options::band_height`].

@@ -79,7 +79,9 @@ impl Ladder {
             };
             match ending {
                 Ok(()) => {}
-                Err(error) if error.code == Code::Cancelled => return Err(error),
+                Err(error) if matches!(error.code, Code::Cancelled | Code::TimeLimit) => {
+                    return Err(error);
+                }
                 Err(error) => {
                     return reserve.inspect(|it| self.return_to(it.grade)).ok_or(error);
                 }

@@ -4,7 +4,7 @@ use crate::job::{Job, Options, Strategy};
 use crate::report::Error;
 use crate::runtime::Context;
 use crate::split;
-use rowband_core::internal::array::Array;
+use rowband_core::internal::array::{Array, Dtype};
 use rowband_core::internal::kernel::Cost;
 use rowband_core::internal::operation::{Operation, Parameter, Parameters, Prepare, Task};
 
@@ -65,6 +65,20 @@ impl Routine {
     pub fn check(&self, job: &Job) -> Result<Cost, Error> {
         self.check_parameters(&job.parameters)?;
         (self.cost)(self, job)
+    }
+
+    /// About the bytes of host memory that the planner's own copies and conversions take. A dense
+    /// routine reads its first input in place, if that has the type to work in.
+    pub fn copied_bytes(&self, job: &Job) -> usize {
+        let bytes = |input: &Array| input.bytes().len();
+        let Some((first, others)) = job.inputs.split_first().filter(|_| self.is_dense()) else {
+            return job.inputs.iter().map(bytes).sum();
+        };
+        let part = first.dtype().part();
+        let is_in_place =
+            others.iter().all(|it| part == it.dtype().precision()) || part == Dtype::F64;
+        let widened = |input: &Array| bytes(input) / input.dtype().part().size() * size_of::<f64>();
+        job.inputs.iter().skip(is_in_place.into()).map(widened).sum()
     }
 
     /// Refuses a parameter that it does not have.

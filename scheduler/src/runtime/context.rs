@@ -42,7 +42,7 @@ impl Context {
         options: &Options,
         usable: Vec<usize>,
     ) -> Self {
-        control.attach(Arc::downgrade(executor));
+        control.attach(Arc::downgrade(executor), options.time_limit);
         Self {
             session: Session {
                 executor: executor.clone(),
@@ -93,7 +93,7 @@ impl Context {
 
     /// Goes on with a parked plan, as part of this job.
     pub fn resume(&self, plan: &mut Plan) {
-        plan.resume(&self.session);
+        plan.resume(&self.session, self.options.owner);
     }
 
     /// Begins an attempt at some work.
@@ -133,9 +133,9 @@ impl Context {
         )))
     }
 
-    /// Fails if the job was cancelled.
+    /// Fails if the job was cancelled, or has had its time.
     pub fn check_cancel(&self) -> Result<(), Error> {
-        if self.session.control.is_cancelled() { Err(Error::cancelled()) } else { Ok(()) }
+        self.session.control.check()
     }
 
     /// Fails if a result of so many bytes would pass the owner's quota.
@@ -165,7 +165,13 @@ impl Context {
         self.note(code, format!("{} {}", self.devices()[fault.device].id, fault.error));
         let was_usable = self.usable.contains(&fault.device);
         self.usable.retain(|&device| device != fault.device);
-        if was_usable && !self.usable.is_empty() { Ok(()) } else { Err(self.no_device()) }
+        match fault.error {
+            _ if was_usable && !self.usable.is_empty() => Ok(()),
+            DeviceError::OutOfMemory if fault.device == self.host() => {
+                Err(Error::failed(Code::NoMemory, "the host has no memory left for the job"))
+            }
+            _ => Err(self.no_device()),
+        }
     }
 
     /// The error for a job that no device is left for.

@@ -6,8 +6,8 @@
 use super::master::{Load, Master};
 use super::simulator::{Model, Simulator};
 use crossbeam::channel::{self, Receiver, Sender};
-use parking_lot::{Condvar, Mutex, MutexGuard};
-use rowband_core::internal::device::{Device, DeviceError, DeviceInfo, DeviceKind, Gauge};
+use parking_lot::{Condvar, Mutex, MutexGuard, RwLock};
+use rowband_core::internal::device::{DeviceError, DeviceInfo, DeviceKind, Gauge};
 use rowband_core::internal::list::{List, Sink};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
@@ -17,6 +17,9 @@ use std::time::{Duration, Instant};
 /// How long a thread that waits on a GPU spins before it sleeps. Waking takes tens of microseconds:
 /// as long as a small list, but only 1% to 2% of a wait that outlasts this.
 const SPIN: Duration = Duration::from_millis(3);
+
+/// The least that a waiter sleeps before it tries again to end a hold.
+const POLL: Duration = Duration::from_micros(200);
 
 /// How long the engine waits for its devices.
 #[derive(Clone, Copy, Debug)]
@@ -41,21 +44,43 @@ pub enum Message {
     Stop,
 }
 
-/// The master's end of the link to a slave.
-struct Link {
+/// The master's end of the link to one opening of a device, and to its slave.
+pub struct Link {
     /// It holds one list at most, and one `Wake`.
     sender: Sender<Message>,
     /// Whether the slave has answered for the last list. Only then does it get another, so that no
     /// list follows one that was refused. It changes under the master's lock.
     is_free: AtomicBool,
+    /// Whether it was given up as hung. What it says or writes later then counts for nothing.
+    is_dismissed: AtomicBool,
+    gauge: Gauge,
+}
+
+impl Link {
+    /// The link, and the slave's end of it.
+    pub fn new(gauge: Gauge) -> (Arc<Self>, Receiver<Message>) {
+        let (sender, receiver) = channel::unbounded();
+        (
+            Arc::new(Self { sender, is_free: true.into(), is_dismissed: false.into(), gauge }),
+            receiver,
+        )
+    }
+
+    pub fn is_dismissed(&self) -> bool {
+        self.is_dismissed.load(SeqCst)
+    }
+
+    /// A slave that has ended needs no message.
+    pub fn send(&self, message: Message) {
+        let _ = self.sender.send(message);
+    }
 }
 
 pub struct Executor {
     pub devices: Vec<DeviceInfo>,
     pub timeouts: Timeouts,
-    gauges: Vec<Gauge>,
     master: Mutex<Master>,
-    links: Vec<Link>,
+    links: RwLock<Vec<Arc<Link>>>,
     /// Signalled whenever the master changes, for planners that sleep.
     changed: Condvar,
     /// Counts the same changes, for threads that spin.
@@ -64,41 +89,17 @@ pub struct Executor {
     spinner: Mutex<()>,
     epoch: Instant,
     last_serial: AtomicU64,
-    /// Whether each device was given up as hung.
-    is_dismissed: Vec<Arc<AtomicBool>>,
     simulator: Option<Mutex<Simulator>>,
 }
 
 impl Executor {
-    /// An executor in real time, and each slave's end of its channel.
-    pub fn new(devices: &[Box<dyn Device>], timeouts: Timeouts) -> (Self, Vec<Receiver<Message>>) {
-        let open = |_| {
-            let (sender, receiver) = channel::unbounded();
-            (Link { sender, is_free: AtomicBool::new(true) }, receiver)
-        };
-        let (links, receivers) = devices.iter().map(open).unzip();
-        let infos = devices.iter().map(|device| device.info()).collect();
-        let gauges = devices.iter().map(|device| device.gauge()).collect();
-        (Self { links, timeouts, ..Self::unlinked(infos, gauges) }, receivers)
-    }
-
-    /// An executor for one job at a time, whose transfers share a link of so many bytes a second.
-    pub fn simulate(devices: Vec<impl Model>, shared_link: f64) -> Self {
-        let infos: Vec<_> = devices.iter().map(|device| device.info().clone()).collect();
-        let gauge = |&DeviceInfo { memory, .. }: &DeviceInfo| Box::new(move || memory) as Gauge;
-        let gauges = infos.iter().map(gauge).collect();
-        let simulator = Some(Mutex::new(Simulator::new(devices, shared_link)));
-        Self { simulator, ..Self::unlinked(infos, gauges) }
-    }
-
-    fn unlinked(devices: Vec<DeviceInfo>, gauges: Vec<Gauge>) -> Self {
+    /// An executor in real time, with a link to each of the `devices`.
+    pub fn new(devices: Vec<DeviceInfo>, links: Vec<Arc<Link>>, timeouts: Timeouts) -> Self {
         Self {
             master: Mutex::new(Master::new(devices.len())),
-            is_dismissed: devices.iter().map(|_| Arc::default()).collect(),
             devices,
-            timeouts: Timeouts::default(),
-            gauges,
-            links: Vec::new(),
+            timeouts,
+            links: links.into(),
             changed: Condvar::new(),
             changes: AtomicU64::new(0),
             spinner: Mutex::new(()),
@@ -106,6 +107,29 @@ impl Executor {
             last_serial: AtomicU64::new(0),
             simulator: None,
         }
+    }
+
+    /// An executor for one job at a time, whose transfers share a link of so many bytes a second.
+    pub fn simulate(devices: Vec<impl Model>, shared_link: f64) -> Self {
+        let infos: Vec<_> = devices.iter().map(|device| device.info().clone()).collect();
+        let link = |&DeviceInfo { memory, .. }: &DeviceInfo| Link::new(Box::new(move || memory)).0;
+        let links = infos.iter().map(link).collect();
+        let simulator = Some(Mutex::new(Simulator::new(devices, shared_link)));
+        Self { simulator, ..Self::new(infos, links, Timeouts::default()) }
+    }
+
+    pub fn link(&self, device: usize) -> Arc<Link> {
+        self.links.read()[device].clone()
+    }
+
+    /// Puts a new opening of a device in the place of one that is lost.
+    pub fn relink(&self, device: usize, link: Arc<Link>) {
+        self.update(|master| {
+            let old = std::mem::replace(&mut self.links.write()[device], link);
+            old.is_dismissed.store(true, SeqCst);
+            old.send(Message::Stop);
+            master.restore(device);
+        })
     }
 
     pub fn is_simulated(&self) -> bool {
@@ -123,7 +147,7 @@ impl Executor {
     /// `sink`, for as long as `device` is not given up. One that wakes from a hang must not write
     /// over the work that replaced its own.
     pub fn guard(&self, device: usize, sink: Arc<dyn Sink>) -> Arc<dyn Sink> {
-        Arc::new(Guarded { sink, is_closed: self.is_dismissed[device].clone() })
+        Arc::new(Guarded { sink, link: self.link(device) })
     }
 
     pub fn next_serial(&self) -> u64 {
@@ -132,11 +156,16 @@ impl Executor {
 
     /// The bytes that all plans together may hold on `device` now.
     pub fn room(&self, device: usize) -> usize {
-        self.gauges[device]()
+        (self.link(device).gauge)()
     }
 
     pub fn load(&self, device: usize) -> Load {
         self.master.lock().load(device)
+    }
+
+    /// Each job with each device that it has work on.
+    pub fn occupants(&self) -> Vec<(u64, usize)> {
+        self.master.lock().occupants()
     }
 
     /// Changes the master, and tells the slaves and planners that this concerns.
@@ -151,46 +180,51 @@ impl Executor {
     }
 
     /// A slave's answer for the list that it was sent: whether its device took it.
-    pub fn acknowledge(&self, device: usize, result: Result<(), DeviceError>) {
-        let is_free = &self.links[device].is_free;
+    pub fn acknowledge(&self, device: usize, link: &Link, result: Result<(), DeviceError>) {
         if let Err(error) = result {
             return self.update(|master| {
-                is_free.store(true, Relaxed);
-                master.reject(device, error);
+                link.is_free.store(true, Relaxed);
+                if !link.is_dismissed() {
+                    master.reject(device, error);
+                }
             });
         }
         let mut master = self.master.lock();
-        is_free.store(true, Relaxed);
+        link.is_free.store(true, Relaxed);
         self.hand_out(&mut master);
+        // Some waiter must set its clock by a hold.
+        if master.held_until().is_some() {
+            self.changed.notify_all();
+        }
     }
 
     fn hand_out(&self, master: &mut Master) {
-        for (device, link) in self.links.iter().enumerate() {
+        for (device, link) in self.links.read().iter().enumerate().filter(|_| !self.is_simulated())
+        {
             if link.is_free.load(Relaxed)
                 && let Some(list) = master.start(device, self.now())
             {
                 link.is_free.store(false, Relaxed);
-                self.send(device, Message::Run(list));
+                link.send(Message::Run(list));
             }
         }
     }
 
     /// Lets a GPU's slave wake while the planner writes the first list.
     pub fn wake(&self, device: usize) {
-        if self.is_gpu(device) && self.links.get(device).is_some_and(|link| link.sender.is_empty())
-        {
-            self.send(device, Message::Wake);
+        let link = self.link(device);
+        if self.is_gpu(device) && link.sender.is_empty() {
+            link.send(Message::Wake);
         }
     }
 
-    /// A slave that has ended needs no message.
-    pub fn send(&self, device: usize, message: Message) {
-        let _ = self.links[device].sender.send(message);
-    }
-
-    /// Waits until `test` gives something. Waiters are also the watchdog, since a hung device's
-    /// slave is stuck inside its driver.
-    pub fn wait<T>(&self, mut test: impl FnMut(&mut Master) -> Option<T>) -> T {
+    /// Waits until `test` gives something, which it tries again at the `deadline` too. Waiters are also
+    /// the watchdog, since a hung device's slave is stuck inside its driver, and they end holds.
+    pub fn wait<T>(
+        &self,
+        deadline: Option<Instant>,
+        mut test: impl FnMut(&mut Master) -> Option<T>,
+    ) -> T {
         let mut master = self.master.lock();
         loop {
             if let Some(result) = test(&mut master) {
@@ -208,7 +242,7 @@ impl Executor {
                 MutexGuard::unlocked(&mut master, || spin_until(|| self.changes() != seen));
             }
             if self.changes() == seen {
-                self.sleep(&mut master);
+                self.sleep(&mut master, deadline);
             }
         }
     }
@@ -251,19 +285,28 @@ impl Executor {
         self.changes.load(Relaxed)
     }
 
-    /// Sleeps until the master changes or a device may have hung, or gives up one that has.
-    fn sleep(&self, master: &mut MutexGuard<Master>) {
+    /// Sleeps until the master changes or something is due, or gives up a device that has hung.
+    fn sleep(&self, master: &mut MutexGuard<Master>, deadline: Option<Instant>) {
         let watched =
             (0..self.devices.len()).filter(|&device| self.devices[device].kind != DeviceKind::Cpu);
         let oldest = watched.filter_map(|device| Some((master.busy_since(device)?, device))).min();
         let waited = oldest.map_or(Duration::ZERO, |(since, _)| self.now().saturating_sub(since));
         match oldest {
             Some((_, device)) if waited >= self.timeouts.hang => {
-                self.is_dismissed[device].store(true, SeqCst);
+                self.link(device).is_dismissed.store(true, SeqCst);
                 master.fail(device, None, DeviceError::Hung);
                 MutexGuard::unlocked(master, || self.update(|_| ()));
             }
-            _ => drop(self.changed.wait_for(master, self.timeouts.hang - waited)),
+            _ => {
+                // A hold is only looked at again once its device's slave is free.
+                let hold =
+                    master.held_until().map(|end| (self.epoch + end).max(Instant::now() + POLL));
+                let watch = Instant::now() + (self.timeouts.hang - waited);
+                let due = [hold, deadline].into_iter().flatten().fold(watch, Instant::min);
+                if self.changed.wait_until(master, due).timed_out() {
+                    self.hand_out(master);
+                }
+            }
         }
     }
 }
@@ -282,13 +325,13 @@ pub fn spin_until(is_over: impl Fn() -> bool) -> bool {
 
 struct Guarded {
     sink: Arc<dyn Sink>,
-    is_closed: Arc<AtomicBool>,
+    link: Arc<Link>,
 }
 
 impl Sink for Guarded {
     fn write(&self, visit: &mut dyn FnMut(&mut [u8])) {
         self.sink.write(&mut |bytes| {
-            if !self.is_closed.load(SeqCst) {
+            if !self.link.is_dismissed() {
                 visit(bytes);
             }
         });

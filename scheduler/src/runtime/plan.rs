@@ -8,7 +8,7 @@ use super::executor::Executor;
 use super::master::{Admission, Fault, Fence, PlanId, Profile, Submission};
 use crate::devices::fast;
 use crate::host::{HostBuffer, Readback};
-use crate::job::Options;
+use crate::job::{Options, Owner};
 use crate::report::{Code, Error, Label, Phase, Step};
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -123,7 +123,7 @@ pub struct Plan {
 impl Plan {
     pub(super) fn new(session: &Session, options: &Options) -> Self {
         Self {
-            id: session.executor.update(|master| master.open(options.priority)),
+            id: session.executor.update(|master| master.open(options.priority, options.owner)),
             session: session.clone(),
             streams: session.executor.devices.iter().map(|_| Stream::default()).collect(),
             buffers: HashSet::new(),
@@ -176,9 +176,9 @@ impl Plan {
         };
         let room: Vec<_> = wanted.iter().enumerate().map(room).collect();
         let may_wait = self.reserved() == 0;
-        let admission = executor.wait(|master| {
+        let admission = executor.wait(control.deadline(), |master| {
             let admission = master.reserve(self.id, wanted, &room);
-            (admission != Admission::Later || !may_wait || control.is_cancelled())
+            (admission != Admission::Later || !may_wait || control.check().is_err())
                 .then_some(admission)
         });
         let message = match admission {
@@ -192,7 +192,6 @@ impl Plan {
                     .for_each(|device| executor.wake(device));
                 return Ok(());
             }
-            _ if control.is_cancelled() => return Err(Error::cancelled()),
             Admission::Later => "other jobs hold the memory".into(),
             Admission::Never(device) => format!(
                 "the job needs {} on {}, where {} is available, less any kept factors",
@@ -201,7 +200,7 @@ impl Plan {
                 size_text(room[device])
             ),
         };
-        Err(Error::failed(Code::NoMemory, message))
+        control.check().and(Err(Error::failed(Code::NoMemory, message)))
     }
 
     /// The bytes reserved on all devices.
@@ -378,9 +377,9 @@ impl Plan {
         self.flush_all();
         self.streams.iter_mut().for_each(|stream| stream.unawaited = 0);
         let Session { executor, control, .. } = &self.session;
-        executor.wait(|master| {
-            if control.is_cancelled() {
-                return Some(Err(Error::cancelled()));
+        executor.wait(control.deadline(), |master| {
+            if let Err(error) = control.check() {
+                return Some(Err(error));
             }
             let ended = fences
                 .iter()
@@ -407,18 +406,21 @@ impl Plan {
     pub fn park(&mut self) {
         self.flush_all();
         self.hand_in_profile();
-        self.session.executor.update(|master| master.park(self.id, true));
+        self.session.executor.update(|master| master.park(self.id));
     }
 
     /// Goes on with a parked plan, as part of another job.
-    pub(super) fn resume(&mut self, session: &Session) {
+    pub(super) fn resume(&mut self, session: &Session, owner: Owner) {
         self.session = session.clone();
-        self.session.executor.update(|master| master.park(self.id, false));
+        self.session.executor.update(|master| master.resume(self.id, owner));
     }
 
     fn hand_in_profile(&self) {
-        let Profile { spans, kernels } =
+        let Profile { spans, kernels, usage } =
             self.session.executor.update(|master| master.take_profile(self.id));
+        for (device, time) in usage {
+            self.session.control.charge(&self.devices()[device].id, time);
+        }
         let mut profile = self.session.profile.lock();
         profile.spans.extend(spans);
         profile.kernels.extend(kernels);

@@ -1,7 +1,8 @@
 //! A thread for each device, which submits the lists that it is sent and says how they end.
 
-use super::executor::{Executor, Message, Timeouts, spin_until};
+use super::executor::{Executor, Link, Message, Timeouts, spin_until};
 use crossbeam::channel::Receiver;
+use parking_lot::Mutex;
 use rowband_core::internal::device::{Device, DeviceError};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -10,33 +11,40 @@ use std::thread::JoinHandle;
 /// An executor and its slaves. Dropping this lets them finish their lists, and closes the devices.
 pub struct Slaves {
     pub executor: Arc<Executor>,
-    threads: Vec<JoinHandle<()>>,
+    threads: Mutex<Vec<JoinHandle<()>>>,
 }
 
 impl Slaves {
     pub fn start(devices: Vec<Box<dyn Device>>, timeouts: Timeouts) -> Self {
-        let (executor, receivers) = Executor::new(&devices, timeouts);
-        let executor = Arc::new(executor);
+        let (links, receivers): (_, Vec<_>) =
+            devices.iter().map(|it| Link::new(it.gauge())).unzip();
+        let infos = devices.iter().map(|device| device.info()).collect();
+        let executor = Arc::new(Executor::new(infos, links, timeouts));
+        let start = |(index, (device, messages))| Slave::start(&executor, index, device, messages);
         let threads =
-            devices.into_iter().zip(receivers).enumerate().map(|(index, (device, messages))| {
-                let slave =
-                    Slave { device, messages, executor: executor.clone(), index, in_flight: 0 };
-                std::thread::spawn(|| slave.serve())
-            });
-        Self { threads: threads.collect(), executor }
+            Mutex::new(devices.into_iter().zip(receivers).enumerate().map(start).collect());
+        Self { threads, executor }
+    }
+
+    /// Puts `device` in the place of one that is lost.
+    pub fn replace(&self, index: usize, device: Box<dyn Device>) {
+        let mut threads = self.threads.lock();
+        let (link, messages) = Link::new(device.gauge());
+        self.executor.relink(index, link);
+        threads[index] = Slave::start(&self.executor, index, device, messages);
     }
 
     /// A simulated executor, which needs none.
     pub fn none(executor: Executor) -> Self {
-        Self { executor: Arc::new(executor), threads: Vec::new() }
+        Self { executor: Arc::new(executor), threads: Mutex::default() }
     }
 }
 
 impl Drop for Slaves {
     fn drop(&mut self) {
-        for (device, thread) in self.threads.drain(..).enumerate() {
-            self.executor.wait(|master| master.busy_since(device).is_none().then_some(()));
-            self.executor.send(device, Message::Stop);
+        for (device, thread) in self.threads.get_mut().drain(..).enumerate() {
+            self.executor.wait(None, |master| master.busy_since(device).is_none().then_some(()));
+            self.executor.link(device).send(Message::Stop);
             // A hung device's slave may never return.
             if self.executor.load(device).loss.is_none() {
                 let _ = thread.join();
@@ -48,6 +56,7 @@ impl Drop for Slaves {
 struct Slave {
     device: Box<dyn Device>,
     messages: Receiver<Message>,
+    link: Arc<Link>,
     executor: Arc<Executor>,
     index: usize,
     /// Lists that the device has taken, and that have not been waited for.
@@ -55,6 +64,18 @@ struct Slave {
 }
 
 impl Slave {
+    fn start(
+        executor: &Arc<Executor>,
+        index: usize,
+        device: Box<dyn Device>,
+        messages: Receiver<Message>,
+    ) -> JoinHandle<()> {
+        let link = executor.link(index);
+        let slave =
+            Self { device, messages, link, executor: executor.clone(), index, in_flight: 0 };
+        std::thread::spawn(|| slave.serve())
+    }
+
     /// Submits lists while some come, and otherwise waits for the oldest.
     fn serve(mut self) {
         let mut has_pools = false;
@@ -69,15 +90,18 @@ impl Slave {
                     has_pools = true;
                     let result = without_panics(|| self.device.submit(list));
                     self.in_flight += usize::from(result.is_ok());
-                    self.executor.acknowledge(self.index, result);
+                    self.executor.acknowledge(self.index, &self.link, result);
                 }
                 Some(Message::Wake) => {}
                 Some(Message::Stop) => return,
                 None if self.in_flight > 0 => {
                     let result = without_panics(|| self.device.wait());
                     self.in_flight -= 1;
-                    self.executor
-                        .update(|master| master.finish(self.index, result, self.executor.now()));
+                    self.executor.update(|master| {
+                        if !self.link.is_dismissed() {
+                            master.finish(self.index, result, self.executor.now());
+                        }
+                    });
                 }
                 None => {
                     has_pools = false;
@@ -95,7 +119,7 @@ impl Slave {
         loop {
             let seen = self.executor.changes();
             let load = self.executor.load(self.index);
-            if load.loss.is_some() {
+            if load.loss.is_some() || self.link.is_dismissed() {
                 return false;
             }
             let expects_news = self.executor.is_gpu(self.index) && self.in_flight + load.plans > 0;

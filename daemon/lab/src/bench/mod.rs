@@ -2,4 +2,5 @@
 
 pub mod daemon;
 pub mod operation;
+pub mod soak;
 pub mod solve;

@@ -105,7 +105,11 @@ pub fn cells(rows: &[Row]) -> Vec<Vec<String>> {
 
 /// For a terminal.
 pub fn text(rows: &[Row]) -> String {
-    let cells = cells(rows);
+    aligned(&cells(rows))
+}
+
+/// Lines of cells, in columns.
+pub fn aligned(cells: &[Vec<String>]) -> String {
     let width =
         |column: usize| cells.iter().map(|line| line[column].chars().count()).max().unwrap_or(0);
     let widths: Vec<_> = (0..cells[0].len()).map(width).collect();

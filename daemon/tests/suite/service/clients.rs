@@ -143,7 +143,7 @@ fn cancelling_or_going_away_stops_a_job_and_a_full_queue_refuses() {
     first.kill().unwrap();
     first.wait().unwrap();
     eventually(|| site.overview().queued == 0);
-    let Ok(Reply::Jobs { jobs }) = site.client().ask(&Request::Jobs) else { panic!() };
+    let Ok(Reply::Jobs { jobs, .. }) = site.client().ask(&Request::Jobs) else { panic!() };
     assert_eq!(
         jobs.iter().map(|job| job.state).collect::<Vec<_>>(),
         [Stage::Running, Stage::Ended]
@@ -211,7 +211,7 @@ fn mixed_job(client: &mut Client, seed: u64) {
 
 #[test]
 fn a_crowd_gets_its_own_answers_and_leaves_nothing_behind() {
-    let site = Site::serving("");
+    let site = Site::serving("history_jobs: 1000");
     let process = PathBuf::from(format!("/proc/{}", site.pid().as_raw_nonzero()));
     let files = || std::fs::read_dir(process.join("fd")).unwrap().count();
     let files_at_rest = files();

@@ -4,10 +4,12 @@ use super::*;
 use rowband_core::internal::random::Random;
 use rustix::process::{Resource, Rlimit, prlimit};
 
+/// Those of jobs.
 pub fn stored_files(site: &Site) -> Vec<String> {
     let entries = std::fs::read_dir(site.path("state")).unwrap();
     let mut names: Vec<_> =
         entries.map(|it| it.unwrap().file_name().into_string().unwrap()).collect();
+    names.retain(|name| !name.starts_with("last-id.") && name != "history.jsonl");
     names.sort();
     names
 }
@@ -31,7 +33,7 @@ fn a_result_waits_until_it_is_removed_or_expires_and_its_id_is_never_reused() {
     site.configure("retention_seconds: 1");
     site.start();
     assert_eq!(site.detach("solve system.txt"), 2);
-    eventually(|| stored_files(&site) == ["last-id"]);
+    eventually(|| stored_files(&site).is_empty());
 }
 
 #[test]

@@ -3,7 +3,9 @@
 mod access;
 mod clients;
 mod detached;
+mod endurance;
 mod frames;
+mod history;
 mod manners;
 mod release;
 mod stored;

@@ -4,9 +4,15 @@
 //! on each device, whose submissions run in order. One may need earlier ones of other lanes; needs
 //! point only backwards, so nothing deadlocks.
 
+mod shares;
+#[cfg(test)]
+mod tests;
+
+use crate::job::Owner;
 use crate::report::{Label, Phase, Sent, Span};
 use rowband_core::internal::device::{DeviceError, Timing};
 use rowband_core::internal::list::List;
+use shares::Shares;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
@@ -60,9 +66,12 @@ struct Lane {
 pub struct Profile {
     pub spans: Vec<Span>,
     pub kernels: Vec<(&'static str, Duration)>,
+    /// The time that each device was the plan's.
+    pub usage: BTreeMap<usize, Duration>,
 }
 
 struct PlanState {
+    owner: Owner,
     priority: i32,
     /// A parked plan keeps its memory, and has no work coming.
     is_parked: bool,
@@ -71,7 +80,9 @@ struct PlanState {
 }
 
 struct Running {
+    /// Its plan and that one's user, unless it is a cleanup.
     plan: Option<PlanId>,
+    user: Option<u32>,
     phase: Phase,
     label: Label,
     source: Option<Sent>,
@@ -81,6 +92,7 @@ struct Running {
 impl Running {
     const CLEANUP: Self = Self {
         plan: None,
+        user: None,
         phase: Phase::Compute,
         label: Label { step: None, band: None, frame: None },
         source: None,
@@ -99,7 +111,10 @@ struct DeviceQueue {
     last_served: PlanId,
     /// The estimated seconds of its turn so far.
     turn: f64,
+    shares: Shares,
     loss: Option<DeviceError>,
+    /// The last plan from before the device was opened again. Its buffers went with the old one.
+    last_stale: PlanId,
 }
 
 /// Whether a reservation was made.
@@ -137,7 +152,7 @@ impl Master {
         Self { queues, plans: BTreeMap::new(), last_plan: 0 }
     }
 
-    pub fn open(&mut self, priority: i32) -> PlanId {
+    pub fn open(&mut self, priority: i32, owner: Owner) -> PlanId {
         let lane = |(device, queue): (usize, &DeviceQueue)| Lane {
             fault: queue.loss.clone().map(|error| Fault { device, error }),
             ..Lane::default()
@@ -146,7 +161,7 @@ impl Master {
         self.last_plan += 1;
         self.plans.insert(
             self.last_plan,
-            PlanState { priority, is_parked: false, lanes, profile: Profile::default() },
+            PlanState { owner, priority, is_parked: false, lanes, profile: Profile::default() },
         );
         self.last_plan
     }
@@ -155,7 +170,7 @@ impl Master {
     pub fn close(&mut self, plan: PlanId, cleanups: Vec<List>) {
         self.plans.remove(&plan);
         for (queue, cleanup) in self.queues.iter_mut().zip(cleanups) {
-            if !cleanup.commands.is_empty() && queue.loss.is_none() {
+            if !cleanup.commands.is_empty() && queue.loss.is_none() && plan > queue.last_stale {
                 queue.cleanups.push_back(cleanup);
             }
         }
@@ -165,8 +180,22 @@ impl Master {
         self.plans.get_mut(&plan).expect("the plan is open")
     }
 
-    pub fn park(&mut self, plan: PlanId, is_parked: bool) {
-        self.plan(plan).is_parked = is_parked;
+    pub fn park(&mut self, plan: PlanId) {
+        self.plan(plan).is_parked = true;
+    }
+
+    pub fn resume(&mut self, plan: PlanId, owner: Owner) {
+        let plan = self.plan(plan);
+        plan.is_parked = false;
+        plan.owner = owner;
+    }
+
+    /// Takes a lost device back into service, for the plans that are opened from now on.
+    pub fn restore(&mut self, device: usize) {
+        let queue = &mut self.queues[device];
+        queue.loss = None;
+        queue.last_stale = self.last_plan;
+        self.plans.values_mut().for_each(|plan| plan.lanes[device].reserved = 0);
     }
 
     pub fn take_profile(&mut self, plan: PlanId) -> Profile {
@@ -216,9 +245,11 @@ impl Master {
         lane.fault.clone().filter(|_| !is_running).map(Err)
     }
 
-    /// The next list for `device`, which now counts as running. Plans of the top priority take turns.
+    /// The next list for `device`, which now counts as running. Among the plans of the top priority,
+    /// users share its time, and one user's plans take turns.
     pub fn start(&mut self, device: usize, now: Duration) -> Option<List> {
         let queue = &mut self.queues[device];
+        queue.shares.held_until = None;
         if queue.running.len() >= IN_FLIGHT {
             return None;
         }
@@ -231,10 +262,12 @@ impl Master {
                     .filter(|plan| plan.is_using(device))
                     .map(|plan| plan.priority)
                     .max()?;
-                let ready = self
-                    .plans
-                    .iter_mut()
-                    .filter(|(_, plan)| plan.priority >= top && plan.is_ready(device));
+                let is_ready = |plan: &PlanState| plan.priority >= top && plan.is_ready(device);
+                let users = self.plans.values().filter(|plan| is_ready(plan));
+                let user = queue.shares.choose(users.map(|plan| plan.owner.user), top, now)?;
+                queue.shares.start(user, top, now);
+                let ready =
+                    self.plans.iter_mut().filter(|it| it.1.owner.user == user && is_ready(it.1));
                 let goes_on = |id| id == queue.last_served && queue.turn < TURN;
                 let (&id, plan) = ready
                     .max_by_key(|&(&id, _)| (goes_on(id), id > queue.last_served, Reverse(id)))?;
@@ -243,7 +276,7 @@ impl Master {
                 queue.turn = seconds + if goes_on(id) { queue.turn } else { 0.0 };
                 queue.last_served = id;
                 let source = needs.first().and_then(|&need| plan.last_list_of(need));
-                (Running { plan: Some(id), phase, label, source, work }, list)
+                (Running { plan: Some(id), user: Some(user), phase, label, source, work }, list)
             }
         };
         if queue.running.is_empty() {
@@ -255,18 +288,22 @@ impl Master {
 
     /// The list that was started last could not be submitted.
     pub fn reject(&mut self, device: usize, error: DeviceError) {
-        let running = self.queues[device].running.pop_back();
-        self.fail(device, running.and_then(|running| running.plan), error);
+        let queue = &mut self.queues[device];
+        let Running { plan, user, .. } = queue.running.pop_back().unwrap_or(Running::CLEANUP);
+        user.inspect(|&user| queue.shares.finish(user, Duration::ZERO, Duration::ZERO));
+        self.fail(device, plan, error);
     }
 
     /// The oldest running list has ended.
     pub fn finish(&mut self, device: usize, result: Result<Timing, DeviceError>, now: Duration) {
         let queue = &mut self.queues[device];
-        let Some(Running { plan, phase, label, source, work }) = queue.running.pop_front() else {
+        let Some(Running { plan, user, phase, label, source, work }) = queue.running.pop_front()
+        else {
             return;
         };
         let since = std::mem::replace(&mut queue.since, now);
         queue.busy += now.saturating_sub(since);
+        user.inspect(|&user| queue.shares.finish(user, now.saturating_sub(since), now));
         match (result, plan.and_then(|plan| self.plans.get_mut(&plan))) {
             (Err(error), _) => self.fail(device, plan, error),
             (Ok(timing), Some(plan)) if plan.lanes[device].fault.is_none() => {
@@ -283,6 +320,7 @@ impl Master {
                     label,
                     source,
                 });
+                *plan.profile.usage.entry(device).or_default() += now.saturating_sub(since);
                 plan.profile.kernels.extend(timing.kernels);
             }
             (Ok(_), _) => {}
@@ -311,6 +349,20 @@ impl Master {
     pub fn busy_since(&self, device: usize) -> Option<Duration> {
         let queue = &self.queues[device];
         (!queue.running.is_empty()).then_some(queue.since)
+    }
+
+    /// When a device that is held for one user should next be offered to the others.
+    pub fn held_until(&self) -> Option<Duration> {
+        self.queues.iter().filter_map(|queue| queue.shares.held_until).min()
+    }
+
+    /// Each job with each device that it has work on.
+    pub fn occupants(&self) -> Vec<(u64, usize)> {
+        let of_plan = |plan: &PlanState| {
+            let used = (0..self.queues.len()).filter(|&device| plan.is_using(device));
+            Vec::from_iter(used.map(|device| (plan.owner.job, device)))
+        };
+        self.plans.values().flat_map(of_plan).collect()
     }
 
     pub fn load(&self, device: usize) -> Load {
@@ -368,35 +420,5 @@ impl PlanState {
                 }
             }
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn plans_take_turns_by_time() {
-        let mut master = Master::new(1);
-        for (lists, seconds) in [(3, 2.0 * TURN), (5, 0.4 * TURN), (2, 0.1 * TURN)] {
-            let plan = master.open(0);
-            for _ in 0..lists {
-                let submission = Submission {
-                    list: List::default(),
-                    needs: Vec::new(),
-                    phase: Phase::Compute,
-                    label: Label::default(),
-                    work: 0.0,
-                    seconds,
-                };
-                master.submit(plan, 0, submission);
-            }
-        }
-        let mut order = Vec::new();
-        while master.start(0, Duration::ZERO).is_some() {
-            order.push(master.queues[0].last_served);
-            master.finish(0, Ok(Timing::default()), Duration::ZERO);
-        }
-        assert_eq!(order, [1, 2, 2, 2, 3, 3, 1, 2, 2, 1]);
     }
 }

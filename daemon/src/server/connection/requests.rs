@@ -1,0 +1,237 @@
+//! What each request does for one client, who may have kept factors.
+
+use crate::server::buffers::private_copy;
+use crate::server::peer::Peer;
+use crate::server::state::Service;
+use crate::server::store::no_such_job;
+use crate::server::ticket::{Kind, Ticket};
+use crate::server::{detached, queue};
+use rowband_client::message::{Answer, JobSpec, Reply, Request};
+use rowband_core::internal::array::{Array, Dtype};
+use rowband_scheduler::engine::Engine;
+use rowband_scheduler::job::{Job, Options};
+use rowband_scheduler::linalg::{Factored, Structure};
+use rowband_scheduler::report::{Error, Outcome};
+use std::sync::Arc;
+
+/// Factors that last as long as their connection.
+struct Kept {
+    factored: Factored,
+    engine: Arc<Engine>,
+    priority: i32,
+}
+
+pub struct Requests {
+    service: Arc<Service>,
+    peer: Arc<Peer>,
+    kept: Option<Kept>,
+    /// What the user's quota is charged for `kept`.
+    charge: usize,
+}
+
+impl Requests {
+    pub fn new(service: Arc<Service>, peer: Arc<Peer>) -> Self {
+        Self { service, peer, kept: None, charge: 0 }
+    }
+
+    /// Frees the kept factors.
+    pub fn close(&mut self) {
+        let _ = self.keep(None);
+    }
+
+    /// Does what comes before any waiting. Gives the job that the request brings, and the ticket that
+    /// it waits for.
+    pub fn admit(
+        &mut self,
+        request: &Request,
+        inputs: Vec<Array>,
+    ) -> Result<(Option<Job>, Option<Arc<Ticket>>), Error> {
+        let user = self.peer.user;
+        let (job, ticket) = match *request {
+            Request::Run(ref spec)
+            | Request::Factor(ref spec)
+            | Request::SolveFactored(ref spec) => {
+                let mut job = self.service.job(user, spec, inputs)?;
+                match request {
+                    Request::Factor(_) => {
+                        self.keep(None)?;
+                        only_input(&job, &Structure::PARAMETERS)?;
+                        Structure::read(&job.parameters)?;
+                    }
+                    Request::SolveFactored(_) => {
+                        only_input(&job, &[])?;
+                        job.options.priority = self.kept.as_ref().ok_or_else(no_factors)?.priority;
+                    }
+                    _ => {}
+                }
+                let ticket = self.enqueue(spec, &mut job)?;
+                (Some(job), Some(ticket))
+            }
+            Request::Detach(ref spec) => (Some(self.service.job(user, spec, inputs)?), None),
+            Request::Wait { id } | Request::Result { id } => {
+                let ticket = self.service.ticket(id).filter(|ticket| ticket.label.user == user);
+                if ticket.as_ref().is_some_and(|ticket| ticket.kind == Kind::Attached) {
+                    let why = format!("job {id} is not detached: its result goes to its client");
+                    return Err(Error::bad_input(why));
+                }
+                (None, ticket)
+            }
+            _ => (None, None),
+        };
+        // One that has stopped waiting since never waits again, and so needs no call.
+        if let Some(ticket) = ticket.as_ref().filter(|ticket| ticket.is_waiting()) {
+            let peer = Arc::downgrade(&self.peer);
+            ticket.on_turn(move || peer.upgrade().iter().for_each(|peer| peer.wake()));
+        }
+        Ok((job, ticket))
+    }
+
+    fn enqueue(&self, spec: &JobSpec, job: &mut Job) -> Result<Arc<Ticket>, Error> {
+        let Self { service, peer, .. } = self;
+        let label = service.label(job)?;
+        let id = service.ids.lock().next_attached();
+        job.options.owner.job = id;
+        let listener = spec.progress.then(|| peer.clone());
+        let ticket = Ticket::new(id, label, Kind::Attached, move |fraction| {
+            listener.iter().for_each(|peer| peer.tell_progress(fraction))
+        });
+        let mut queue = service.queue.lock();
+        queue.check(&ticket.label)?;
+        queue.enter(ticket.clone());
+        drop(queue);
+        peer.attach(Some(&ticket));
+        Ok(ticket)
+    }
+
+    /// Meets a request that waits no more.
+    pub fn answer(
+        &mut self,
+        request: &Request,
+        job: Option<Job>,
+        ticket: Option<Arc<Ticket>>,
+    ) -> Result<Answer, Error> {
+        let service = self.service.clone();
+        let user = self.peer.user;
+        let store = |id| service.store().map_err(|_| no_such_job(id));
+        let brought = || job.as_ref().expect("the request brought a job");
+        Ok(match *request {
+            Request::Run(ref spec)
+            | Request::Factor(ref spec)
+            | Request::SolveFactored(ref spec) => {
+                let ticket = ticket.expect("an attached job has a ticket");
+                Reply::done(self.attached(request, brought(), &ticket)?, spec.trace)
+            }
+            Request::Detach(ref spec) => {
+                Reply::Stored { id: detached::submit(&service, spec, brought())? }.alone()
+            }
+            Request::Status => Reply::Status(service.overview()).alone(),
+            Request::Jobs => service.jobs(user, false)?.alone(),
+            Request::AllJobs => service.jobs(user, true)?.alone(),
+            Request::History { all } => {
+                Reply::History { jobs: service.past_jobs(user, all)? }.alone()
+            }
+            Request::Wait { id } | Request::Result { id } => {
+                ticket.map_or(Ok(()), |ticket| self.watch(&ticket))?;
+                store(id)?.result(user, id, matches!(request, Request::Result { .. }))?
+            }
+            Request::Cancel { id } => {
+                let may_cancel = |owner: &u32| *owner == user || service.policy().is_admin(user);
+                match service.ticket(id).filter(|ticket| may_cancel(&ticket.label.user)) {
+                    Some(ticket) => {
+                        ticket.cancel_as(user);
+                        self.watch(&ticket)?
+                    }
+                    None => store(id)?
+                        .has_ended(store(id)?.owner(id).filter(may_cancel).unwrap_or(user), id)?,
+                }
+                Reply::Ok.alone()
+            }
+            Request::Remove { id } => {
+                store(id)?.has_ended(user, id)?;
+                store(id)?.remove(id)?;
+                Reply::Ok.alone()
+            }
+        })
+    }
+
+    /// Waits for the end of a job that another thread runs.
+    fn watch(&self, ticket: &Ticket) -> Result<(), Error> {
+        self.peer.watch(ticket);
+        if ticket.is_interrupted() { Err(queue::stopping()) } else { Ok(()) }
+    }
+
+    /// Runs a job whose turn has come, and takes it out of the queue.
+    fn attached(
+        &mut self,
+        request: &Request,
+        job: &Job,
+        ticket: &Ticket,
+    ) -> Result<Outcome, Error> {
+        let service = self.service.clone();
+        let result = service.perform(ticket, || match request {
+            Request::Factor(_) => self.factor(job, ticket),
+            Request::SolveFactored(_) => self.solve_factored(job, ticket),
+            _ => self.run(job, ticket),
+        });
+        self.peer.attach(None);
+        service.queue.lock().leave(ticket);
+        // A fall-back may have made the factors larger, and a panic has dropped them.
+        let kept = self.kept.take();
+        self.keep(kept).and(result)
+    }
+
+    fn run(&self, job: &Job, ticket: &Ticket) -> Result<Outcome, Error> {
+        // Whole numbers may be indices, which must not change once they have been checked.
+        let secure = |input: &Array| match input.dtype() {
+            Dtype::U32 | Dtype::I32 => private_copy(input),
+            _ => Ok(input.clone()),
+        };
+        let inputs = job.inputs.iter().map(secure).collect::<Result<_, _>>()?;
+        self.service.run(&Job { inputs, ..job.clone() }, ticket)
+    }
+
+    fn factor(&mut self, job: &Job, ticket: &Ticket) -> Result<Outcome, Error> {
+        let engine = self.service.configured().engine.clone();
+        let context = engine.context(&job.options, &ticket.control)?;
+        let structure = Structure::read(&job.parameters)?;
+        let (factored, outcome) =
+            Factored::new(context, &private_copy(&job.inputs[0])?, structure)?;
+        self.kept = Some(Kept { factored, engine, priority: job.options.priority });
+        Ok(outcome)
+    }
+
+    fn solve_factored(&mut self, job: &Job, ticket: &Ticket) -> Result<Outcome, Error> {
+        let mut kept = self.kept.take().ok_or_else(no_factors)?;
+        let Options { owner, time_limit, .. } = job.options;
+        let options = Options { owner, time_limit, ..kept.factored.options().clone() };
+        let context = kept.engine.context(&options, &ticket.control);
+        let outcome = context.and_then(|context| kept.factored.solve(context, &job.inputs[0]));
+        self.kept = Some(kept);
+        outcome
+    }
+
+    /// Replaces the kept factors, if the user's quota has room for the new ones.
+    fn keep(&mut self, kept: Option<Kept>) -> Result<(), Error> {
+        self.kept = None;
+        let bytes = kept.as_ref().map_or(0, |kept| kept.factored.bytes());
+        let old = std::mem::take(&mut self.charge);
+        self.service.queue.lock().charge(self.peer.user, old, bytes)?;
+        self.kept = kept;
+        self.charge = bytes;
+        Ok(())
+    }
+}
+
+fn no_factors() -> Error {
+    Error::bad_input("this connection keeps no factors")
+}
+
+fn only_input(job: &Job, parameters: &[&str]) -> Result<(), Error> {
+    if let Some(name) = job.parameters.0.keys().find(|name| !parameters.contains(&name.as_str())) {
+        return Err(Error::bad_input(format!("this request has no parameter {name:?}")));
+    }
+    match &job.inputs[..] {
+        [_] if job.operation == JobSpec::default().operation => Ok(()),
+        _ => Err(Error::bad_input("kept factors take one array, and no operation")),
+    }
+}
