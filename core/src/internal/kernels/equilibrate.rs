@@ -8,7 +8,6 @@ use crate::internal::element::Dtype;
 use crate::internal::kernel::{Arguments, Cost, Gpu, Kernel, Launch};
 use crate::internal::layout::{Memory, Region};
 use crate::internal::simd::vectorised;
-use alloc::{vec, vec::Vec};
 use core::ops::Range;
 
 /// What is added to a stored exponent, so that 0 can stand for a row or column of zeros.
@@ -112,17 +111,22 @@ impl Equilibrate {
     fn scale(&self, memory: &dyn Memory, rows: Range<usize>) {
         let band = memory.view::<f64>(self.band);
         let table = memory.view::<u32>(self.exponents);
-        let mut scaled = vec![0.0; self.band.width.next_multiple_of(8)];
-        let columns = Vec::from_iter(table.row(5).map(|it| it as i32 - BIAS));
         for row in rows {
             let of_row = table.get(4, self.top + row) as i32 - BIAS;
-            scaled.iter_mut().zip(band.row(row)).for_each(|(slot, entry)| *slot = entry);
-            divide_line(&mut scaled, of_row, &columns);
-            band.set_row(row, scaled.iter().copied());
             // Sums are kept apart in lanes, so that the compiler can use vector instructions.
-            let mut sums = [0.0; 8];
-            for eight in scaled.as_chunks::<8>().0 {
-                (0..8).for_each(|lane| sums[lane] += eight[lane].abs());
+            let mut sums = [0.0; COLUMNS];
+            let parts = band.row_cells(row).chunks(COLUMNS).zip(table.row_cells(5).chunks(COLUMNS));
+            for (cells, stored) in parts {
+                let mut scaled = [0.0; COLUMNS];
+                let mut columns = [0; COLUMNS];
+                scaled.iter_mut().zip(cells).for_each(|(slot, cell)| *slot = cell.get());
+                columns
+                    .iter_mut()
+                    .zip(stored)
+                    .for_each(|(slot, it)| *slot = it.get() as i32 - BIAS);
+                divide_line(&mut scaled, of_row, &columns);
+                cells.iter().zip(&scaled).for_each(|(cell, &entry)| cell.set(entry));
+                sums.iter_mut().zip(&scaled).for_each(|(sum, entry)| *sum += entry.abs());
             }
             memory.view(self.row_sums).set(0, row, sums.iter().sum::<f64>());
         }
