@@ -38,6 +38,9 @@ const LAST_GRACE: Duration = Duration::from_secs(5);
 /// The time between two looks at the socket's file, the devices and the idle connections.
 const ROUND: Duration = Duration::from_millis(500);
 
+/// The time between two trims of the heaps. Each costs the next jobs some page faults.
+const TRIM: Duration = Duration::from_secs(10);
+
 /// Where detached jobs are kept.
 pub enum StateFolder {
     /// The daemon does not start without it.
@@ -58,6 +61,7 @@ pub struct Server {
     peers: HashMap<i32, Arc<Peer>>,
     /// By device.
     recoveries: HashMap<usize, Recovery>,
+    last_trim: Instant,
     stop_signals: UnixStream,
     reload_signals: UnixStream,
 }
@@ -140,6 +144,7 @@ impl Server {
             events: events.into(),
             peers: HashMap::new(),
             recoveries: HashMap::new(),
+            last_trim: Instant::now(),
             stop_signals,
             reload_signals,
         })
@@ -183,6 +188,10 @@ impl Server {
     fn make_round(&mut self) -> Result<(), Error> {
         let now = Instant::now();
         self.peers.values().for_each(|peer| peer.wake_if_due(now));
+        if now - self.last_trim >= TRIM {
+            budget::trim();
+            self.last_trim = now;
+        }
         let configured = self.service.configured();
         for device in 0..configured.engine.devices().len() {
             self.recoveries.entry(device).or_default().tend(&configured, device);

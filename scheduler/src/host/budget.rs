@@ -29,6 +29,16 @@ pub fn enforce() {
     rayon::current_num_threads();
 }
 
+/// Gives the system the pages that small allocations have left free. Each thread's heap would otherwise
+/// stay as large as it ever was.
+pub fn trim() {
+    // SAFETY: it touches no memory that is in use.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::malloc_trim(0)
+    };
+}
+
 /// The least of `ulimit -v` and `ulimit -d`.
 fn address_limit() -> Option<usize> {
     let limits = [Resource::As, Resource::Data].map(|resource| getrlimit(resource).current);
