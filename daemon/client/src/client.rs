@@ -47,7 +47,10 @@ impl Client {
         on_progress: impl FnMut(f64),
     ) -> Result<Outcome, Error> {
         match self.exchange(request, inputs, on_progress)? {
-            (Reply::Done { report, trace }, arrays) => {
+            (Reply::Done { mut report, trace, componentwise_error }, arrays) => {
+                if let Some(solve) = &mut report.solve {
+                    solve.componentwise_error = solve.componentwise_error.or(componentwise_error);
+                }
                 Ok(Outcome { arrays, report: *report, trace: *trace.unwrap_or_default() })
             }
             _ => Err(unexpected()),

@@ -109,6 +109,10 @@ pub enum Reply {
         report: Box<Report>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         trace: Option<Box<Trace>>,
+        /// That of a batch is kept out of its report. The first release's Python client sends a batch
+        /// in parts, and would give one part's figure as that of the whole.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        componentwise_error: Option<f64>,
     },
     Stored {
         id: u64,
@@ -132,8 +136,11 @@ pub type Answer = (Reply, Vec<Array>);
 
 impl Reply {
     pub fn done(outcome: Outcome, with_trace: bool) -> Answer {
-        let Outcome { arrays, report, trace } = outcome;
-        (Self::Done { report: report.into(), trace: with_trace.then(|| trace.into()) }, arrays)
+        let Outcome { arrays, mut report, trace } = outcome;
+        let of_batch = report.solve.as_mut().filter(|solve| solve.failed.is_some());
+        let componentwise_error = of_batch.and_then(|solve| solve.componentwise_error.take());
+        let trace = with_trace.then(|| trace.into());
+        (Self::Done { report: report.into(), trace, componentwise_error }, arrays)
     }
 
     pub fn alone(self) -> Answer {

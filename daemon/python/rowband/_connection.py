@@ -115,6 +115,8 @@ class Connection:
             raise exception_for(**reply)
         report = reply["report"]
         report.update(report.pop("fields", {}), ran_in="daemon")
+        if "componentwise_error" in reply:
+            report["componentwise_error"] = reply["componentwise_error"]
         return arrays, report
 
     def send(self, frame: bytes, buffers: list[Buffer]) -> None:

@@ -36,6 +36,16 @@ fn commands_find_the_daemon_and_give_what_a_lone_process_gives() {
 }
 
 #[test]
+fn a_batch_s_report_has_its_componentwise_error() {
+    let site = Site::serving("");
+    let outcome =
+        site.client().outcome(&Request::Run(JobSpec::default()), &system(5, Some(3), 0), |_| ());
+    assert!(
+        outcome.unwrap().report.solve.unwrap().componentwise_error.is_some_and(|it| it < 1e-15)
+    );
+}
+
+#[test]
 fn an_error_s_data_arrives_as_fields() {
     let site = Site::serving("job_mib: 1");
     site.report("gen system --size 400 -o large.npy");
