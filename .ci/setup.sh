@@ -9,6 +9,7 @@ mkdir -p "$tools"
 # Cargo goes by the times of files, and so could take another clone's crates for this one's.
 if [ "$(cat "$tools/clone" 2>/dev/null)" != "$PWD" ]; then
     cargo clean --quiet --workspace
+    rm -rf "$CARGO_TARGET_DIR/bare-metal"
     echo "$PWD" >"$tools/clone"
 fi
 
