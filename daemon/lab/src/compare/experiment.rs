@@ -101,6 +101,11 @@ pub struct Set {
 }
 
 impl Set {
+    /// Its real devices: those that it names, or else the automatic ones. A simulated set has none.
+    pub fn real_devices(&self, machine: &Machine) -> Vec<DeviceConfig> {
+        if self.device_count().is_some() { self.devices.clone() } else { machine.automatic() }
+    }
+
     /// Unless they are the automatic ones.
     pub fn device_count(&self) -> Option<usize> {
         let simulated: usize = self.simulated.iter().map(|kind| kind.count).sum();

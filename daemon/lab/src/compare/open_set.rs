@@ -55,8 +55,7 @@ impl OpenSet {
             device.calibration.info.id = format!("sim{index}");
         }
         if simulated.is_empty() {
-            let devices =
-                if set.devices.is_empty() { machine.automatic() } else { set.devices.clone() };
+            let devices = set.real_devices(machine);
             let twin = |device: &DeviceConfig| {
                 let calibration = machine.calibration(device)?;
                 Ok(Simulated { calibration, slowdown: device.experimental.slowdown })

@@ -84,7 +84,7 @@ fn guess(study: &Study, set: &Set, size: usize, machine: &Machine) -> f64 {
     if !set.simulated.is_empty() {
         return LEAST + SIMULATING * (size * set.device_count().unwrap_or(1)) as f64;
     }
-    let devices = if set.devices.is_empty() { machine.automatic() } else { set.devices.clone() };
+    let devices = set.real_devices(machine);
     let rates = devices.iter().filter_map(|device| Some(machine.info(device).ok()?.rates));
     let fastest = rates.max_by(|a, b| a.plain.total_cmp(&b.plain));
     let rates = fastest.unwrap_or(Rates::typical(DeviceKind::Cpu));

@@ -101,14 +101,10 @@ fn tune(
         let measure = |job: &Job| Ok(opened.time(job, study.runs, &stop)?.median);
         confirm(&mut finalists, |options| mean_time(&jobs, options, measure), note)?;
     }
-    let devices = match (opened.is_simulated(), &set.devices[..]) {
-        (false, []) => machine.automatic(),
-        (_, devices) => devices.to_vec(),
-    };
     Ok(Tuned {
         set: opened.name,
         hardware: opened.hardware,
-        devices,
+        devices: set.real_devices(machine),
         tried: trials.len(),
         finalists,
     })
