@@ -11,9 +11,11 @@ use std::sync::Arc;
 /// Special values, those nearest to multiples of pi / 2, and random ones of every magnitude.
 fn arguments(dtype: Dtype, seed: u64) -> Array {
     let mut random = Random::new(seed);
-    let special =
-        [0.0, 1.0, 2.0, 88.7, 89.0, 709.7, 710.0, 1e30, f64::MAX, f64::INFINITY, f64::NAN];
-    let special = special.into_iter().flat_map(|value| [value, -value]);
+    let special = [0.0, 1.0, 2.0, 49.0, 88.7, 89.0, 709.7, 710.0, 1e30, 3e38, 1e308];
+    let special = special
+        .into_iter()
+        .chain([f64::MAX, f64::INFINITY, f64::NAN])
+        .flat_map(|value| [value, -value]);
     let mut values: Vec<_> = special
         .clone()
         .flat_map(|a| special.clone().map(move |b| if seed == 0 { a } else { b }))
@@ -63,8 +65,8 @@ fn functions_keep_their_stated_error_and_special_values() {
         ("-abs(a)", |a, _| -a.abs(), 0.0),
         ("min(a,b)+1", |a, b| 1.0 + if a.is_nan() || a < b { a } else { b }, 0.5),
         ("max(a,b)+1", |a, b| 1.0 + if a.is_nan() || a > b { a } else { b }, 0.5),
-        ("a/b", |a, b| a / b, 2.0),
-        ("sqrt(a)", |a, _| a.sqrt(), 2.0),
+        ("a/b", |a, b| a / b, 0.501),
+        ("sqrt(a)", |a, _| a.sqrt(), 0.501),
         ("sin(a)", |a, _| a.sin(), 2.0),
         // glibc's own cosine is eight ulps out at the hardest double.
         ("cos(a)", |a, _| libm::cos(a), 2.0),
@@ -94,4 +96,20 @@ fn functions_keep_their_stated_error_and_special_values() {
         }
     }
     assert!(faults.is_empty(), "{faults:#?}");
+}
+
+#[test]
+fn quotients_and_roots_of_subnormal_numbers_are_exact() {
+    for (dtype, least) in [(Dtype::F32, 2f64.powi(-148)), (Dtype::F64, f64::from_bits(1))] {
+        let inputs = [[49.0, 9.0], [7.0, 3.0]]
+            .map(|units| Array::new(&[2], units.map(|unit| unit * least).to_vec()));
+        let inputs = inputs.map(|input| input.with_precision(dtype)).to_vec();
+        for (expression, unit) in [("a/b", 1.0), ("sqrt(a)", least.sqrt())] {
+            for options in teams(&["vk0"]) {
+                let job = Job { options, ..job(&format!("map expr={expression}"), inputs.clone()) };
+                let found = ENGINE.run(&job, &Arc::default()).unwrap().arrays[0].to_f64();
+                assert_eq!(found, [7.0 * unit, 3.0 * unit], "{expression} in {dtype:?}");
+            }
+        }
+    }
 }

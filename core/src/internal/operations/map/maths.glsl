@@ -2,6 +2,8 @@
 // promise only an absolute error, and do not exist for doubles. These reduce the argument and sum a
 // Taylor series. None needs a fused multiply-add.
 #if DOUBLE
+#define FINE(steps) steps // those that f32 can do without
+#define Singles vec2
 #define Integers ivec2
 #define Truths bvec2
 #define Word uint64_t
@@ -15,6 +17,8 @@ const Real HALF_PI[] = {1.570796325802803lf, 9.920935184482005e-10lf, 6.12323399
 // Those of pi / 2 serve below LARGE, unless the remainder is under CLOSE times the count of turns.
 const Real LARGE = 6e7, CLOSE = 1e-15, EXP_LIMIT = 760;
 #else
+#define FINE(steps)
+#define Singles vec4
 #define Integers ivec4
 #define Truths bvec4
 #define Word uint
@@ -47,31 +51,71 @@ Truths is_nan(Vector a) { return greaterThan(bits_of(a) & ~SIGN, Words(INFINITY)
 Vector Min(Vector a, Vector b) { return mix(mix(mix(b, a, lessThan(a, b)), b, is_nan(b)), a, is_nan(a)); }
 Vector Max(Vector a, Vector b) { return mix(mix(mix(b, a, greaterThan(a, b)), b, is_nan(b)), a, is_nan(a)); }
 
-#if DOUBLE || IS_FAST
+Vector power_of_two(Integers exponent) { return from_bits(Words(exponent + BIAS) << FRACTION); }
+
+// x 2^exponent. With two factors, overflow and underflow come from the last product.
+Vector scaled(Vector x, Integers exponent) {
+    precise Vector value = x * power_of_two(exponent >> 1) * power_of_two(exponent - (exponent >> 1));
+    return value;
+}
+
+// |x| = fraction 2^exponent, with a fraction from 1 to 2. Zero and infinity get exponents far out of range.
+Vector fraction_of(Vector x, out Integers exponent) {
+    Words bits = bits_of(x) & ~SIGN;
+    // A subnormal number is its bits, as a whole number, times a power of two.
+    const Word WHOLE = Word(BIAS + FRACTION) << FRACTION;
+    precise Vector whole = from_bits(bits | WHOLE) - from_bits(WHOLE);
+    Truths is_subnormal = lessThan(bits, Words(ONE));
+    bits = bits_of(mix(from_bits(bits), whole, is_subnormal));
+    Integers field = Integers(bits >> FRACTION);
+    exponent = field - mix(Integers(BIAS), Integers(2 * BIAS + FRACTION - 1), is_subnormal);
+    exponent = mix(mix(exponent, Integers(-8 * BIAS), equal(field, Integers(0))), Integers(8 * BIAS), greaterThan(field, Integers(2 * BIAS)));
+    return from_bits(bits & ONE - 1 | Word(BIAS) << FRACTION);
+}
+
+// Vulkan's "Precision of Individual Operations" holds a quotient or a root only to a few ulps of f32,
+// also for doubles, and to nothing at all for extreme or special operands. So the device gives only a
+// guess, in f32 and near 1, and Newton's method does the rest.
+Vector reciprocal(Vector x) {
+    Vector inverse = Vector(1 / Singles(x));
+    FINE(UNROLL(i, 2) inverse = fma(inverse, fma(-x, inverse, Vector(1)), inverse);)
+    return inverse;
+}
+
+#if IS_FAST
 #define Divide(a, b) a / b
 #define Sqrt sqrt
 #else
-// A GPU's f32 quotient or root may be two ulps out. Newton's step mends it: this is
-// guess + (a - guess factor) / slope, with the product exact because its halves have 12 bits.
-vec4 mend(vec4 guess, vec4 a, vec4 factor, vec4 slope) {
-    vec4 guess_high = from_bits(bits_of(guess) & ~0xfffu), factor_high = from_bits(bits_of(factor) & ~0xfffu);
-    precise vec4 guess_low = guess - guess_high, factor_low = factor - factor_high;
-    precise vec4 left = a - guess_high * factor_high - guess_high * factor_low - guess_low * factor_high - guess_low * factor_low;
-    precise vec4 mended = guess + left / slope;
-    // Not where a low half or its product may underflow, nor where anything was infinite.
-    vec4 least = min(abs(a), min(abs(guess), abs(factor)));
-    uvec4 is_sound = uvec4(greaterThan(least, vec4(1e-22))) & uvec4(lessThan(bits_of(mended) - ONE & ~SIGN, uvec4(INFINITY - ONE)));
-    return mix(guess, mended, bvec4(is_sound));
+// a - b c where they nearly cancel. The products of halves are exact, whether or not fma is fused.
+Vector left_over(Vector a, Vector b, Vector c) {
+    const Word HIGH = ~Word(0) << FRACTION / 2 + 1;
+    Vector b_high = from_bits(bits_of(b) & HIGH), c_high = from_bits(bits_of(c) & HIGH);
+    precise Vector b_low = b - b_high, c_low = c - c_high;
+    precise Vector left = fma(-b_low, c_low, fma(-b_low, c_high, fma(-b_high, c_low, fma(-b_high, c_high, a))));
+    return left;
 }
 
-vec4 Divide(vec4 a, vec4 b) {
-    precise vec4 guess = a / b;
-    return mend(guess, a, b, b);
+Vector Divide(Vector a, Vector b) {
+    Integers above, below;
+    Vector top = fraction_of(a, above), bottom = fraction_of(b, below), inverse = reciprocal(bottom);
+    precise Vector guess = top * inverse, mended = fma(left_over(top, guess, bottom), inverse, guess);
+    Vector size = scaled(mended, clamp(above - below, 2 - 2 * BIAS, 2 * BIAS));
+    // 0 / 0 and infinity / infinity.
+    Integers is_undefined = Integers(equal(above, below)) & Integers(equal(abs(above), Integers(8 * BIAS)));
+    Vector value = from_bits(bits_of(size) | (bits_of(a) ^ bits_of(b)) & SIGN);
+    return mix(value, Vector(from_bits(NAN)), Truths(is_undefined | Integers(is_nan(a)) | Integers(is_nan(b))));
 }
 
-vec4 Sqrt(vec4 a) {
-    precise vec4 guess = sqrt(a);
-    return mend(guess, a, guess, guess + guess);
+Vector Sqrt(Vector a) {
+    Integers exponent;
+    Vector square = fraction_of(a, exponent);
+    square = mix(square, 2 * square, Truths(exponent & 1));
+    Vector inverse = Vector(inversesqrt(Singles(square)));
+    FINE(UNROLL(i, 2) inverse = fma(0.5 * inverse, fma(-square * inverse, inverse, Vector(1)), inverse);)
+    precise Vector guess = square * inverse, mended = fma(left_over(square, guess, guess), 0.5 * inverse, guess);
+    Vector value = from_bits(bits_of(mended) + (Words(exponent >> 1) << FRACTION));
+    value = mix(value, Vector(from_bits(NAN)), greaterThan(bits_of(a), Words(SIGN)));
+    return mix(value, a, Truths(Integers(equal(abs(exponent), Integers(8 * BIAS))) & Integers(notEqual(bits_of(a), Words(SIGN | INFINITY)))));
 }
 #endif
 
@@ -81,15 +125,8 @@ vec4 Sqrt(vec4 a) {
 #define Log log
 #define Exp exp
 #else
-// A step of Horner's rule, for the coefficient 1 / divisor. A FINE one is too small for f32 to see.
+// A step of Horner's rule, for the coefficient 1 / divisor.
 #define TERM(sum, x, divisor) sum = fma(sum, x, Vector(1.0lf / divisor));
-#if DOUBLE
-#define FINE(terms) terms
-#else
-#define FINE(terms)
-#endif
-
-Vector power_of_two(Integers exponent) { return from_bits(Words(exponent + BIAS) << FRACTION); }
 
 // exp x = 2^k exp r, where r = x - k ln 2.
 Vector Exp(Vector x) {
@@ -99,22 +136,18 @@ Vector Exp(Vector x) {
     FINE(TERM(sum, r, 6227020800.lf) TERM(sum, r, 479001600.lf) TERM(sum, r, 39916800.lf))
     FINE(TERM(sum, r, 3628800.lf) TERM(sum, r, 362880.lf) TERM(sum, r, 40320.lf))
     TERM(sum, r, 5040.lf) TERM(sum, r, 720.lf) TERM(sum, r, 120.lf) TERM(sum, r, 24.lf) TERM(sum, r, 6.lf) TERM(sum, r, 2.lf)
-    // Two factors, so that overflow and underflow come from the last product.
-    Integers half_k = Integers(k) >> 1;
-    precise Vector value = (1 + fma(r * r, sum, r)) * power_of_two(half_k) * power_of_two(Integers(k) - half_k);
-    return mix(value, x, is_nan(x));
+    precise Vector value = 1 + fma(r * r, sum, r);
+    return mix(scaled(value, Integers(k)), x, is_nan(x));
 }
 
 // log x = k ln 2 + log(1 + f), where log(1 + f) = 2 atanh s = f - s (f - 2 s^2 / 3 - 2 s^4 / 5 - ...)
 // for s = f / (2 + f), and 1 + f lies within a factor of root 2 of one.
 Vector Log(Vector x) {
-    // A subnormal number is its bits, as a whole number, times a power of two.
-    Truths is_subnormal = lessThan(bits_of(x), Words(ONE));
-    Words bits = bits_of(mix(x, Vector(bits_of(x)), is_subnormal));
-    Word root_half = bits_of(Real(0.7071067811865476lf)), unit = Word(BIAS) << FRACTION;
-    Words shifted = bits + (unit - root_half);
-    Vector k = Vector(Integers(shifted >> FRACTION) - BIAS - Integers(is_subnormal) * (BIAS + FRACTION - 1));
-    precise Vector f = from_bits((shifted & ONE - 1) + root_half) - 1, s = f / (2 + f);
+    Integers exponent;
+    Vector fraction = fraction_of(x, exponent);
+    Truths is_halved = greaterThan(fraction, Vector(1.4142135623730951lf));
+    Vector k = Vector(exponent + Integers(is_halved));
+    precise Vector f = mix(fraction, 0.5 * fraction, is_halved) - 1, s = f * reciprocal(2 + f);
     Vector square = s * s, sum = Vector(0);
     FINE(TERM(sum, square, 21.lf) TERM(sum, square, 19.lf) TERM(sum, square, 17.lf))
     FINE(TERM(sum, square, 15.lf) TERM(sum, square, 13.lf) TERM(sum, square, 11.lf))
