@@ -1,8 +1,10 @@
 //! Finds the Vulkan devices of this machine, and opens them.
 
+use crate::cache::Cache;
 use crate::capabilities::{
-    TENSOR_FEATURES, compute_family, integer_depth, lack, main_heap, required_subgroup, tensor_tile,
+    TENSOR_FEATURES, compute_family, integer_depth, lack, main_heap, tensor_tile,
 };
+use crate::compiler::Compiler;
 use crate::device::VulkanDevice;
 use crate::error::fault;
 use rowband_core::internal::device::{Device, DeviceError, DeviceInfo, DeviceKind, Rates};
@@ -153,13 +155,19 @@ impl Adapter {
         )?))
     }
 
+    /// The device's compiler alone. SPIR-V is kept in `cache`.
+    pub fn compiler(&self, cache: Option<&Path>) -> Result<Compiler, DeviceError> {
+        Compiler::new(self.queue()?.device().clone(), Cache::new(cache))
+    }
+
     fn queue(&self) -> Result<Arc<Queue>, DeviceError> {
         let has_tensors = self.info.tensor_tile.is_some();
-        let sizes_subgroups = required_subgroup(&self.physical).is_some();
         let optional = DeviceFeatures {
             shader_float64: self.info.has_f64,
             shader_subgroup_extended_types: true,
-            subgroup_size_control: sizes_subgroups,
+            subgroup_size_control: true,
+            compute_full_subgroups: true,
+            pipeline_executable_info: true,
             maintenance4: self.physical.api_version() >= Version::V1_3,
             buffer_device_address: true,
             shader_int64: true,
@@ -168,7 +176,8 @@ impl Adapter {
         };
         let extensions = DeviceExtensions {
             khr_cooperative_matrix: has_tensors,
-            ext_subgroup_size_control: sizes_subgroups,
+            ext_subgroup_size_control: true,
+            khr_pipeline_executable_properties: true,
             ext_memory_budget: true,
             ext_external_memory_host: true,
             ..Default::default()

@@ -8,6 +8,12 @@ use vulkano::memory::MemoryHeapFlags;
 use vulkano::shader::ShaderStages;
 use vulkano::{Version, VulkanObject};
 
+/// The PCI id of Intel.
+pub const INTEL: u32 = 0x8086;
+
+/// No shader has more invocations in a workgroup.
+const LARGEST_WORKGROUP: u32 = 512;
+
 /// The largest heap of the device's own memory.
 pub fn main_heap(physical: &PhysicalDevice) -> usize {
     let heaps = physical.memory_properties().memory_heaps.iter().enumerate();
@@ -16,29 +22,37 @@ pub fn main_heap(physical: &PhysicalDevice) -> usize {
     best.map_or(0, |(index, _)| index)
 }
 
+/// The family to compute on. Work on one that also draws would hold up the desktop.
 pub fn compute_family(physical: &PhysicalDevice) -> Option<u32> {
-    let families = physical.queue_family_properties().iter();
-    families
-        .zip(0..)
-        .find(|(family, _)| family.queue_flags.intersects(QueueFlags::COMPUTE))
-        .map(|found| found.1)
+    compute_family_among(physical.queue_family_properties().iter().map(|it| it.queue_flags))
 }
 
-/// The subgroup size to require of every pipeline, where the driver would otherwise vary it.
+fn compute_family_among(families: impl Iterator<Item = QueueFlags>) -> Option<u32> {
+    let able = families.zip(0..).filter(|(flags, _)| flags.intersects(QueueFlags::COMPUTE));
+    able.min_by_key(|(flags, _)| flags.intersects(QueueFlags::GRAPHICS)).map(|found| found.1)
+}
+
+/// The subgroup size to require of every pipeline, where the driver would otherwise vary it. A
+/// subgroup's invocations share a file of registers, so this is the narrowest that still allows the
+/// largest workgroup.
 pub fn required_subgroup(physical: &PhysicalDevice) -> Option<u32> {
     let properties = physical.properties();
     let (least, most) = properties.min_subgroup_size.zip(properties.max_subgroup_size)?;
     let is_possible = physical.supported_features().subgroup_size_control
         && properties.required_subgroup_size_stages?.intersects(ShaderStages::COMPUTE);
-    (is_possible && least < most).then(|| 32.clamp(least, most))
+    let narrowest = LARGEST_WORKGROUP.div_ceil(properties.max_compute_workgroup_subgroups?.max(1));
+    (is_possible && least < most).then(|| narrowest.next_power_of_two().clamp(least, most))
 }
 
 pub fn gpu(physical: &PhysicalDevice) -> Gpu {
     let properties = physical.properties();
-    Gpu {
-        subgroup: required_subgroup(physical).or(properties.subgroup_size).unwrap_or(1) as usize,
-        shared_memory: properties.max_compute_shared_memory_size as usize,
-    }
+    let subgroup = required_subgroup(physical).or(properties.subgroup_size).unwrap_or(1) as usize;
+    // Vulkan does not tell. Intel's threads have 128, each as wide as the narrowest subgroup.
+    let registers = match properties.min_subgroup_size {
+        Some(least) if properties.vendor_id == INTEL => 128 * least as usize / subgroup,
+        _ => 256,
+    };
+    Gpu { subgroup, shared_memory: properties.max_compute_shared_memory_size as usize, registers }
 }
 
 pub fn lack(physical: &PhysicalDevice) -> Option<&'static str> {
@@ -56,7 +70,10 @@ pub fn lack(physical: &PhysicalDevice) -> Option<&'static str> {
             "subgroup operations",
         ),
         ((4..=64).contains(&gpu.subgroup), "subgroups of 4 to 64 invocations"),
-        (properties.max_compute_work_group_invocations >= 512, "workgroups of 512 invocations"),
+        (
+            properties.max_compute_work_group_invocations >= LARGEST_WORKGROUP,
+            "workgroups of 512 invocations",
+        ),
         (gpu.shared_memory >= 32 << 10, "32 KiB of shared memory"),
     ];
     needs.into_iter().find(|need| !need.0).map(|need| need.1)
@@ -111,4 +128,18 @@ fn tensor_shapes(
             && shape.saturating_accumulation == vk::FALSE
     });
     offered.map(|it| [it.m_size, it.n_size, it.k_size].map(|size| size as usize)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_family_that_does_not_draw_is_preferred() {
+        let [both, compute, transfer] =
+            [QueueFlags::GRAPHICS | QueueFlags::COMPUTE, QueueFlags::COMPUTE, QueueFlags::TRANSFER];
+        assert_eq!(compute_family_among([both, transfer, compute].into_iter()), Some(2));
+        assert_eq!(compute_family_among([transfer, both].into_iter()), Some(1));
+        assert_eq!(compute_family_among([transfer].into_iter()), None);
+    }
 }

@@ -1,13 +1,16 @@
 //! Submits lists and waits for them. Each list in flight has a slot, with its own staging memory.
 
 use crate::cache::Cache;
+use crate::compiler::Compiler;
 use crate::encode::{Encoder, TIMESTAMPS};
 use crate::error::{fault, raw_fault};
 use crate::import::Importable;
 use crate::memory::{self, Pool, Staging};
 use crate::pipelines::Pipelines;
 use ash::vk;
-use rowband_core::internal::device::{Device, DeviceError, DeviceInfo, DeviceKind, Gauge, Timing};
+use rowband_core::internal::device::{
+    Device, DeviceError, DeviceInfo, DeviceKind, Gauge, SinceCompiling, Timing,
+};
 use rowband_core::internal::list::{Command, List, Sink};
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -70,7 +73,7 @@ impl VulkanDevice {
             in_flight: VecDeque::new(),
             idle: Vec::new(),
             pool: Pool::new(queue.clone(), info.memory),
-            pipelines: Pipelines::new(device.clone(), Cache::new(cache))?,
+            pipelines: Pipelines::new(Compiler::new(device.clone(), Cache::new(cache))?),
             ash,
             queue,
             info,
@@ -261,17 +264,21 @@ impl Device for VulkanDevice {
         self.pool.gauge()
     }
 
+    fn since_compiling(&self) -> SinceCompiling {
+        self.pipelines.compiler.since_compiling()
+    }
+
     fn trim(&mut self) {
         self.pool.trim();
         self.idle.clear();
-        self.pipelines.save();
+        self.pipelines.compiler.save();
     }
 }
 
 impl Drop for VulkanDevice {
     fn drop(&mut self) {
         if self.queue.with(|mut queue| queue.wait_idle()).is_ok() {
-            self.pipelines.save();
+            self.pipelines.compiler.save();
         }
     }
 }

@@ -134,7 +134,7 @@ impl<'a> Encoder<'a> {
                 pool.get(access.region.buffer)?.address + access.region.extent().start as u64;
             arguments.bytes[gap..gap + 8].copy_from_slice(&address.to_ne_bytes());
         }
-        let layout = pipelines.layout.handle();
+        let layout = pipelines.compiler.layout.handle();
         let (pipeline, groups) = pipelines.get(kernel)?;
         // Vulkan promises only 65,535 workgroups in each dimension.
         let down = groups.div_ceil(65_535).max(1);

@@ -5,6 +5,7 @@
 mod adapter;
 mod cache;
 mod capabilities;
+mod compiler;
 mod device;
 mod encode;
 mod error;
@@ -14,4 +15,5 @@ mod pipelines;
 
 pub use adapter::{Adapter, LoadError, adapters};
 pub use cache::Cache;
+pub use compiler::Compiler;
 pub use import::Importable;

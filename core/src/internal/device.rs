@@ -28,12 +28,21 @@ pub trait Device: Send {
         Box::new(move || memory)
     }
 
+    /// A way to ask, from any thread, how long ago it last compiled a shader. That can take many
+    /// seconds, and is no sign of a hang.
+    fn since_compiling(&self) -> SinceCompiling {
+        Box::new(|| Duration::MAX)
+    }
+
     /// Gives pooled memory back to the system. No list is in flight.
     fn trim(&mut self) {}
 }
 
 /// See [`Device::gauge`].
 pub type Gauge = Box<dyn Fn() -> usize + Send + Sync>;
+
+/// See [`Device::since_compiling`].
+pub type SinceCompiling = Box<dyn Fn() -> Duration + Send + Sync>;
 
 /// The family that a device belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

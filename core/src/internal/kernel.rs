@@ -34,10 +34,19 @@ pub trait Kernel: Any + Send + Sync {
 /// What a shader must know of the hardware.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Gpu {
-    /// Invocations in a subgroup.
+    /// Invocations in a subgroup, from 4 to 64. A workgroup must be a whole number of subgroups.
     pub subgroup: usize,
     /// Bytes of shared memory in a workgroup: at least 32 KiB.
     pub shared_memory: usize,
+    /// The 32-bit registers that an invocation can have.
+    pub registers: usize,
+}
+
+impl Gpu {
+    /// A kernel's launch, with all its macros.
+    pub fn launch<'a>(&self, kernel: &'a dyn Kernel) -> Launch<'a> {
+        kernel.launch(self).define("SUBGROUP", self.subgroup)
+    }
 }
 
 /// The unit that does a kernel's arithmetic.

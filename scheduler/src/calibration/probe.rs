@@ -2,7 +2,9 @@
 
 use super::model::{Stretch, stretches};
 use parking_lot::Mutex;
-use rowband_core::internal::device::{Device, DeviceError, DeviceInfo, Gauge, Timing};
+use rowband_core::internal::device::{
+    Device, DeviceError, DeviceInfo, Gauge, SinceCompiling, Timing,
+};
 use rowband_core::internal::kernel::Cost;
 use rowband_core::internal::list::List;
 use std::collections::VecDeque;
@@ -95,5 +97,9 @@ impl Device for Probe {
 
     fn gauge(&self) -> Gauge {
         self.inner.gauge()
+    }
+
+    fn since_compiling(&self) -> SinceCompiling {
+        self.inner.since_compiling()
     }
 }

@@ -4,7 +4,9 @@
 
 use crate::host::Readback;
 use rowband_core::internal::array::Dtype;
-use rowband_core::internal::device::{Device, DeviceError, DeviceInfo, Gauge, Timing};
+use rowband_core::internal::device::{
+    Device, DeviceError, DeviceInfo, Gauge, SinceCompiling, Timing,
+};
 use rowband_core::internal::kernels::product::THIN;
 use rowband_core::internal::layout::Region;
 use rowband_core::internal::list::{Command, List};
@@ -153,6 +155,10 @@ impl Device for Faulty {
 
     fn gauge(&self) -> Gauge {
         self.inner.gauge()
+    }
+
+    fn since_compiling(&self) -> SinceCompiling {
+        self.inner.since_compiling()
     }
 
     fn trim(&mut self) {

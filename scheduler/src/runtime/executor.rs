@@ -7,7 +7,7 @@ use super::master::{Load, Master};
 use super::simulator::{Model, Simulator};
 use crossbeam::channel::{self, Receiver, Sender};
 use parking_lot::{Condvar, Mutex, MutexGuard, RwLock};
-use rowband_core::internal::device::{DeviceError, DeviceInfo, DeviceKind, Gauge};
+use rowband_core::internal::device::{DeviceError, DeviceInfo, DeviceKind, Gauge, SinceCompiling};
 use rowband_core::internal::list::{List, Sink};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
@@ -24,7 +24,7 @@ const POLL: Duration = Duration::from_micros(200);
 /// How long the engine waits for its devices.
 #[derive(Clone, Copy, Debug)]
 pub struct Timeouts {
-    /// A device that spends longer on one list counts as hung. The CPU never does.
+    /// A device that spends longer on one list, compiling aside, counts as hung. The CPU never does.
     pub hang: Duration,
     /// A device that is idle for longer gives its pooled memory back.
     pub idle: Duration,
@@ -54,14 +54,21 @@ pub struct Link {
     /// Whether it was given up as hung. What it says or writes later then counts for nothing.
     is_dismissed: AtomicBool,
     gauge: Gauge,
+    since_compiling: SinceCompiling,
 }
 
 impl Link {
     /// The link, and the slave's end of it.
-    pub fn new(gauge: Gauge) -> (Arc<Self>, Receiver<Message>) {
+    pub fn new(gauge: Gauge, since_compiling: SinceCompiling) -> (Arc<Self>, Receiver<Message>) {
         let (sender, receiver) = channel::unbounded();
         (
-            Arc::new(Self { sender, is_free: true.into(), is_dismissed: false.into(), gauge }),
+            Arc::new(Self {
+                sender,
+                is_free: true.into(),
+                is_dismissed: false.into(),
+                gauge,
+                since_compiling,
+            }),
             receiver,
         )
     }
@@ -112,7 +119,9 @@ impl Executor {
     /// An executor for one job at a time, whose transfers share a link of so many bytes a second.
     pub fn simulate(devices: Vec<impl Model>, shared_link: f64) -> Self {
         let infos: Vec<_> = devices.iter().map(|device| device.info().clone()).collect();
-        let link = |&DeviceInfo { memory, .. }: &DeviceInfo| Link::new(Box::new(move || memory)).0;
+        let link = |&DeviceInfo { memory, .. }: &DeviceInfo| {
+            Link::new(Box::new(move || memory), Box::new(|| Duration::MAX)).0
+        };
         let links = infos.iter().map(link).collect();
         let simulator = Some(Mutex::new(Simulator::new(devices, shared_link)));
         Self { simulator, ..Self::new(infos, links, Timeouts::default()) }
@@ -289,9 +298,13 @@ impl Executor {
     fn sleep(&self, master: &mut MutexGuard<Master>, deadline: Option<Instant>) {
         let watched =
             (0..self.devices.len()).filter(|&device| self.devices[device].kind != DeviceKind::Cpu);
-        let oldest = watched.filter_map(|device| Some((master.busy_since(device)?, device))).min();
-        let waited = oldest.map_or(Duration::ZERO, |(since, _)| self.now().saturating_sub(since));
-        match oldest {
+        let silence = |device| {
+            let busy = self.now().saturating_sub(master.busy_since(device)?);
+            Some((busy.min((self.link(device).since_compiling)()), device))
+        };
+        let longest = watched.filter_map(silence).max();
+        let waited = longest.map_or(Duration::ZERO, |longest| longest.0);
+        match longest {
             Some((_, device)) if waited >= self.timeouts.hang => {
                 self.link(device).is_dismissed.store(true, SeqCst);
                 master.fail(device, None, DeviceError::Hung);

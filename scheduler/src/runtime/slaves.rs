@@ -17,7 +17,7 @@ pub struct Slaves {
 impl Slaves {
     pub fn start(devices: Vec<Box<dyn Device>>, timeouts: Timeouts) -> Self {
         let (links, receivers): (_, Vec<_>) =
-            devices.iter().map(|it| Link::new(it.gauge())).unzip();
+            devices.iter().map(|it| Link::new(it.gauge(), it.since_compiling())).unzip();
         let infos = devices.iter().map(|device| device.info()).collect();
         let executor = Arc::new(Executor::new(infos, links, timeouts));
         let start = |(index, (device, messages))| Slave::start(&executor, index, device, messages);
@@ -29,7 +29,7 @@ impl Slaves {
     /// Puts `device` in the place of one that is lost.
     pub fn replace(&self, index: usize, device: Box<dyn Device>) {
         let mut threads = self.threads.lock();
-        let (link, messages) = Link::new(device.gauge());
+        let (link, messages) = Link::new(device.gauge(), device.since_compiling());
         self.executor.relink(index, link);
         threads[index] = Slave::start(&self.executor, index, device, messages);
     }
