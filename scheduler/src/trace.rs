@@ -18,11 +18,17 @@ pub struct Trace {
 }
 
 impl Trace {
-    /// The spans of one device, in order. A device's own clock may start a list before the host
-    /// heard that the last had ended, so such a span is cut short.
+    /// The spans of one device's compute lane, in order.
     pub fn timeline(&self, device: usize) -> Vec<Span> {
-        let mut spans: Vec<_> =
-            self.spans.iter().filter(|span| span.device == device).copied().collect();
+        self.lane(device, false)
+    }
+
+    /// Those of either lane. A device's own clock may start a list before the host heard that the
+    /// last had ended, so such a span is cut short.
+    pub fn lane(&self, device: usize, is_transfer: bool) -> Vec<Span> {
+        let is_there =
+            |span: &Span| (span.device, span.is_on_transfer_lane) == (device, is_transfer);
+        let mut spans: Vec<_> = self.spans.iter().copied().filter(is_there).collect();
         spans.sort_by_key(|span| span.end);
         let mut free = Duration::ZERO;
         for span in &mut spans {
@@ -37,6 +43,9 @@ impl Trace {
 #[allow(missing_docs)]
 pub struct Span {
     pub device: usize,
+    /// If so, it ran beside the device's other lists.
+    #[serde(default)]
+    pub is_on_transfer_lane: bool,
     pub phase: Phase,
     pub start: Duration,
     pub end: Duration,

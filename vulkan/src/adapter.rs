@@ -2,7 +2,7 @@
 
 use crate::cache::Cache;
 use crate::capabilities::{
-    TENSOR_FEATURES, compute_family, integer_depth, lack, main_heap, tensor_tile,
+    TENSOR_FEATURES, compute_family, integer_depth, lack, main_heap, tensor_tile, transfer_family,
 };
 use crate::compiler::Compiler;
 use crate::device::VulkanDevice;
@@ -149,7 +149,7 @@ impl Adapter {
         }
         Ok(Box::new(VulkanDevice::new(
             self.info.clone(),
-            self.queue()?,
+            self.queues()?,
             self.messenger.clone(),
             cache,
         )?))
@@ -157,10 +157,11 @@ impl Adapter {
 
     /// The device's compiler alone. SPIR-V is kept in `cache`.
     pub fn compiler(&self, cache: Option<&Path>) -> Result<Compiler, DeviceError> {
-        Compiler::new(self.queue()?.device().clone(), Cache::new(cache))
+        Compiler::new(self.queues()?.0.device().clone(), Cache::new(cache))
     }
 
-    fn queue(&self) -> Result<Arc<Queue>, DeviceError> {
+    /// One that computes, and one that only copies if the device has such.
+    fn queues(&self) -> Result<(Arc<Queue>, Option<Arc<Queue>>), DeviceError> {
         let has_tensors = self.info.tensor_tile.is_some();
         let optional = DeviceFeatures {
             shader_float64: self.info.has_f64,
@@ -182,15 +183,18 @@ impl Adapter {
             ext_external_memory_host: true,
             ..Default::default()
         };
-        let queue_family_index = compute_family(&self.physical).expect("a usable device has one");
+        let families =
+            compute_family(&self.physical).into_iter().chain(transfer_family(&self.physical));
+        let queue =
+            |queue_family_index| QueueCreateInfo { queue_family_index, ..Default::default() };
         let create_info = DeviceCreateInfo {
-            queue_create_infos: vec![QueueCreateInfo { queue_family_index, ..Default::default() }],
+            queue_create_infos: families.map(queue).collect(),
             enabled_features: optional.intersection(self.physical.supported_features()),
             enabled_extensions: extensions.intersection(self.physical.supported_extensions()),
             ..Default::default()
         };
         let (_, mut queues) =
             vulkano::device::Device::new(self.physical.clone(), create_info).map_err(fault)?;
-        Ok(queues.next().expect("one queue was asked for"))
+        Ok((queues.next().expect("a usable device computes"), queues.next()))
     }
 }

@@ -32,6 +32,18 @@ fn compute_family_among(families: impl Iterator<Item = QueueFlags>) -> Option<u3
     able.min_by_key(|(flags, _)| flags.intersects(QueueFlags::GRAPHICS)).map(|found| found.1)
 }
 
+/// A family of queues that only copy, and so have an engine of their own.
+pub fn transfer_family(physical: &PhysicalDevice) -> Option<u32> {
+    let busy = QueueFlags::COMPUTE
+        | QueueFlags::GRAPHICS
+        | QueueFlags::VIDEO_DECODE
+        | QueueFlags::VIDEO_ENCODE
+        | QueueFlags::OPTICAL_FLOW;
+    let mut flags = physical.queue_family_properties().iter().map(|family| family.queue_flags);
+    let found = flags.position(|it| it.intersects(QueueFlags::TRANSFER) && !it.intersects(busy));
+    found.map(|index| index as u32)
+}
+
 /// The subgroup size to require of every pipeline, where the driver would otherwise vary it. A
 /// subgroup's invocations share a file of registers, so this is the narrowest that still allows the
 /// largest workgroup.

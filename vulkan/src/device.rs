@@ -1,4 +1,8 @@
 //! Submits lists and waits for them. Each list in flight has a slot, with its own staging memory.
+//!
+//! A transfer lane is a second such device, on a queue that only copies, and with the same pool. The
+//! host orders the two: a fence makes one list's writes available, and a later submission to either
+//! queue makes them visible.
 
 use crate::cache::Cache;
 use crate::compiler::Compiler;
@@ -8,6 +12,7 @@ use crate::import::Importable;
 use crate::memory::{self, Pool, Staging};
 use crate::pipelines::Pipelines;
 use ash::vk;
+use parking_lot::Mutex;
 use rowband_core::internal::device::{
     Device, DeviceError, DeviceInfo, DeviceKind, Gauge, SinceCompiling, Timing,
 };
@@ -30,10 +35,14 @@ pub struct VulkanDevice {
     /// A list that only frees buffers has no slot, since the driver need not hear of it.
     in_flight: VecDeque<Option<Slot>>,
     idle: Vec<Slot>,
-    pool: Pool,
-    pipelines: Pipelines,
+    /// It is locked for one command at a time, and never while host memory is copied.
+    pool: Arc<Mutex<Pool>>,
+    /// A transfer lane has none.
+    pipelines: Option<Pipelines>,
     ash: ash::Device,
     queue: Arc<Queue>,
+    /// Until a transfer lane takes it.
+    transfer_queue: Option<Arc<Queue>>,
     info: DeviceInfo,
     /// Reports to the validation layer's callback for as long as the device is open.
     _messenger: Option<Arc<DebugUtilsMessenger>>,
@@ -56,7 +65,7 @@ struct Slot {
 impl VulkanDevice {
     pub fn new(
         info: DeviceInfo,
-        queue: Arc<Queue>,
+        (queue, transfer_queue): (Arc<Queue>, Option<Arc<Queue>>),
         messenger: Option<Arc<DebugUtilsMessenger>>,
         cache: Option<&Path>,
     ) -> Result<Self, DeviceError> {
@@ -72,10 +81,11 @@ impl VulkanDevice {
         Ok(Self {
             in_flight: VecDeque::new(),
             idle: Vec::new(),
-            pool: Pool::new(queue.clone(), info.memory),
-            pipelines: Pipelines::new(Compiler::new(device.clone(), Cache::new(cache))?),
+            pool: Arc::new(Pool::new(queue.clone(), info.memory).into()),
+            pipelines: Some(Pipelines::new(Compiler::new(device.clone(), Cache::new(cache))?)),
             ash,
             queue,
+            transfer_queue,
             info,
             _messenger: messenger,
         })
@@ -95,8 +105,9 @@ impl VulkanDevice {
             query_count: TIMESTAMPS,
             ..QueryPoolCreateInfo::query_type(QueryType::Timestamp)
         };
-        let queries =
-            family.timestamp_valid_bits.map(|_| QueryPool::new(device.clone(), create_info));
+        // A queue that only copies cannot reset queries.
+        let timestamps = family.timestamp_valid_bits.filter(|_| self.pipelines.is_some());
+        let queries = timestamps.map(|_| QueryPool::new(device.clone(), create_info));
         Ok(Slot {
             commands: commands.expect("one was asked for"),
             _command_pool: command_pool,
@@ -116,7 +127,7 @@ impl VulkanDevice {
             _ => None,
         });
         if let Some(ids) = freed.collect::<Option<Vec<_>>>() {
-            ids.into_iter().for_each(|id| self.pool.free(id));
+            ids.into_iter().for_each(|id| self.pool.lock().free(id));
             return Ok(None);
         }
         let mut slot = self.idle.pop().map_or_else(|| self.new_slot(), Ok)?;
@@ -136,12 +147,16 @@ impl VulkanDevice {
             };
         let handle = staging.buffer.handle();
         let queries = slot.queries.as_ref().map(|pool| pool.handle());
+        let stages = match self.pipelines {
+            Some(_) => vk::PipelineStageFlags::TRANSFER | vk::PipelineStageFlags::COMPUTE_SHADER,
+            None => vk::PipelineStageFlags::TRANSFER,
+        };
         // SAFETY: the slot is idle.
         let staged = unsafe { staging.bytes() };
         // SAFETY: the slot is idle. It keeps its own handles until its fence is signalled, and
         // the pool and the pipelines destroy nothing while a list is in flight.
         let mut encoder = unsafe {
-            Encoder::begin(&self.ash, slot.commands.handle(), queries, list.is_profiled)?
+            Encoder::begin(&self.ash, slot.commands.handle(), queries, stages, list.is_profiled)?
         };
 
         let mut at = 0;
@@ -152,10 +167,11 @@ impl VulkanDevice {
                     if region.bytes() > self.info.largest_buffer {
                         return Err(DeviceError::OutOfMemory);
                     }
-                    self.pool.allocate(region.buffer, region.bytes())?;
-                    encoder.clear(self.pool.get(region.buffer)?.buffer.handle());
+                    let mut pool = self.pool.lock();
+                    pool.allocate(region.buffer, region.bytes())?;
+                    encoder.clear(pool.get(region.buffer)?.buffer.handle());
                 }
-                Command::Free(id) => self.pool.free(*id),
+                Command::Free(id) => self.pool.lock().free(*id),
                 Command::Upload { from, offset, to } => {
                     let mut source = (handle, at);
                     from.read(&mut |bytes| {
@@ -168,14 +184,15 @@ impl VulkanDevice {
                             None => memory::copy(&mut staged[at..][..bytes.len()], bytes),
                         }
                     });
-                    encoder.transfer(&self.pool, *to, source.0, source.1, true)?;
+                    encoder.transfer(&self.pool.lock(), *to, source.0, source.1, true)?;
                 }
                 Command::Download { from, to, offset } => {
-                    encoder.transfer(&self.pool, *from, handle, at, false)?;
+                    encoder.transfer(&self.pool.lock(), *from, handle, at, false)?;
                     slot.downloads.push((at..at + from.bytes(), to.clone(), *offset));
                 }
                 Command::Dispatch(kernel) => {
-                    encoder.dispatch(&self.pool, &mut self.pipelines, &**kernel)?
+                    let pipelines = self.pipelines.as_mut().expect("this is a compute lane");
+                    encoder.dispatch(&self.pool.lock(), pipelines, &**kernel)?
                 }
             }
             at += staged_bytes(command);
@@ -232,7 +249,9 @@ impl Device for VulkanDevice {
 
     fn submit(&mut self, list: List) -> Result<(), DeviceError> {
         let started = self.start(&list);
-        self.pool.recycle();
+        if self.pipelines.is_some() {
+            self.pool.lock().recycle();
+        }
         started.map(|slot| self.in_flight.push_back(slot))
     }
 
@@ -261,24 +280,40 @@ impl Device for VulkanDevice {
     }
 
     fn gauge(&self) -> Gauge {
-        self.pool.gauge()
+        self.pool.lock().gauge()
+    }
+
+    fn transfer_lane(&mut self) -> Option<Box<dyn Device>> {
+        Some(Box::new(Self {
+            in_flight: VecDeque::new(),
+            idle: Vec::new(),
+            pool: self.pool.clone(),
+            pipelines: None,
+            ash: self.ash.clone(),
+            queue: self.transfer_queue.take()?,
+            transfer_queue: None,
+            info: self.info.clone(),
+            _messenger: self._messenger.clone(),
+        }))
     }
 
     fn since_compiling(&self) -> SinceCompiling {
-        self.pipelines.compiler.since_compiling()
+        self.pipelines.as_ref().expect("this is a compute lane").compiler.since_compiling()
     }
 
     fn trim(&mut self) {
-        self.pool.trim();
         self.idle.clear();
-        self.pipelines.compiler.save();
+        if let Some(pipelines) = &mut self.pipelines {
+            self.pool.lock().trim();
+            pipelines.compiler.save();
+        }
     }
 }
 
 impl Drop for VulkanDevice {
     fn drop(&mut self) {
         if self.queue.with(|mut queue| queue.wait_idle()).is_ok() {
-            self.pipelines.compiler.save();
+            self.pipelines.iter_mut().for_each(|pipelines| pipelines.compiler.save());
         }
     }
 }

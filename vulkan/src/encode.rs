@@ -24,16 +24,14 @@ pub struct Encoder<'a> {
     ash: &'a ash::Device,
     commands: vk::CommandBuffer,
     queries: Option<vk::QueryPool>,
+    /// Those that its queue has.
+    stages: vk::PipelineStageFlags,
     is_profiled: bool,
     hazards: Hazards,
     bound: vk::Pipeline,
     /// For each timestamp after the first, the first command since the one before.
     stretches: Vec<&'static str>,
 }
-
-const STAGES: vk::PipelineStageFlags = vk::PipelineStageFlags::from_raw(
-    vk::PipelineStageFlags::COMPUTE_SHADER.as_raw() | vk::PipelineStageFlags::TRANSFER.as_raw(),
-);
 
 impl<'a> Encoder<'a> {
     /// Starts recording.
@@ -45,6 +43,7 @@ impl<'a> Encoder<'a> {
         ash: &'a ash::Device,
         commands: vk::CommandBuffer,
         queries: Option<vk::QueryPool>,
+        stages: vk::PipelineStageFlags,
         is_profiled: bool,
     ) -> Result<Self, DeviceError> {
         let begin_info = vk::CommandBufferBeginInfo::default()
@@ -67,6 +66,7 @@ impl<'a> Encoder<'a> {
             ash,
             commands,
             queries,
+            stages,
             is_profiled,
             hazards: Hazards::default(),
             bound: vk::Pipeline::null(),
@@ -85,7 +85,7 @@ impl<'a> Encoder<'a> {
             self.timestamp();
         }
         if needs_barrier {
-            self.barrier(STAGES);
+            self.barrier(self.stages);
         }
         if starts_stretch || self.stretches.is_empty() {
             self.stretches.push(command.name());
@@ -161,7 +161,7 @@ impl<'a> Encoder<'a> {
 
     /// Makes everything visible to the host and the next list, and names the timed stretches.
     pub fn end(self) -> Result<Vec<&'static str>, DeviceError> {
-        self.barrier(STAGES | vk::PipelineStageFlags::HOST);
+        self.barrier(self.stages | vk::PipelineStageFlags::HOST);
         if !self.stretches.is_empty() {
             self.timestamp();
         }
@@ -172,7 +172,10 @@ impl<'a> Encoder<'a> {
 
     fn barrier(&self, later: vk::PipelineStageFlags) {
         use vk::AccessFlags as Access;
-        let writes = Access::SHADER_WRITE | Access::TRANSFER_WRITE;
+        let (writes, reads) = match self.stages.contains(vk::PipelineStageFlags::COMPUTE_SHADER) {
+            true => (Access::SHADER_WRITE | Access::TRANSFER_WRITE, Access::SHADER_READ),
+            false => (Access::TRANSFER_WRITE, Access::NONE),
+        };
         let on_host = if later.contains(vk::PipelineStageFlags::HOST) {
             Access::HOST_READ
         } else {
@@ -180,12 +183,12 @@ impl<'a> Encoder<'a> {
         };
         let barrier = vk::MemoryBarrier::default()
             .src_access_mask(writes)
-            .dst_access_mask(writes | Access::SHADER_READ | Access::TRANSFER_READ | on_host);
+            .dst_access_mask(writes | reads | Access::TRANSFER_READ | on_host);
         // SAFETY: see the invariant.
         unsafe {
             self.ash.cmd_pipeline_barrier(
                 self.commands,
-                STAGES,
+                self.stages,
                 later,
                 Default::default(),
                 &[barrier],

@@ -103,7 +103,15 @@ impl Import {
         }
         let kind = vk::ExternalMemoryHandleTypeFlags::HOST_ALLOCATION_EXT;
         let mut external = vk::ExternalMemoryBufferCreateInfo::default().handle_types(kind);
+        let families = device.active_queue_family_indices();
+        let sharing = if families.len() > 1 {
+            vk::SharingMode::CONCURRENT
+        } else {
+            vk::SharingMode::EXCLUSIVE
+        };
         let buffer_info = vk::BufferCreateInfo::default()
+            .sharing_mode(sharing)
+            .queue_family_indices(families)
             .size(size)
             .usage(vk::BufferUsageFlags::TRANSFER_SRC)
             .push_next(&mut external);

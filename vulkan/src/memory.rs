@@ -18,6 +18,7 @@ use vulkano::memory::{
     DeviceMemory, MemoryAllocateFlags, MemoryAllocateInfo, MemoryMapInfo,
     MemoryPropertyFlags as Flags, ResourceMemory,
 };
+use vulkano::sync::Sharing;
 
 /// A buffer that shaders reach by address.
 pub struct Block {
@@ -192,9 +193,13 @@ fn raw_buffer(
     usage: BufferUsage,
 ) -> Result<RawBuffer, DeviceError> {
     let usage = usage | BufferUsage::TRANSFER_SRC | BufferUsage::TRANSFER_DST;
+    let sharing = match device.active_queue_family_indices() {
+        [_] => Sharing::Exclusive,
+        families => Sharing::Concurrent(families.into()),
+    };
     RawBuffer::new(
         device.clone(),
-        BufferCreateInfo { size: size as u64, usage, ..Default::default() },
+        BufferCreateInfo { size: size as u64, usage, sharing, ..Default::default() },
     )
     .map_err(fault)
 }

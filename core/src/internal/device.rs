@@ -34,6 +34,13 @@ pub trait Device: Send {
         Box::new(|| Duration::MAX)
     }
 
+    /// A second queue that runs uploads and downloads beside this one's lists, on the same buffers.
+    /// Two lists that touch one buffer, and that do not both only read it, must not be in flight
+    /// on the two at once.
+    fn transfer_lane(&mut self) -> Option<Box<dyn Device>> {
+        None
+    }
+
     /// Gives pooled memory back to the system. No list is in flight.
     fn trim(&mut self) {}
 }

@@ -10,20 +10,23 @@ use std::time::Duration;
 /// How every trace starts.
 pub const START: &str = r#"{"traceEvents":[{"ph":"M","pid":1,"name":"process_name""#;
 
-/// Writes a track for each device that worked, with a slice for each of its lists, and an arrow for
-/// each transfer between two.
+/// Writes a track for each lane that worked, with a slice for each of its lists, and an arrow for
+/// each transfer between two devices.
 pub fn write(path: &Path, trace: &Trace, name: &str) -> Result<(), Error> {
     let mut events =
         vec![json!({"ph": "M", "pid": 1, "name": "process_name", "args": {"name": name}})];
-    let timelines = Vec::from_iter((0..trace.devices.len()).map(|device| trace.timeline(device)));
-    for (id, spans) in trace.devices.iter().zip(&timelines) {
+    let lanes = |device| [false, true].map(|is_transfer| trace.lane(device, is_transfer));
+    let timelines = Vec::from_iter((0..trace.devices.len()).flat_map(lanes));
+    let titles = trace.devices.iter().flat_map(|id| [id.clone(), format!("{id} transfers")]);
+    for (id, spans) in titles.zip(&timelines) {
         let title = |first| json!({"ph": "M", "pid": 1, "tid": track(first), "name": "thread_name", "args": {"name": id}});
         events.extend(spans.first().map(title));
         events.extend(spans.iter().map(slice));
     }
     let sender = |Sent { device, end }| {
-        let spans: &[Span] = &timelines[device];
-        spans.get(spans.partition_point(|span| span.end < end))
+        timelines[2 * device..][..2].iter().find_map(|spans: &Vec<Span>| {
+            spans.get(spans.partition_point(|span| span.end < end)).filter(|span| span.end == end)
+        })
     };
     let transfers = timelines.iter().flatten().filter_map(|to| Some([sender(to.source?)?, to]));
     for (id, [from, to]) in (1..).zip(transfers) {
@@ -49,7 +52,7 @@ fn arrow(id: usize, end: &str, span: &Span) -> Value {
 }
 
 fn track(span: &Span) -> usize {
-    span.device + 1
+    span.device + if span.is_on_transfer_lane { 1001 } else { 1 }
 }
 
 fn microseconds(time: Duration) -> f64 {

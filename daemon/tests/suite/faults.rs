@@ -31,6 +31,18 @@ fn stand_in(index: usize, schedule: Vec<(usize, Mishap)>) -> Box<dyn Device> {
     Box::new(Faulty::new(Box::new(device), schedule, 1.0))
 }
 
+/// The same with a transfer lane, which takes even the least send, and some of the mishaps.
+fn stand_in_with_lanes(index: usize, schedule: Vec<(usize, Mishap)>) -> Box<dyn Device> {
+    let mut device = Cpu::default();
+    device.info = stand_in(index, Vec::new()).info();
+    device.info.rates.submit = 0.0;
+    let (on_transfers, schedule) =
+        schedule.iter().partition(|it| it.0 % 2 == 1 && !matches!(it.1, Mishap::Flip(_)));
+    let mut faulty = Faulty::new(Box::new(device), schedule, 1.0);
+    faulty.transfer_schedule = Some(on_transfers);
+    Box::new(faulty)
+}
+
 fn pick<T: Copy>(random: &mut Random, choices: &[T]) -> T {
     choices[random.below(choices.len())]
 }
@@ -97,7 +109,8 @@ fn run_schedule(seed: u64) -> Vec<String> {
             let horizon = pick(random, &[4, 12, 60]);
             (random.below(horizon), pick(random, &mishaps))
         };
-        devices.push(stand_in(index, (0..(seed as usize + index) % 4).map(entry).collect()));
+        let schedule = (0..(seed as usize + index) % 4).map(entry).collect();
+        devices.push([stand_in, stand_in_with_lanes][seed as usize / 4 % 2](index, schedule));
     }
     let has_sound_device = random.below(3) == 0;
     if has_sound_device {

@@ -3,6 +3,7 @@
 //! It runs a list only when that is waited for, so that a delay is not hidden behind the next one.
 
 use crate::host::Readback;
+use parking_lot::Mutex;
 use rowband_core::internal::array::Dtype;
 use rowband_core::internal::device::{
     Device, DeviceError, DeviceInfo, Gauge, SinceCompiling, Timing,
@@ -34,7 +35,7 @@ pub enum Mishap {
 
 /// See the module.
 pub struct Faulty {
-    inner: Box<dyn Device>,
+    inner: Arc<Mutex<Box<dyn Device>>>,
     /// Each mishap, and how many lists are submitted before it strikes.
     schedule: Vec<(usize, Mishap)>,
     slowdown: f64,
@@ -43,11 +44,21 @@ pub struct Faulty {
     has_vanished: bool,
     /// From then on, any list makes it vanish.
     pub expiry: Option<Instant>,
+    /// Gives it a transfer lane with this schedule, whose lists take turns with the others.
+    pub transfer_schedule: Option<Vec<(usize, Mishap)>>,
 }
 
 impl Faulty {
     /// Wraps `inner`. Each list takes `slowdown` times as long, which the device's rates do not say.
     pub fn new(inner: Box<dyn Device>, schedule: Vec<(usize, Mishap)>, slowdown: f64) -> Self {
+        Self::sharing(Arc::new(inner.into()), schedule, slowdown)
+    }
+
+    fn sharing(
+        inner: Arc<Mutex<Box<dyn Device>>>,
+        schedule: Vec<(usize, Mishap)>,
+        slowdown: f64,
+    ) -> Self {
         Self {
             inner,
             schedule,
@@ -56,13 +67,16 @@ impl Faulty {
             queued: VecDeque::new(),
             has_vanished: false,
             expiry: None,
+            transfer_schedule: None,
         }
     }
 
     fn run(&mut self, list: List) -> Result<Timing, DeviceError> {
         let started = Instant::now();
-        self.inner.submit(list)?;
-        let mut timing = self.inner.wait()?;
+        let mut inner = self.inner.lock();
+        inner.submit(list)?;
+        let mut timing = inner.wait()?;
+        drop(inner);
         std::thread::sleep(started.elapsed().mul_f64(self.slowdown - 1.0));
         timing.busy = timing.busy.mul_f64(self.slowdown);
         Ok(timing)
@@ -108,7 +122,7 @@ fn factors_written(command: &Command) -> Option<Region> {
 
 impl Device for Faulty {
     fn info(&self) -> DeviceInfo {
-        self.inner.info()
+        self.inner.lock().info()
     }
 
     fn submit(&mut self, list: List) -> Result<(), DeviceError> {
@@ -154,14 +168,19 @@ impl Device for Faulty {
     }
 
     fn gauge(&self) -> Gauge {
-        self.inner.gauge()
+        self.inner.lock().gauge()
+    }
+
+    fn transfer_lane(&mut self) -> Option<Box<dyn Device>> {
+        let schedule = self.transfer_schedule.take()?;
+        Some(Box::new(Self::sharing(self.inner.clone(), schedule, self.slowdown)))
     }
 
     fn since_compiling(&self) -> SinceCompiling {
-        self.inner.since_compiling()
+        self.inner.lock().since_compiling()
     }
 
     fn trim(&mut self) {
-        self.inner.trim();
+        self.inner.lock().trim();
     }
 }

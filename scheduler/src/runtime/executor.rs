@@ -3,6 +3,7 @@
 //! Whoever changes the master also sends each free slave its next list, so the master needs no
 //! thread. A simulated executor has a virtual clock, and no slaves.
 
+use super::lane::Lane;
 use super::master::{Load, Master};
 use super::simulator::{Model, Simulator};
 use crossbeam::channel::{self, Receiver, Sender};
@@ -44,41 +45,48 @@ pub enum Message {
     Stop,
 }
 
-/// The master's end of the link to one opening of a device, and to its slave.
+/// The master's end of the link to one opening of a device, and to its slaves.
 pub struct Link {
-    /// It holds one list at most, and one `Wake`.
-    sender: Sender<Message>,
-    /// Whether the slave has answered for the last list. Only then does it get another, so that no
-    /// list follows one that was refused. It changes under the master's lock.
-    is_free: AtomicBool,
+    /// That of its compute lane, and that of its transfer lane if it has one.
+    ports: Vec<Port>,
     /// Whether it was given up as hung. What it says or writes later then counts for nothing.
     is_dismissed: AtomicBool,
     gauge: Gauge,
     since_compiling: SinceCompiling,
 }
 
+struct Port {
+    /// It holds one list at most, and one `Wake`.
+    sender: Sender<Message>,
+    /// Whether the slave has answered for the last list. Only then does it get another, so that no
+    /// list follows one that was refused. It changes under the master's lock.
+    is_free: AtomicBool,
+}
+
 impl Link {
-    /// The link, and the slave's end of it.
-    pub fn new(gauge: Gauge, since_compiling: SinceCompiling) -> (Arc<Self>, Receiver<Message>) {
-        let (sender, receiver) = channel::unbounded();
-        (
-            Arc::new(Self {
-                sender,
-                is_free: true.into(),
-                is_dismissed: false.into(),
-                gauge,
-                since_compiling,
-            }),
-            receiver,
-        )
+    /// The link to so many `lanes`, and each slave's end of it.
+    pub fn new(
+        gauge: Gauge,
+        since_compiling: SinceCompiling,
+        lanes: usize,
+    ) -> (Arc<Self>, Vec<Receiver<Message>>) {
+        let port = |(sender, receiver)| (Port { sender, is_free: true.into() }, receiver);
+        let (ports, receivers) = (0..lanes).map(|_| channel::unbounded()).map(port).unzip();
+        (Arc::new(Self { ports, is_dismissed: false.into(), gauge, since_compiling }), receivers)
     }
 
     pub fn is_dismissed(&self) -> bool {
         self.is_dismissed.load(SeqCst)
     }
 
+    pub fn stop(&self) {
+        self.ports.iter().for_each(|port| port.send(Message::Stop));
+    }
+}
+
+impl Port {
     /// A slave that has ended needs no message.
-    pub fn send(&self, message: Message) {
+    fn send(&self, message: Message) {
         let _ = self.sender.send(message);
     }
 }
@@ -119,8 +127,9 @@ impl Executor {
     /// An executor for one job at a time, whose transfers share a link of so many bytes a second.
     pub fn simulate(devices: Vec<impl Model>, shared_link: f64) -> Self {
         let infos: Vec<_> = devices.iter().map(|device| device.info().clone()).collect();
-        let link = |&DeviceInfo { memory, .. }: &DeviceInfo| {
-            Link::new(Box::new(move || memory), Box::new(|| Duration::MAX)).0
+        let link = |&DeviceInfo { memory, kind, .. }: &DeviceInfo| {
+            let lanes = if kind == DeviceKind::Gpu { 2 } else { 1 };
+            Link::new(Box::new(move || memory), Box::new(|| Duration::MAX), lanes).0
         };
         let links = infos.iter().map(link).collect();
         let simulator = Some(Mutex::new(Simulator::new(devices, shared_link)));
@@ -131,12 +140,17 @@ impl Executor {
         self.links.read()[device].clone()
     }
 
+    /// The lane for a device's large transfers: its compute lane, if it has no other.
+    pub fn transfer_lane(&self, device: usize) -> Lane {
+        Lane::both(device)[self.links.read()[device].ports.len() - 1]
+    }
+
     /// Puts a new opening of a device in the place of one that is lost.
     pub fn relink(&self, device: usize, link: Arc<Link>) {
         self.update(|master| {
             let old = std::mem::replace(&mut self.links.write()[device], link);
             old.is_dismissed.store(true, SeqCst);
-            old.send(Message::Stop);
+            old.stop();
             master.restore(device);
         })
     }
@@ -169,7 +183,11 @@ impl Executor {
     }
 
     pub fn load(&self, device: usize) -> Load {
-        self.master.lock().load(device)
+        self.load_of(Lane::compute(device))
+    }
+
+    pub fn load_of(&self, lane: Lane) -> Load {
+        self.master.lock().load(lane)
     }
 
     /// Each job with each device that it has work on.
@@ -189,17 +207,18 @@ impl Executor {
     }
 
     /// A slave's answer for the list that it was sent: whether its device took it.
-    pub fn acknowledge(&self, device: usize, link: &Link, result: Result<(), DeviceError>) {
+    pub fn acknowledge(&self, lane: Lane, link: &Link, result: Result<(), DeviceError>) {
+        let port = &link.ports[usize::from(lane.is_transfer())];
         if let Err(error) = result {
             return self.update(|master| {
-                link.is_free.store(true, Relaxed);
+                port.is_free.store(true, Relaxed);
                 if !link.is_dismissed() {
-                    master.reject(device, error);
+                    master.reject(lane, error);
                 }
             });
         }
         let mut master = self.master.lock();
-        link.is_free.store(true, Relaxed);
+        port.is_free.store(true, Relaxed);
         self.hand_out(&mut master);
         // Some waiter must set its clock by a hold.
         if master.held_until().is_some() {
@@ -208,13 +227,17 @@ impl Executor {
     }
 
     fn hand_out(&self, master: &mut Master) {
-        for (device, link) in self.links.read().iter().enumerate().filter(|_| !self.is_simulated())
-        {
-            if link.is_free.load(Relaxed)
-                && let Some(list) = master.start(device, self.now())
-            {
-                link.is_free.store(false, Relaxed);
-                link.send(Message::Run(list));
+        if self.is_simulated() {
+            return;
+        }
+        for (device, link) in self.links.read().iter().enumerate() {
+            for (lane, port) in Lane::both(device).into_iter().zip(&link.ports) {
+                if port.is_free.load(Relaxed)
+                    && let Some(list) = master.start(lane, self.now())
+                {
+                    port.is_free.store(false, Relaxed);
+                    port.send(Message::Run(list));
+                }
             }
         }
     }
@@ -222,8 +245,8 @@ impl Executor {
     /// Lets a GPU's slave wake while the planner writes the first list.
     pub fn wake(&self, device: usize) {
         let link = self.link(device);
-        if self.is_gpu(device) && link.sender.is_empty() {
-            link.send(Message::Wake);
+        if self.is_gpu(device) && link.ports[0].sender.is_empty() {
+            link.ports[0].send(Message::Wake);
         }
     }
 
@@ -244,7 +267,8 @@ impl Executor {
                 continue;
             }
             let seen = self.changes();
-            let is_on_gpu = |device| self.is_gpu(device) && master.load(device).plans > 0;
+            let is_on_gpu =
+                |device| self.is_gpu(device) && master.load(Lane::compute(device)).plans > 0;
             if (0..self.devices.len()).any(is_on_gpu)
                 && let Some(_turn) = self.spinner.try_lock()
             {

@@ -1,23 +1,27 @@
 //! Carries lists of commands from planners to devices, in real or virtual time.
 //!
-//! A planner has a [`Context`], and writes to a [`Plan`]. The `master` decides which list runs
-//! next. The `executor` gives it a lock, a clock and a channel to each of the `slaves`, or the
-//! `simulator` in their place.
+//! A planner has a [`Context`], and writes to a [`Plan`], whose `stream` for each `lane` cuts the
+//! commands into lists. The `master` decides which list runs next. The `executor` gives it a lock, a
+//! clock and a channel to each of the `slaves`, or the `simulator` in their place.
 
 mod context;
 mod control;
+mod crossing;
 mod executor;
+mod lane;
 mod master;
 mod plan;
 mod recorder;
 mod simulator;
 mod slaves;
+mod stream;
 
 pub use context::Context;
 pub use control::Control;
 pub(crate) use executor::Executor;
 pub use executor::Timeouts;
-pub use master::{Fault, Fence, Load};
+pub use lane::Fence;
+pub use master::{Fault, Load};
 pub use plan::{Halt, Pending, Plan};
 pub(crate) use recorder::PlanRecorder;
 pub use simulator::Model;

@@ -4,41 +4,32 @@
 //! Recording never blocks and never fails. A fault shows when the planner waits.
 
 use super::control::Control;
+use super::crossing::Crossings;
 use super::executor::Executor;
-use super::master::{Admission, Fault, Fence, PlanId, Profile, Submission};
-use crate::devices::fast;
+use super::lane::{Fence, Lane};
+use super::master::{Admission, Fault, PlanId, Profile};
+use super::stream::{LIST_BYTES, Stream, pieces};
 use crate::host::{HostBuffer, Readback};
 use crate::job::{Options, Owner};
-use crate::report::{Code, Error, Label, Phase, Step};
+use crate::report::{Code, Error, Label, Step};
 use bytes::Bytes;
 use parking_lot::Mutex;
 use rowband_core::internal::array::{Dtype, Element, bytes_of};
-use rowband_core::internal::device::{DeviceInfo, DeviceKind};
+use rowband_core::internal::device::{DeviceInfo, DeviceKind, Rates};
 use rowband_core::internal::kernel::Kernel;
 use rowband_core::internal::layout::{BufferId, Region};
 use rowband_core::internal::list::{Command, List, Source};
 use rowband_core::internal::text::size_text;
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-/// The most bytes that one list transfers, which bounds a device's staging memory. They take 1.6 ms
-/// at a typical link's 20 GB/s, beside 0.05 ms to submit the list.
-const LIST_BYTES: usize = 32 << 20;
+/// The bytes that a send has on the host at a time. A receiver starts on one such piece while the
+/// sender is on the next. They take 0.4 ms at 20 GB/s, or eight times the cost of their list.
+const RELAY_BYTES: usize = 8 << 20;
 
-/// The estimated seconds at which a list ends: short enough to keep a desktop's watchdog quiet and
-/// to let a cancel or another job in soon, and 80 times a typical GPU's cost of submitting it.
-const LIST_SECONDS: f64 = 0.004;
-
-/// The same for a software driver, where submitting takes 0.5 ms.
-const SOFTWARE_LIST_SECONDS: f64 = 0.02;
-
-/// The most commands in the first list after a wait. Recording one takes about 1 µs, so an idle
-/// device starts soon. Each next list may be twice as long.
-const FIRST_LIST_COMMANDS: usize = 12;
-
-/// The most commands in any list: about 1 ms of small dispatches, at 5 µs each.
-const LIST_COMMANDS: usize = 192;
+/// The pieces by which a sender may be ahead of its slowest receiver.
+const RELAYS: usize = 32;
 
 /// Reservations under this size do not ask the driver for its budget, which takes a while.
 const SMALL_RESERVATION: usize = 64 << 20;
@@ -80,26 +71,11 @@ pub(super) struct Session {
     pub frame: Option<usize>,
 }
 
-/// A list that is still being written.
-#[derive(Default)]
-struct Draft {
-    commands: Vec<Command>,
-    needs: Vec<Fence>,
-    /// Estimated seconds of upload, compute and download.
-    seconds: [f64; 3],
-    /// The same for each run of commands with one label.
-    labels: Vec<(Label, f64)>,
-    transferred: usize,
-    work: f64,
-}
-
-#[derive(Default)]
-struct Stream {
-    draft: Draft,
-    submitted: usize,
-    /// Commands submitted since the planner last waited.
-    unawaited: usize,
-    reserved: usize,
+/// Host memory that sends go through again and again, since fresh pages cost more than the copy.
+struct Relay {
+    memory: Arc<Readback>,
+    /// The uploads of what it holds.
+    readers: Vec<Fence>,
 }
 
 /// A download that has been recorded.
@@ -112,7 +88,12 @@ pub struct Pending {
 pub struct Plan {
     id: PlanId,
     session: Session,
+    /// By lane.
     streams: Vec<Stream>,
+    crossings: Crossings,
+    /// By device, as is the next.
+    reserved: Vec<usize>,
+    relays: Vec<VecDeque<Relay>>,
     /// Every buffer whose freeing has not been seen to finish.
     buffers: HashSet<BufferId>,
     freeing: Vec<(BufferId, Fence)>,
@@ -122,10 +103,14 @@ pub struct Plan {
 
 impl Plan {
     pub(super) fn new(session: &Session, options: &Options) -> Self {
+        let devices = session.executor.devices.len();
         Self {
             id: session.executor.update(|master| master.open(options.priority, options.owner)),
             session: session.clone(),
-            streams: session.executor.devices.iter().map(|_| Stream::default()).collect(),
+            streams: Lane::all(devices).map(Stream::new).collect(),
+            crossings: Crossings::new(devices),
+            reserved: vec![0; devices],
+            relays: (0..devices).map(|_| VecDeque::new()).collect(),
             buffers: HashSet::new(),
             freeing: Vec::new(),
             is_profiled: options.experimental.profile,
@@ -183,10 +168,7 @@ impl Plan {
         });
         let message = match admission {
             Admission::Granted => {
-                self.streams
-                    .iter_mut()
-                    .zip(wanted)
-                    .for_each(|(stream, &bytes)| stream.reserved = bytes);
+                self.reserved.iter_mut().zip(wanted).for_each(|(held, &bytes)| *held = bytes);
                 (0..wanted.len())
                     .filter(|&device| wanted[device] > 0)
                     .for_each(|device| executor.wake(device));
@@ -205,7 +187,7 @@ impl Plan {
 
     /// The bytes reserved on all devices.
     pub fn reserved(&self) -> usize {
-        self.streams.iter().map(|stream| stream.reserved).sum()
+        self.reserved.iter().sum()
     }
 
     /// Makes a matrix of zeros.
@@ -213,16 +195,15 @@ impl Plan {
         let buffer = BufferId { device, serial: self.session.executor.next_serial() };
         let region = Region::dense(buffer, dtype, height, width);
         self.buffers.insert(buffer);
-        self.push(device, Command::Allocate(region));
+        self.push(Lane::compute(device), Command::Allocate(region));
         region
     }
 
     /// Frees the whole buffer that `region` lies in.
     pub fn free(&mut self, region: Region) {
-        let device = region.buffer.device;
-        let stream = &mut self.streams[device];
-        stream.draft.commands.push(Command::Free(region.buffer));
-        self.freeing.push((region.buffer, Fence { device, count: stream.submitted + 1 }));
+        let fence = self.push(Lane::compute(region.buffer.device), Command::Free(region.buffer));
+        self.crossings.forget(region.buffer);
+        self.freeing.push((region.buffer, fence));
     }
 
     /// Fills `to` from the host, row by row.
@@ -238,8 +219,21 @@ impl Plan {
 
     /// The same from the start of any source.
     pub fn upload_from(&mut self, from: Arc<dyn Source>, region: Region) {
-        for (offset, to) in pieces(region) {
-            self.push(to.buffer.device, Command::Upload { from: from.clone(), offset, to });
+        self.upload_on(Lane::compute(region.buffer.device), from, region);
+    }
+
+    /// An [`Self::upload`] that holds up only the commands that touch its buffer, if the device has
+    /// a transfer lane. Waiting for another lane takes about as long as a submission.
+    pub fn upload_beside(&mut self, from: Bytes, to: Region) {
+        assert_eq!(from.len(), to.bytes());
+        let lane = self.session.executor.transfer_lane(to.buffer.device);
+        self.upload_on(lane, Arc::new(from), to);
+        self.cut(lane);
+    }
+
+    fn upload_on(&mut self, lane: Lane, from: Arc<dyn Source>, region: Region) {
+        for (offset, to) in pieces(region, LIST_BYTES) {
+            self.push(lane, Command::Upload { from: from.clone(), offset, to });
         }
     }
 
@@ -247,8 +241,9 @@ impl Plan {
     pub fn download_into(&mut self, region: Region, readback: &Arc<Readback>, start: usize) {
         let device = region.buffer.device;
         let to = self.session.executor.guard(device, readback.clone());
-        for (offset, from) in pieces(region) {
-            self.push(device, Command::Download { from, to: to.clone(), offset: start + offset });
+        for (offset, from) in pieces(region, LIST_BYTES) {
+            let download = Command::Download { from, to: to.clone(), offset: start + offset };
+            self.push(Lane::compute(device), download);
         }
     }
 
@@ -259,11 +254,8 @@ impl Plan {
 
     /// The same into memory that has been used before, whose pages cost nothing more.
     pub fn download_to(&mut self, region: Region, readback: Arc<Readback>) -> Pending {
-        let device = region.buffer.device;
         self.download_into(region, &readback, 0);
-        let stream = &self.streams[device];
-        let count = stream.submitted + usize::from(!stream.draft.commands.is_empty());
-        Pending { readback, fence: Fence { device, count } }
+        Pending { readback, fence: self.streams[Lane::compute(region.buffer.device)].fence() }
     }
 
     /// Waits for a download.
@@ -272,19 +264,41 @@ impl Plan {
         Ok(pending.readback.take())
     }
 
-    /// Copies `from`, through the host, to regions of its shape on other devices.
+    /// Copies `from`, through the host, to regions of its shape on other devices. It takes their
+    /// transfer lanes if it lasts longer than waiting for another lane does.
     pub fn send(&mut self, from: Region, targets: &[Region]) -> Result<(), Error> {
         if targets.is_empty() {
             return Ok(());
         }
-        let Pending { readback, fence } = self.download(from)?;
-        // Both lists end here: the sender's so that the copy leaves at once, and each receiver's so
-        // that its earlier work does not wait for it.
-        self.flush(from.buffer.device);
-        for &to in targets {
-            self.flush(to.buffer.device);
-            self.streams[to.buffer.device].draft.needs.push(fence);
-            self.upload_from(readback.clone(), to);
+        let executor = self.session.executor.clone();
+        let sender = from.buffer.device;
+        let lane_of = |device: usize| {
+            let Rates { link, submit, .. } = executor.devices[device].rates;
+            let is_long = from.bytes() as f64 / link > submit;
+            if is_long { executor.transfer_lane(device) } else { Lane::compute(device) }
+        };
+        let pieces_of = |&region: &Region| pieces(region, RELAY_BYTES);
+        let targets = Vec::from_iter(targets.iter().map(pieces_of));
+        for (index, (_, from)) in pieces_of(&from).into_iter().enumerate() {
+            let is_kept = from.bytes() >= RELAY_BYTES / 2;
+            let memory = match self.relays[sender].len() {
+                RELAYS if is_kept => {
+                    let relay = self.relays[sender].pop_front().expect("there are some");
+                    relay.readers.into_iter().for_each(|reader| self.need(lane_of(sender), reader));
+                    relay.memory
+                }
+                _ => Arc::new(Readback::new(if is_kept { RELAY_BYTES } else { from.bytes() })?),
+            };
+            let to = executor.guard(sender, memory.clone());
+            self.push(lane_of(sender), Command::Download { from, to, offset: 0 });
+            let sent = self.cut(lane_of(sender));
+            let upload = |to: Region| {
+                let lane = lane_of(to.buffer.device);
+                self.need(lane, sent);
+                self.push(lane, Command::Upload { from: memory.clone(), offset: 0, to })
+            };
+            let readers = targets.iter().map(|pieces| pieces[index].1).map(upload).collect();
+            self.relays[sender].extend(is_kept.then_some(Relay { memory, readers }));
         }
         Ok(())
     }
@@ -303,79 +317,59 @@ impl Plan {
             "{} spans devices",
             kernel.name()
         );
-        self.push(device, Command::Dispatch(kernel));
+        self.push(Lane::compute(device), Command::Dispatch(kernel));
     }
 
-    fn push(&mut self, device: usize, command: Command) {
-        let info = &self.session.executor.devices[device];
-        let most =
-            if info.kind == DeviceKind::Software { SOFTWARE_LIST_SECONDS } else { LIST_SECONDS };
-        let seconds = match &command {
-            // Only its products have SIMD code.
-            Command::Dispatch(kernel)
-                if info.kind == DeviceKind::Cpu && fast::path(&**kernel).is_none() =>
-            {
-                info.rates.plain_seconds(kernel.cost())
-            }
-            _ => info.rates.seconds_for(&command),
-        };
-        let (phase, work) = match &command {
-            Command::Dispatch(kernel) => {
-                (Phase::Compute, kernel.cost().operations + kernel.cost().bytes)
-            }
-            Command::Download { .. } => (Phase::Download, 0.0),
-            _ => (Phase::Upload, 0.0),
-        };
-        let transferred = command.transferred();
-        let draft = &self.streams[device].draft;
-        let is_full = draft.seconds.iter().sum::<f64>() >= most
-            || draft.commands.len()
-                >= (FIRST_LIST_COMMANDS + self.streams[device].unawaited).min(LIST_COMMANDS);
+    /// Gives a fence for the command.
+    fn push(&mut self, lane: Lane, command: Command) -> Fence {
+        let touches = self.crossings.watch(&command, self.streams[lane.other()].fence());
+        if let Some(fence) = self.crossings.need(lane, &touches) {
+            self.need(lane, fence);
+        }
+        let info = &self.devices()[lane.device()];
         // A lone GPU is better served by long lists than by an exact trace.
-        let is_shared = || self.streams.iter().filter(|stream| stream.reserved > 0).count() > 1;
-        let is_other = draft.labels.last().is_some_and(|last| last.0 != self.label)
+        let is_shared = || self.reserved.iter().filter(|&&bytes| bytes > 0).count() > 1;
+        let is_other = self.streams[lane].differs_from(self.label)
             && (info.kind != DeviceKind::Gpu || is_shared());
-        if is_full || is_other || draft.transferred + transferred > LIST_BYTES {
-            self.flush(device);
+        if is_other || self.streams[lane].is_full(info, &command) {
+            self.cut(lane);
         }
-        let draft = &mut self.streams[device].draft;
-        draft.seconds[phase as usize] += seconds;
-        match draft.labels.last_mut() {
-            Some(last) if last.0 == self.label => last.1 += seconds,
-            _ => draft.labels.push((self.label, seconds)),
-        }
-        draft.transferred += transferred;
-        draft.work += work;
-        draft.commands.push(command);
+        let stream = &mut self.streams[lane];
+        stream.push(&self.session.executor.devices[lane.device()], self.label, command);
+        self.crossings.note(stream.fence(), &touches);
+        stream.fence()
     }
 
-    /// Ends the current list of `device`, and gives a fence for all its work so far.
-    pub fn flush(&mut self, device: usize) -> Fence {
-        let stream = &mut self.streams[device];
-        if !stream.draft.commands.is_empty() {
-            let Draft { commands, needs, seconds, labels, work, .. } =
-                std::mem::take(&mut stream.draft);
-            stream.unawaited += commands.len();
-            let phases = [Phase::Upload, Phase::Compute, Phase::Download].into_iter().zip(seconds);
-            let phase = longest(phases).unwrap_or(Phase::Compute);
-            let label = longest(labels).unwrap_or(self.label);
-            let seconds = seconds.iter().sum();
-            let list = List { commands, is_profiled: self.is_profiled };
-            let submission = Submission { list, needs, phase, label, work, seconds };
-            self.session.executor.update(|master| master.submit(self.id, device, submission));
-            stream.submitted += 1;
+    /// Makes the next commands of `lane` wait for `fence`, and not the earlier ones.
+    fn need(&mut self, lane: Lane, fence: Fence) {
+        if self.streams[fence.lane].holds_back(fence) {
+            self.cut(fence.lane);
         }
-        Fence { device, count: stream.submitted }
+        self.cut(lane);
+        self.streams[lane].need(fence);
+    }
+
+    fn cut(&mut self, lane: Lane) -> Fence {
+        if let Some(submission) = self.streams[lane].cut(self.label, self.is_profiled) {
+            self.session.executor.update(|master| master.submit(self.id, lane, submission));
+        }
+        self.streams[lane].fence()
+    }
+
+    /// Ends the current lists of `device`, and gives a fence for all its compute lane's work so far.
+    pub fn flush(&mut self, device: usize) -> Fence {
+        self.cut(Lane::transfer(device));
+        self.cut(Lane::compute(device))
     }
 
     fn flush_all(&mut self) -> Vec<Fence> {
-        (0..self.streams.len()).map(|device| self.flush(device)).collect()
+        Lane::all(self.reserved.len()).map(|lane| self.cut(lane)).collect()
     }
 
     /// Waits until one of the fences ends, and says which and how.
     pub fn wait_any(&mut self, fences: &[Fence]) -> Result<(usize, Result<(), Fault>), Error> {
         self.flush_all();
-        self.streams.iter_mut().for_each(|stream| stream.unawaited = 0);
+        self.streams.iter_mut().for_each(Stream::wait);
         let Session { executor, control, .. } = &self.session;
         executor.wait(control.deadline(), |master| {
             if let Err(error) = control.check() {
@@ -405,6 +399,7 @@ impl Plan {
     /// Sets the plan aside with its buffers, until a later job resumes it.
     pub fn park(&mut self) {
         self.flush_all();
+        self.relays.iter_mut().for_each(VecDeque::clear);
         self.hand_in_profile();
         self.session.executor.update(|master| master.park(self.id));
     }
@@ -430,35 +425,10 @@ impl Plan {
 impl Drop for Plan {
     fn drop(&mut self) {
         self.hand_in_profile();
-        let mut cleanups: Vec<List> = self.streams.iter().map(|_| List::default()).collect();
+        let mut cleanups: Vec<List> = self.reserved.iter().map(|_| List::default()).collect();
         self.buffers
             .iter()
             .for_each(|&buffer| cleanups[buffer.device].commands.push(Command::Free(buffer)));
         self.session.executor.update(|master| master.close(self.id, cleanups));
     }
-}
-
-fn longest<T>(timed: impl IntoIterator<Item = (T, f64)>) -> Option<T> {
-    timed.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)).map(|longest| longest.0)
-}
-
-/// Cuts a transfer into pieces that fit a list, each with its offset on the host.
-fn pieces(region: Region) -> Vec<(usize, Region)> {
-    if region.is_empty() {
-        return Vec::new();
-    }
-    let size = region.dtype.size();
-    let Region { height, width, .. } = region;
-    let across = width.min(LIST_BYTES / size);
-    let down = if across < width { 1 } else { LIST_BYTES / size / width };
-    let corners = (0..height)
-        .step_by(down)
-        .flat_map(|top| (0..width).step_by(across).map(move |left| (top, left)));
-    let piece = |(top, left): (usize, usize)| {
-        (
-            (top * width + left) * size,
-            region.rows(top..height.min(top + down)).columns(left..width.min(left + across)),
-        )
-    };
-    corners.map(piece).collect()
 }

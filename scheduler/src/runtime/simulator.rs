@@ -4,6 +4,7 @@
 //! the master moves a virtual clock to the end of the next list, once every other planner waits too.
 //! Downloads leave their zeros.
 
+use super::lane::Lane;
 use super::master::Master;
 use rowband_core::internal::device::{DeviceInfo, Timing};
 use rowband_core::internal::list::{Command, List};
@@ -20,7 +21,9 @@ pub trait Model: Send + 'static {
 }
 
 pub(super) struct Simulator {
-    stations: Vec<VirtualDevice>,
+    models: Vec<Box<dyn Model>>,
+    /// By lane.
+    stations: Vec<Station>,
     /// Bytes a second that all transfers together cannot exceed.
     shared_link: f64,
     /// When that link has carried all that was begun.
@@ -32,8 +35,8 @@ pub(super) struct Simulator {
     waiting: (u64, usize),
 }
 
-struct VirtualDevice {
-    model: Box<dyn Model>,
+#[derive(Default)]
+struct Station {
     in_flight: VecDeque<Flight>,
     /// When its slave has recorded every list so far.
     recorded: f64,
@@ -50,13 +53,9 @@ struct Flight {
 
 impl Simulator {
     pub fn new(devices: Vec<impl Model>, shared_link: f64) -> Self {
-        let station = |model| VirtualDevice {
-            model: Box::new(model),
-            in_flight: VecDeque::new(),
-            recorded: 0.0,
-        };
         Self {
-            stations: devices.into_iter().map(station).collect(),
+            stations: Lane::all(devices.len()).map(|_| Station::default()).collect(),
+            models: devices.into_iter().map(|model| Box::new(model) as _).collect(),
             shared_link,
             link_free: 0.0,
             now: 0.0,
@@ -78,28 +77,29 @@ impl Simulator {
 
     /// Starts every list that is ready, and ends the next one. Says whether there was any.
     pub fn advance(&mut self, master: &mut Master) -> bool {
-        (0..self.stations.len()).for_each(|device| self.start(device, master));
-        let ends = self.stations.iter().enumerate();
+        let lanes = Lane::all(self.models.len());
+        lanes.clone().for_each(|lane| self.start(lane, master));
         let ends =
-            ends.filter_map(|(device, station)| Some((device, station.in_flight.front()?.end?)));
-        let Some((device, end)) = ends.min_by(|a, b| a.1.total_cmp(&b.1)) else { return false };
+            lanes.filter_map(|lane| Some((lane, self.stations[lane].in_flight.front()?.end?)));
+        let Some((lane, end)) = ends.min_by(|a, b| a.1.total_cmp(&b.1)) else { return false };
         self.now = end;
-        let flight = self.stations[device].in_flight.pop_front().expect("it has an end");
+        let flight = self.stations[lane].in_flight.pop_front().expect("it has an end");
         let timing = Timing { busy: duration(flight.seconds), ..Timing::default() };
-        master.finish(device, Ok(timing), self.now());
+        master.finish(lane, Ok(timing), self.now());
         true
     }
 
-    fn start(&mut self, device: usize, master: &mut Master) {
+    fn start(&mut self, lane: Lane, master: &mut Master) {
         let now = self.now;
-        let station = &mut self.stations[device];
-        while let Some(list) = master.start(device, duration(now)) {
-            let rates = &station.model.info().rates;
+        let station = &mut self.stations[lane];
+        let model = &self.models[lane.device()];
+        while let Some(list) = master.start(lane, duration(now)) {
+            let rates = &model.info().rates;
             station.recorded =
                 station.recorded.max(now) + rates.record * list.commands.len() as f64;
             station.in_flight.push_back(Flight {
                 arrival: station.recorded + rates.submit,
-                seconds: station.model.seconds(&list),
+                seconds: model.seconds(&list),
                 transferred: list.commands.iter().map(Command::transferred).sum(),
                 end: None,
             });

@@ -1,6 +1,7 @@
-//! A thread for each device, which submits the lists that it is sent and says how they end.
+//! A thread for each lane of each device, which submits the lists that it is sent and says how they end.
 
 use super::executor::{Executor, Link, Message, Timeouts, spin_until};
+use super::lane::Lane;
 use crossbeam::channel::Receiver;
 use parking_lot::Mutex;
 use rowband_core::internal::device::{Device, DeviceError};
@@ -11,27 +12,36 @@ use std::thread::JoinHandle;
 /// An executor and its slaves. Dropping this lets them finish their lists, and closes the devices.
 pub struct Slaves {
     pub executor: Arc<Executor>,
-    threads: Mutex<Vec<JoinHandle<()>>>,
+    /// By device.
+    threads: Mutex<Vec<Vec<JoinHandle<()>>>>,
+}
+
+/// What runs each of a device's lanes, with its slave's end of the link.
+type Lanes = Vec<(Box<dyn Device>, Receiver<Message>)>;
+
+fn link_to(mut device: Box<dyn Device>) -> (Arc<Link>, Lanes) {
+    let transfers = device.transfer_lane();
+    let lanes = Vec::from_iter([device].into_iter().chain(transfers));
+    let (link, receivers) = Link::new(lanes[0].gauge(), lanes[0].since_compiling(), lanes.len());
+    (link, lanes.into_iter().zip(receivers).collect())
 }
 
 impl Slaves {
     pub fn start(devices: Vec<Box<dyn Device>>, timeouts: Timeouts) -> Self {
-        let (links, receivers): (_, Vec<_>) =
-            devices.iter().map(|it| Link::new(it.gauge(), it.since_compiling())).unzip();
         let infos = devices.iter().map(|device| device.info()).collect();
+        let (links, lanes): (_, Vec<_>) = devices.into_iter().map(link_to).unzip();
         let executor = Arc::new(Executor::new(infos, links, timeouts));
-        let start = |(index, (device, messages))| Slave::start(&executor, index, device, messages);
-        let threads =
-            Mutex::new(devices.into_iter().zip(receivers).enumerate().map(start).collect());
+        let start = |(index, lanes)| Slave::start(&executor, index, lanes);
+        let threads = Mutex::new(lanes.into_iter().enumerate().map(start).collect());
         Self { threads, executor }
     }
 
     /// Puts `device` in the place of one that is lost.
     pub fn replace(&self, index: usize, device: Box<dyn Device>) {
         let mut threads = self.threads.lock();
-        let (link, messages) = Link::new(device.gauge(), device.since_compiling());
+        let (link, lanes) = link_to(device);
         self.executor.relink(index, link);
-        threads[index] = Slave::start(&self.executor, index, device, messages);
+        threads[index] = Slave::start(&self.executor, index, lanes);
     }
 
     /// A simulated executor, which needs none.
@@ -42,12 +52,12 @@ impl Slaves {
 
 impl Drop for Slaves {
     fn drop(&mut self) {
-        for (device, thread) in self.threads.get_mut().drain(..).enumerate() {
+        for (device, threads) in self.threads.get_mut().drain(..).enumerate() {
             self.executor.wait(None, |master| master.busy_since(device).is_none().then_some(()));
-            self.executor.link(device).send(Message::Stop);
-            // A hung device's slave may never return.
+            self.executor.link(device).stop();
+            // A hung device's slaves may never return.
             if self.executor.load(device).loss.is_none() {
-                let _ = thread.join();
+                threads.into_iter().for_each(|thread| _ = thread.join());
             }
         }
     }
@@ -58,22 +68,20 @@ struct Slave {
     messages: Receiver<Message>,
     link: Arc<Link>,
     executor: Arc<Executor>,
-    index: usize,
+    lane: Lane,
     /// Lists that the device has taken, and that have not been waited for.
     in_flight: usize,
 }
 
 impl Slave {
-    fn start(
-        executor: &Arc<Executor>,
-        index: usize,
-        device: Box<dyn Device>,
-        messages: Receiver<Message>,
-    ) -> JoinHandle<()> {
-        let link = executor.link(index);
-        let slave =
-            Self { device, messages, link, executor: executor.clone(), index, in_flight: 0 };
-        std::thread::spawn(|| slave.serve())
+    fn start(executor: &Arc<Executor>, index: usize, lanes: Lanes) -> Vec<JoinHandle<()>> {
+        let start = |((device, messages), lane)| {
+            let link = executor.link(index);
+            let executor = executor.clone();
+            let slave = Self { device, messages, link, executor, lane, in_flight: 0 };
+            std::thread::spawn(|| slave.serve())
+        };
+        lanes.into_iter().zip(Lane::both(index)).map(start).collect()
     }
 
     /// Submits lists while some come, and otherwise waits for the oldest.
@@ -90,7 +98,7 @@ impl Slave {
                     has_pools = true;
                     let result = without_panics(|| self.device.submit(list));
                     self.in_flight += usize::from(result.is_ok());
-                    self.executor.acknowledge(self.index, &self.link, result);
+                    self.executor.acknowledge(self.lane, &self.link, result);
                 }
                 Some(Message::Wake) => {}
                 Some(Message::Stop) => return,
@@ -99,7 +107,7 @@ impl Slave {
                     self.in_flight -= 1;
                     self.executor.update(|master| {
                         if !self.link.is_dismissed() {
-                            master.finish(self.index, result, self.executor.now());
+                            master.finish(self.lane, result, self.executor.now());
                         }
                     });
                 }
@@ -118,11 +126,12 @@ impl Slave {
             || !self.messages.is_empty() || (self.in_flight > 0 && self.device.is_ready());
         loop {
             let seen = self.executor.changes();
-            let load = self.executor.load(self.index);
+            let load = self.executor.load_of(self.lane);
             if load.loss.is_some() || self.link.is_dismissed() {
                 return false;
             }
-            let expects_news = self.executor.is_gpu(self.index) && self.in_flight + load.plans > 0;
+            let expects_news =
+                self.executor.is_gpu(self.lane.device()) && self.in_flight + load.plans > 0;
             if !expects_news
                 || !spin_until(|| has_news() || self.executor.changes() != seen)
                 || has_news()

@@ -1,13 +1,14 @@
-//! Decides which list each device runs next, and keeps the books.
+//! Decides which list each lane runs next, and keeps the books.
 //!
-//! The master is a plain state machine: it has no thread and reads no clock. Each plan has a lane
-//! on each device, whose submissions run in order. One may need earlier ones of other lanes; needs
-//! point only backwards, so nothing deadlocks.
+//! The master is a plain state machine: it has no thread and reads no clock. Each plan has a
+//! backlog on each lane, whose submissions run in order. One may need earlier ones of other lanes;
+//! needs point only backwards, so nothing deadlocks. A fault stops both of a device's lanes.
 
 mod shares;
 #[cfg(test)]
 mod tests;
 
+use super::lane::{Fence, Lane};
 use crate::job::Owner;
 use crate::report::{Label, Phase, Sent, Span};
 use rowband_core::internal::device::{DeviceError, Timing};
@@ -17,7 +18,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-/// Lists that a device has at once: one runs while the next is recorded.
+/// Lists that a lane has at once: one runs while the next is recorded.
 const IN_FLIGHT: usize = 2;
 
 /// The estimated seconds after which a plan's turn on a device ends. With a turn for each list,
@@ -26,14 +27,6 @@ const IN_FLIGHT: usize = 2;
 const TURN: f64 = 0.002;
 
 pub type PlanId = u64;
-
-/// The first `count` submissions of a plan's lane on `device`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
-pub struct Fence {
-    pub device: usize,
-    pub count: usize,
-}
 
 pub struct Submission {
     pub list: List,
@@ -54,10 +47,11 @@ pub struct Fault {
 }
 
 #[derive(Default)]
-struct Lane {
+struct Backlog {
     queued: VecDeque<Submission>,
     finished: usize,
     fault: Option<Fault>,
+    /// Only a compute lane has any.
     reserved: usize,
 }
 
@@ -75,7 +69,7 @@ struct PlanState {
     priority: i32,
     /// A parked plan keeps its memory, and has no work coming.
     is_parked: bool,
-    lanes: Vec<Lane>,
+    lanes: Vec<Backlog>,
     profile: Profile,
 }
 
@@ -101,10 +95,10 @@ impl Running {
 }
 
 #[derive(Default)]
-struct DeviceQueue {
+struct Queue {
     running: VecDeque<Running>,
-    /// Lists that free what closed plans held. They go first.
-    cleanups: VecDeque<List>,
+    /// Lists that free what closed plans held. They go first, once no transfer can touch that.
+    cleanups: VecDeque<(PlanId, List)>,
     /// When the oldest running list had the device to itself.
     since: Duration,
     busy: Duration,
@@ -141,23 +135,24 @@ pub struct Load {
 }
 
 pub struct Master {
-    queues: Vec<DeviceQueue>,
+    /// By lane.
+    queues: Vec<Queue>,
     plans: BTreeMap<PlanId, PlanState>,
     last_plan: PlanId,
 }
 
 impl Master {
     pub fn new(devices: usize) -> Self {
-        let queues = (0..devices).map(|_| DeviceQueue::default()).collect();
+        let queues = Lane::all(devices).map(|_| Queue::default()).collect();
         Self { queues, plans: BTreeMap::new(), last_plan: 0 }
     }
 
     pub fn open(&mut self, priority: i32, owner: Owner) -> PlanId {
-        let lane = |(device, queue): (usize, &DeviceQueue)| Lane {
-            fault: queue.loss.clone().map(|error| Fault { device, error }),
-            ..Lane::default()
+        let backlog = |lane: Lane| Backlog {
+            fault: self.loss(lane.device()).map(|error| Fault { device: lane.device(), error }),
+            ..Backlog::default()
         };
-        let lanes = self.queues.iter().enumerate().map(lane).collect();
+        let lanes = Lane::all(self.devices()).map(backlog).collect();
         self.last_plan += 1;
         self.plans.insert(
             self.last_plan,
@@ -169,11 +164,20 @@ impl Master {
     /// Drops a plan's remaining submissions, and queues a list for each device that frees its buffers.
     pub fn close(&mut self, plan: PlanId, cleanups: Vec<List>) {
         self.plans.remove(&plan);
-        for (queue, cleanup) in self.queues.iter_mut().zip(cleanups) {
+        for (device, cleanup) in cleanups.into_iter().enumerate() {
+            let queue = &mut self.queues[Lane::compute(device)];
             if !cleanup.commands.is_empty() && queue.loss.is_none() && plan > queue.last_stale {
-                queue.cleanups.push_back(cleanup);
+                queue.cleanups.push_back((plan, cleanup));
             }
         }
+    }
+
+    fn devices(&self) -> usize {
+        self.queues.len() / 2
+    }
+
+    fn loss(&self, device: usize) -> Option<DeviceError> {
+        self.queues[Lane::compute(device)].loss.clone()
     }
 
     fn plan(&mut self, plan: PlanId) -> &mut PlanState {
@@ -192,10 +196,11 @@ impl Master {
 
     /// Takes a lost device back into service, for the plans that are opened from now on.
     pub fn restore(&mut self, device: usize) {
-        let queue = &mut self.queues[device];
+        let lane = Lane::compute(device);
+        let queue = &mut self.queues[lane];
         queue.loss = None;
         queue.last_stale = self.last_plan;
-        self.plans.values_mut().for_each(|plan| plan.lanes[device].reserved = 0);
+        self.plans.values_mut().for_each(|plan| plan.lanes[lane].reserved = 0);
     }
 
     pub fn take_profile(&mut self, plan: PlanId) -> Profile {
@@ -207,7 +212,7 @@ impl Master {
         let mut admission = Admission::Granted;
         for device in (0..wanted.len()).filter(|&device| wanted[device] > 0) {
             let others = || self.plans.iter().filter(|entry| *entry.0 != plan).map(|entry| entry.1);
-            let held = |plan: &PlanState| plan.lanes[device].reserved;
+            let held = |plan: &PlanState| plan.lanes[Lane::compute(device)].reserved;
             if wanted[device] + others().filter(|plan| plan.is_parked).map(held).sum::<usize>()
                 > room[device]
             {
@@ -218,51 +223,55 @@ impl Master {
             }
         }
         if admission == Admission::Granted {
-            self.plan(plan)
-                .lanes
-                .iter_mut()
-                .zip(wanted)
-                .for_each(|(lane, &bytes)| lane.reserved = bytes);
+            for (device, &bytes) in wanted.iter().enumerate() {
+                self.plan(plan).lanes[Lane::compute(device)].reserved = bytes;
+            }
         }
         admission
     }
 
-    pub fn submit(&mut self, plan: PlanId, device: usize, submission: Submission) {
+    pub fn submit(&mut self, plan: PlanId, lane: Lane, submission: Submission) {
         let plan = self.plan(plan);
-        plan.lanes[device].queued.push_back(submission);
+        plan.lanes[lane].queued.push_back(submission);
         plan.spread_faults();
     }
 
-    /// How a fence ended, if it has. A fault is told only once its lane has nothing in flight, so
-    /// that no download of that lane can land on top of the work that replaces it.
+    /// How a fence ended, if it has. A fault is told only once its device has nothing in flight, so
+    /// that no download from there can land on top of the work that replaces it.
     pub fn outcome(&self, plan: PlanId, fence: Fence) -> Option<Result<(), Fault>> {
-        let lane = &self.plans[&plan].lanes[fence.device];
-        if lane.finished >= fence.count {
+        let backlog = &self.plans[&plan].lanes[fence.lane];
+        if backlog.finished >= fence.count {
             return Some(Ok(()));
         }
         let is_running =
-            self.queues[fence.device].running.iter().any(|running| running.plan == Some(plan));
-        lane.fault.clone().filter(|_| !is_running).map(Err)
+            || self.is_running(plan, fence.lane) || self.is_running(plan, fence.lane.other());
+        backlog.fault.clone().filter(|_| !is_running()).map(Err)
     }
 
-    /// The next list for `device`, which now counts as running. Among the plans of the top priority,
+    fn is_running(&self, plan: PlanId, lane: Lane) -> bool {
+        self.queues[lane].running.iter().any(|running| running.plan == Some(plan))
+    }
+
+    /// The next list for `lane`, which now counts as running. Among the plans of the top priority,
     /// users share its time, and one user's plans take turns.
-    pub fn start(&mut self, device: usize, now: Duration) -> Option<List> {
-        let queue = &mut self.queues[device];
+    pub fn start(&mut self, lane: Lane, now: Duration) -> Option<List> {
+        let cleanup = self.queues[lane].cleanups.front();
+        let is_held = cleanup.is_some_and(|cleanup| self.is_running(cleanup.0, lane.other()));
+        let queue = &mut self.queues[lane];
         queue.shares.held_until = None;
-        if queue.running.len() >= IN_FLIGHT {
+        if is_held || queue.running.len() >= IN_FLIGHT {
             return None;
         }
         let (running, list) = match queue.cleanups.pop_front() {
-            Some(cleanup) => (Running::CLEANUP, cleanup),
+            Some((_, cleanup)) => (Running::CLEANUP, cleanup),
             None => {
                 let top = self
                     .plans
                     .values()
-                    .filter(|plan| plan.is_using(device))
+                    .filter(|plan| plan.is_using(lane))
                     .map(|plan| plan.priority)
                     .max()?;
-                let is_ready = |plan: &PlanState| plan.priority >= top && plan.is_ready(device);
+                let is_ready = |plan: &PlanState| plan.priority >= top && plan.is_ready(lane);
                 let users = self.plans.values().filter(|plan| is_ready(plan));
                 let user = queue.shares.choose(users.map(|plan| plan.owner.user), top, now)?;
                 queue.shares.start(user, top, now);
@@ -272,10 +281,13 @@ impl Master {
                 let (&id, plan) = ready
                     .max_by_key(|&(&id, _)| (goes_on(id), id > queue.last_served, Reverse(id)))?;
                 let Submission { list, needs, phase, label, work, seconds } =
-                    plan.lanes[device].queued.pop_front()?;
+                    plan.lanes[lane].queued.pop_front()?;
                 queue.turn = seconds + if goes_on(id) { queue.turn } else { 0.0 };
                 queue.last_served = id;
-                let source = needs.first().and_then(|&need| plan.last_list_of(need));
+                let remote = needs.iter().find(|need| need.lane.device() != lane.device());
+                let source = remote
+                    .filter(|_| phase != Phase::Download)
+                    .and_then(|&need| plan.last_list_of(need));
                 (Running { plan: Some(id), user: Some(user), phase, label, source, work }, list)
             }
         };
@@ -287,16 +299,16 @@ impl Master {
     }
 
     /// The list that was started last could not be submitted.
-    pub fn reject(&mut self, device: usize, error: DeviceError) {
-        let queue = &mut self.queues[device];
+    pub fn reject(&mut self, lane: Lane, error: DeviceError) {
+        let queue = &mut self.queues[lane];
         let Running { plan, user, .. } = queue.running.pop_back().unwrap_or(Running::CLEANUP);
         user.inspect(|&user| queue.shares.finish(user, Duration::ZERO, Duration::ZERO));
-        self.fail(device, plan, error);
+        self.fail(lane.device(), plan, error);
     }
 
     /// The oldest running list has ended.
-    pub fn finish(&mut self, device: usize, result: Result<Timing, DeviceError>, now: Duration) {
-        let queue = &mut self.queues[device];
+    pub fn finish(&mut self, lane: Lane, result: Result<Timing, DeviceError>, now: Duration) {
+        let queue = &mut self.queues[lane];
         let Some(Running { plan, user, phase, label, source, work }) = queue.running.pop_front()
         else {
             return;
@@ -305,14 +317,15 @@ impl Master {
         queue.busy += now.saturating_sub(since);
         user.inspect(|&user| queue.shares.finish(user, now.saturating_sub(since), now));
         match (result, plan.and_then(|plan| self.plans.get_mut(&plan))) {
-            (Err(error), _) => self.fail(device, plan, error),
-            (Ok(timing), Some(plan)) if plan.lanes[device].fault.is_none() => {
+            (Err(error), _) => self.fail(lane.device(), plan, error),
+            (Ok(timing), Some(plan)) if plan.lanes[lane].fault.is_none() => {
                 // A transfer's time includes the host's copying, which the device does not see.
                 let is_timed = phase == Phase::Compute && !timing.busy.is_zero();
                 let start = if is_timed { now.saturating_sub(timing.busy) } else { since };
-                plan.lanes[device].finished += 1;
+                plan.lanes[lane].finished += 1;
                 plan.profile.spans.push(Span {
-                    device,
+                    device: lane.device(),
+                    is_on_transfer_lane: lane.is_transfer(),
                     phase,
                     start,
                     end: now,
@@ -320,38 +333,39 @@ impl Master {
                     label,
                     source,
                 });
-                *plan.profile.usage.entry(device).or_default() += now.saturating_sub(since);
+                if !lane.is_transfer() {
+                    let usage = plan.profile.usage.entry(lane.device()).or_default();
+                    *usage += now.saturating_sub(since);
+                }
                 plan.profile.kernels.extend(timing.kernels);
             }
             (Ok(_), _) => {}
         }
     }
 
-    /// Stops one plan's lane or, if the error is fatal, the device.
+    /// Stops one plan's lanes on a device or, if the error is fatal, the device.
     pub fn fail(&mut self, device: usize, culprit: Option<PlanId>, error: DeviceError) {
         if error.is_fatal() {
-            let queue = &mut self.queues[device];
-            *queue = DeviceQueue {
-                loss: Some(error.clone()),
-                busy: queue.busy,
-                ..DeviceQueue::default()
-            };
+            for lane in Lane::both(device) {
+                self.queues[lane] = Queue { busy: self.queues[lane].busy, ..Queue::default() };
+            }
+            self.queues[Lane::compute(device)].loss = Some(error.clone());
         }
         for (_, plan) in
             self.plans.iter_mut().filter(|(id, _)| error.is_fatal() || Some(**id) == culprit)
         {
-            plan.lanes[device].fault.get_or_insert(Fault { device, error: error.clone() });
+            plan.stop(device, Fault { device, error: error.clone() });
             plan.spread_faults();
         }
     }
 
-    /// Since when `device` has been on its current list.
+    /// Since when `device` has been on its oldest list.
     pub fn busy_since(&self, device: usize) -> Option<Duration> {
-        let queue = &self.queues[device];
-        (!queue.running.is_empty()).then_some(queue.since)
+        let queues = Lane::both(device).map(|lane| &self.queues[lane]);
+        queues.iter().filter(|queue| !queue.running.is_empty()).map(|queue| queue.since).min()
     }
 
-    /// When a device that is held for one user should next be offered to the others.
+    /// When a lane that is held for one user should next be offered to the others.
     pub fn held_until(&self) -> Option<Duration> {
         self.queues.iter().filter_map(|queue| queue.shares.held_until).min()
     }
@@ -359,65 +373,66 @@ impl Master {
     /// Each job with each device that it has work on.
     pub fn occupants(&self) -> Vec<(u64, usize)> {
         let of_plan = |plan: &PlanState| {
-            let used = (0..self.queues.len()).filter(|&device| plan.is_using(device));
+            let used = (0..self.devices()).filter(|&device| plan.is_using(Lane::compute(device)));
             Vec::from_iter(used.map(|device| (plan.owner.job, device)))
         };
         self.plans.values().flat_map(of_plan).collect()
     }
 
-    pub fn load(&self, device: usize) -> Load {
+    pub fn load(&self, lane: Lane) -> Load {
         Load {
-            plans: self.plans.values().filter(|plan| plan.is_using(device)).count(),
-            reserved: self.plans.values().map(|plan| plan.lanes[device].reserved).sum(),
-            busy: self.queues[device].busy,
-            loss: self.queues[device].loss.clone(),
+            plans: self.plans.values().filter(|plan| plan.is_using(lane)).count(),
+            reserved: self.plans.values().map(|plan| plan.lanes[lane].reserved).sum(),
+            busy: self.queues[lane].busy,
+            loss: self.loss(lane.device()),
         }
     }
 }
 
 impl PlanState {
-    fn is_using(&self, device: usize) -> bool {
-        let lane = &self.lanes[device];
-        !lane.queued.is_empty() || (!self.is_parked && lane.reserved > 0 && lane.fault.is_none())
+    fn is_using(&self, lane: Lane) -> bool {
+        let Backlog { queued, reserved, fault, .. } = &self.lanes[lane];
+        !queued.is_empty() || (!self.is_parked && *reserved > 0 && fault.is_none())
     }
 
-    fn is_ready(&self, device: usize) -> bool {
-        let is_met = |need: &Fence| self.lanes[need.device].finished >= need.count;
-        self.lanes[device]
-            .queued
-            .front()
-            .is_some_and(|submission| submission.needs.iter().all(is_met))
+    fn is_met(&self, need: &Fence) -> bool {
+        self.lanes[need.lane].finished >= need.count
+    }
+
+    fn is_ready(&self, lane: Lane) -> bool {
+        let next = self.lanes[lane].queued.front();
+        next.is_some_and(|submission| submission.needs.iter().all(|need| self.is_met(need)))
     }
 
     /// That of a fence which has been reached.
-    fn last_list_of(&self, Fence { device, count }: Fence) -> Option<Sent> {
-        let mut spans = self.profile.spans.iter().rev().filter(|span| span.device == device);
-        spans.nth(self.lanes[device].finished - count).map(|span| Sent { device, end: span.end })
+    fn last_list_of(&self, Fence { lane, count }: Fence) -> Option<Sent> {
+        let place = (lane.device(), lane.is_transfer());
+        let spans = self.profile.spans.iter().rev();
+        let mut spans = spans.filter(|span| (span.device, span.is_on_transfer_lane) == place);
+        let span = spans.nth(self.lanes[lane].finished - count)?;
+        Some(Sent { device: span.device, end: span.end })
     }
 
-    /// Empties the stopped lanes, and stops those that wait for them.
+    fn stop(&mut self, device: usize, fault: Fault) {
+        for lane in Lane::both(device) {
+            self.lanes[lane].queued.clear();
+            self.lanes[lane].fault.get_or_insert_with(|| fault.clone());
+        }
+    }
+
+    /// Empties the stopped lanes, and stops the devices that wait for them.
     fn spread_faults(&mut self) {
-        if self.lanes.iter().all(|lane| lane.fault.is_none()) {
+        if self.lanes.iter().all(|backlog| backlog.fault.is_none()) {
             return;
         }
-        let blocker = |lanes: &[Lane], lane: &Lane| {
-            let mut unmet = lane
-                .queued
-                .iter()
-                .flat_map(|submission| &submission.needs)
-                .filter(|need| lanes[need.device].finished < need.count);
-            unmet.find_map(|need| lanes[need.device].fault.clone())
-        };
-        for _ in 0..self.lanes.len() {
-            for device in 0..self.lanes.len() {
-                let fault = self.lanes[device]
-                    .fault
-                    .clone()
-                    .or_else(|| blocker(&self.lanes, &self.lanes[device]));
-                if fault.is_some() {
-                    self.lanes[device].queued.clear();
-                    self.lanes[device].fault = fault;
-                }
+        let devices = self.lanes.len() / 2;
+        for lane in (0..devices).flat_map(|_| Lane::all(devices)) {
+            let Backlog { queued, fault, .. } = &self.lanes[lane];
+            let needs = queued.iter().flat_map(|submission| &submission.needs);
+            let mut unmet = needs.filter(|need| !self.is_met(need));
+            let blocker = || unmet.find_map(|need| self.lanes[need.lane].fault.clone());
+            if let Some(fault) = fault.clone().or_else(blocker) {
+                self.stop(lane.device(), fault);
             }
         }
     }

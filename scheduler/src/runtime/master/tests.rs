@@ -1,6 +1,8 @@
 //! Whose list goes next, on a clock that the tests move.
 
 use super::*;
+use rowband_core::internal::layout::BufferId;
+use rowband_core::internal::list::Command;
 
 fn submit(master: &mut Master, plan: PlanId, seconds: f64) {
     let submission = Submission {
@@ -11,7 +13,7 @@ fn submit(master: &mut Master, plan: PlanId, seconds: f64) {
         work: 0.0,
         seconds,
     };
-    master.submit(plan, 0, submission);
+    master.submit(plan, Lane::compute(0), submission);
 }
 
 #[test]
@@ -22,9 +24,9 @@ fn plans_take_turns_by_time() {
         (0..lists).for_each(|_| submit(&mut master, plan, seconds));
     }
     let mut order = Vec::new();
-    while master.start(0, Duration::ZERO).is_some() {
+    while master.start(Lane::compute(0), Duration::ZERO).is_some() {
         order.push(master.queues[0].last_served);
-        master.finish(0, Ok(Timing::default()), Duration::ZERO);
+        master.finish(Lane::compute(0), Ok(Timing::default()), Duration::ZERO);
     }
     assert_eq!(order, [1, 2, 2, 2, 3, 3, 1, 2, 2, 1]);
 }
@@ -43,18 +45,18 @@ fn shares(length: u64, pause: u64) -> [f64; 2] {
     let mut next = Some(Duration::ZERO);
     let mut shares = [0.0; 2];
     for now in (0..400_000).map(|ticks| TICK * ticks) {
-        let DeviceQueue { running, since, .. } = &master.queues[0];
+        let Queue { running, since, .. } = &master.queues[0];
         if let Some(user) = running.front().and_then(|it| it.user).map(|it| it as usize) {
             shares[user] += 1.0 / 400_000.0;
             if now >= *since + lengths[user] {
-                master.finish(0, Ok(Timing::default()), now);
+                master.finish(Lane::compute(0), Ok(Timing::default()), now);
                 next = next.or((user == 1).then(|| now + Duration::from_micros(pause)));
             }
         }
         if next.take_if(|next| *next <= now).is_some() {
             submit(&mut master, short, 1e-3);
         }
-        while master.start(0, now).is_some() {}
+        while master.start(Lane::compute(0), now).is_some() {}
     }
     shares
 }
@@ -69,4 +71,20 @@ fn a_user_of_short_lists_gets_as_much_as_one_of_long_lists() {
 fn a_user_who_mostly_thinks_holds_a_device_for_no_more_than_half_its_time() {
     assert!(shares(50, 1500)[0] > 0.48);
     assert!(shares(50, 10_000)[0] > 0.95);
+}
+
+#[test]
+fn a_closed_plan_s_buffers_are_freed_only_once_its_transfer_has_landed() {
+    let [compute, transfer] = Lane::both(0);
+    let mut master = Master::new(1);
+    let plan = master.open(0, Owner::default());
+    submit(&mut master, plan, 1e-3);
+    let upload = master.plan(plan).lanes[compute].queued.pop_front().unwrap();
+    master.submit(plan, transfer, upload);
+    assert!(master.start(transfer, Duration::ZERO).is_some());
+    let commands = vec![Command::Free(BufferId { device: 0, serial: 0 })];
+    master.close(plan, vec![List { commands, is_profiled: false }]);
+    assert!(master.start(compute, Duration::ZERO).is_none());
+    master.finish(transfer, Ok(Timing::default()), Duration::ZERO);
+    assert!(master.start(compute, Duration::ZERO).is_some());
 }
