@@ -181,6 +181,7 @@ impl Adapter {
             khr_pipeline_executable_properties: true,
             ext_memory_budget: true,
             ext_external_memory_host: true,
+            khr_external_memory_fd: true,
             ..Default::default()
         };
         let families =

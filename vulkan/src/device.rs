@@ -8,6 +8,7 @@ use crate::cache::Cache;
 use crate::compiler::Compiler;
 use crate::encode::{Encoder, TIMESTAMPS};
 use crate::error::{fault, raw_fault};
+use crate::export::{Exporter, Span};
 use crate::import::Importable;
 use crate::memory::{self, Pool, Staging};
 use crate::pipelines::Pipelines;
@@ -39,6 +40,7 @@ pub struct VulkanDevice {
     pool: Arc<Mutex<Pool>>,
     /// A transfer lane has none.
     pipelines: Option<Pipelines>,
+    exporter: Arc<Exporter>,
     ash: ash::Device,
     queue: Arc<Queue>,
     /// Until a transfer lane takes it.
@@ -58,6 +60,8 @@ struct Slot {
     downloads: Vec<(Range<usize>, Arc<dyn Sink>, usize)>,
     /// Imported memory that the list reads, which this keeps alive.
     read_in_place: Vec<Importable>,
+    /// The same for exported memory.
+    copied: Vec<Span>,
     stretches: Vec<&'static str>,
     is_profiled: bool,
 }
@@ -83,6 +87,7 @@ impl VulkanDevice {
             idle: Vec::new(),
             pool: Arc::new(Pool::new(queue.clone(), info.memory).into()),
             pipelines: Some(Pipelines::new(Compiler::new(device.clone(), Cache::new(cache))?)),
+            exporter: Exporter::offer(queue.clone(), ash.clone()),
             ash,
             queue,
             transfer_queue,
@@ -116,6 +121,7 @@ impl VulkanDevice {
             staging: None,
             downloads: Vec::new(),
             read_in_place: Vec::new(),
+            copied: Vec::new(),
             stretches: Vec::new(),
             is_profiled: false,
         })
@@ -173,6 +179,11 @@ impl VulkanDevice {
                 }
                 Command::Free(id) => self.pool.lock().free(*id),
                 Command::Upload { from, offset, to } => {
+                    if let Some(span) = self.exporter.find(&**from) {
+                        slot.copied.push(span.clone());
+                        encoder.copy(&self.pool.lock(), span, *offset, *to)?;
+                        continue;
+                    }
                     let mut source = (handle, at);
                     from.read(&mut |bytes| {
                         let bytes = &bytes[*offset..][..to.bytes()];
@@ -269,6 +280,7 @@ impl Device for VulkanDevice {
             });
         }
         slot.read_in_place.clear();
+        slot.copied.clear();
         let timing = self.timing(&slot);
         self.idle.push(slot);
         timing
@@ -289,6 +301,7 @@ impl Device for VulkanDevice {
             idle: Vec::new(),
             pool: self.pool.clone(),
             pipelines: None,
+            exporter: self.exporter.clone(),
             ash: self.ash.clone(),
             queue: self.transfer_queue.take()?,
             transfer_queue: None,

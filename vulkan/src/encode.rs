@@ -4,6 +4,7 @@
 //! does, and cannot see through device addresses anyway.
 
 use crate::error::raw_fault;
+use crate::export::Span;
 use crate::memory::Pool;
 use crate::pipelines::Pipelines;
 use ash::vk;
@@ -119,6 +120,23 @@ impl<'a> Encoder<'a> {
         let (from, to) = if is_upload { (staging, buffer) } else { (buffer, staging) };
         // SAFETY: see the invariant. A region lies within its buffer, and staging was sized to fit.
         unsafe { self.ash.cmd_copy_buffer(self.commands, from, to, &copies) };
+        Ok(())
+    }
+
+    /// Fills the rows of `to` from their gapless image at `offset` in exported memory.
+    pub fn copy(
+        &self,
+        pool: &Pool,
+        from: &Span,
+        offset: usize,
+        to: Region,
+    ) -> Result<(), DeviceError> {
+        let buffer = pool.get(to.buffer)?.buffer.handle();
+        let moves = to.runs().enumerate().map(|(index, run)| (offset + index * run.len(), run));
+        for (part, copies) in from.copies(moves) {
+            // SAFETY: see the invariant. Each copy lies within its part, and within the region.
+            unsafe { self.ash.cmd_copy_buffer(self.commands, part, buffer, &copies) };
+        }
         Ok(())
     }
 

@@ -7,16 +7,17 @@ use rayon::prelude::*;
 use rowband_core::internal::device::{DeviceError, Gauge};
 use rowband_core::internal::layout::BufferId;
 use std::collections::HashMap;
+use std::os::fd::OwnedFd;
 use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use vulkano::VulkanObject;
 use vulkano::buffer::sys::RawBuffer;
-use vulkano::buffer::{Buffer, BufferCreateInfo, BufferUsage};
+use vulkano::buffer::{Buffer, BufferCreateInfo, BufferUsage, ExternalBufferInfo};
 use vulkano::device::{Device, Queue};
 use vulkano::memory::{
-    DeviceMemory, MemoryAllocateFlags, MemoryAllocateInfo, MemoryMapInfo,
-    MemoryPropertyFlags as Flags, ResourceMemory,
+    DeviceMemory, ExternalMemoryHandleType, ExternalMemoryProperties, MemoryAllocateFlags,
+    MemoryAllocateInfo, MemoryMapInfo, MemoryPropertyFlags as Flags, ResourceMemory,
 };
 use vulkano::sync::Sharing;
 
@@ -77,10 +78,7 @@ impl Pool {
         let usage = BufferUsage::STORAGE_BUFFER | BufferUsage::SHADER_DEVICE_ADDRESS;
         let device = self.queue.device();
         let raw = raw_buffer(device, size, usage)?;
-        let heap = capabilities::main_heap(device.physical_device()) as u32;
-        let memory = memory_for(device, &raw, |flags, of| {
-            (of == heap).then_some(!flags.contains(Flags::HOST_VISIBLE))
-        })?;
+        let memory = own_memory(device, &raw)?;
         let buffer = raw
             .bind_memory(ResourceMemory::new_dedicated(memory))
             .map_err(|failure| fault(failure.0))?;
@@ -204,6 +202,47 @@ fn raw_buffer(
     .map_err(fault)
 }
 
+/// A buffer for every queue, and an opaque descriptor by which another process can map it.
+pub fn exportable(device: &Arc<Device>, size: usize) -> Result<(Buffer, OwnedFd), DeviceError> {
+    let kind = ExternalMemoryHandleType::OpaqueFd;
+    let usage = BufferUsage::TRANSFER_SRC | BufferUsage::TRANSFER_DST;
+    let query = ExternalBufferInfo { usage, ..ExternalBufferInfo::handle_type(kind) };
+    let offer = device.physical_device().external_buffer_properties(query).map_err(fault)?;
+    let ExternalMemoryProperties { exportable, dedicated_only, .. } =
+        offer.external_memory_properties;
+    let refusal = || DeviceError::Refused("it cannot export memory".into());
+    if !exportable || dedicated_only || !device.enabled_extensions().khr_external_memory_fd {
+        return Err(refusal());
+    }
+    let create_info = BufferCreateInfo {
+        size: size as u64,
+        usage,
+        sharing: match device.active_queue_family_indices() {
+            [_] => Sharing::Exclusive,
+            families => Sharing::Concurrent(families.into()),
+        },
+        external_memory_handle_types: kind.into(),
+        ..Default::default()
+    };
+    let raw = RawBuffer::new(device.clone(), create_info).map_err(fault)?;
+    let memory = own_memory(device, &raw)?;
+    // The other process is told one size, and must see nothing beyond the buffer.
+    if memory.allocation_size() != size as u64 {
+        return Err(refusal());
+    }
+    let file = memory.export_fd(kind).map_err(fault)?;
+    let buffer = raw.bind_memory(ResourceMemory::new_dedicated(memory));
+    Ok((buffer.map_err(|failure| fault(failure.0))?, file.into()))
+}
+
+/// Memory of the device's own.
+fn own_memory(device: &Arc<Device>, buffer: &RawBuffer) -> Result<DeviceMemory, DeviceError> {
+    let heap = capabilities::main_heap(device.physical_device()) as u32;
+    memory_for(device, buffer, |flags, of| {
+        (of == heap).then_some(!flags.contains(Flags::HOST_VISIBLE))
+    })
+}
+
 /// Memory of the first type that `rank`, given its flags and heap, ranks highest.
 fn memory_for(
     device: &Arc<Device>,
@@ -221,6 +260,7 @@ fn memory_for(
         allocation_size: needs.layout.size(),
         memory_type_index,
         flags: MemoryAllocateFlags::DEVICE_ADDRESS,
+        export_handle_types: buffer.external_memory_handle_types(),
         ..Default::default()
     };
     DeviceMemory::allocate(device.clone(), allocate_info).map_err(fault)

@@ -1,17 +1,70 @@
-//! Typed arrays on the host: C order, native byte order, immutable and cheap to clone.
+//! Typed arrays: C order, native byte order, immutable and cheap to clone.
+//!
+//! Most lie on the host. One that is *resident* on a device comes to the host, whole, when its
+//! elements are first read there. Its size, its views and uploads from it leave it where it is.
 
-use alloc::{vec, vec::Vec};
+use super::list::Source;
+use alloc::{sync::Arc, vec, vec::Vec};
 use bytemuck::Pod;
 use bytes::Bytes;
+use core::any::Any;
+use core::fmt::{self, Debug};
+use core::ops::Range;
 
 pub use super::element::{Dtype, Element};
 
 /// An array whose bytes are aligned for its type and exactly fill its shape.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Array {
     dtype: Dtype,
     shape: Vec<usize>,
-    bytes: Bytes,
+    store: Store,
+}
+
+#[derive(Clone, Debug)]
+enum Store {
+    Host(Bytes),
+    Device(Arc<dyn Resident>),
+}
+
+/// Bytes on a device. Those that it gives the host are aligned as they are there.
+pub trait Resident: Send + Sync {
+    /// Where they lie, in the terms of that device's back end.
+    fn place(&self) -> &dyn Any;
+
+    /// Some of them.
+    fn part(&self, bytes: Range<usize>) -> Arc<dyn Resident>;
+
+    /// All of them, which are fetched once.
+    fn fetched(&self) -> &Bytes;
+
+    /// Fetches only some runs of them, one after another.
+    fn gather(&self, runs: &[Range<usize>]) -> Bytes;
+}
+
+impl Debug for dyn Resident {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str("..")
+    }
+}
+
+impl PartialEq for Array {
+    fn eq(&self, other: &Self) -> bool {
+        (self.dtype, &self.shape, self.bytes()) == (other.dtype, &other.shape, other.bytes())
+    }
+}
+
+impl Source for Array {
+    fn read(&self, visit: &mut dyn FnMut(&[u8])) {
+        visit(self.bytes());
+    }
+
+    fn place(&self) -> Option<&dyn Any> {
+        match &self.store {
+            Store::Host(_) => None,
+            Store::Device(bytes) => Some(bytes.place()),
+        }
+    }
 }
 
 struct Owner<T>(Vec<T>);
@@ -41,7 +94,17 @@ impl Array {
             bytemuck::cast_slice_mut(&mut aligned)[..bytes.len()].copy_from_slice(&bytes);
             bytes = bytes_of(aligned).slice(..bytes.len());
         }
-        Self { dtype, shape: shape.to_vec(), bytes }
+        Self { dtype, shape: shape.to_vec(), store: Store::Host(bytes) }
+    }
+
+    /// Wraps `bytes` on a device, which must fill `shape`.
+    pub fn resident(dtype: Dtype, shape: &[usize], bytes: Arc<dyn Resident>) -> Self {
+        Self { dtype, shape: shape.to_vec(), store: Store::Device(bytes) }
+    }
+
+    /// Whether it lies on a device.
+    pub fn is_resident(&self) -> bool {
+        self.place().is_some()
     }
 
     /// The element type.
@@ -56,28 +119,72 @@ impl Array {
 
     /// The number of elements.
     pub fn len(&self) -> usize {
-        self.bytes.len() / self.dtype.size()
+        self.byte_len() / self.dtype.size()
+    }
+
+    /// The number of bytes.
+    pub fn byte_len(&self) -> usize {
+        match &self.store {
+            Store::Host(bytes) => bytes.len(),
+            Store::Device(_) => self.dtype.bytes_in(&self.shape).expect("they fill the shape"),
+        }
     }
 
     /// Whether some extent is zero.
     pub fn is_empty(&self) -> bool {
-        self.bytes.is_empty()
+        self.shape.contains(&0)
     }
 
     /// The raw elements.
+    #[inline]
     pub fn bytes(&self) -> &Bytes {
-        &self.bytes
+        match &self.store {
+            Store::Host(bytes) => bytes,
+            Store::Device(bytes) => bytes.fetched(),
+        }
     }
 
     /// The elements as their own type or, for a complex array, as the type of their parts.
     pub fn values<T: Element>(&self) -> &[T] {
         assert!(T::DTYPE == self.dtype || T::DTYPE == self.dtype.part(), "not {:?}", T::DTYPE);
-        if self.is_empty() { &[] } else { bytemuck::cast_slice(&self.bytes) }
+        let bytes = self.bytes();
+        if bytes.is_empty() { &[] } else { bytemuck::cast_slice(bytes) }
     }
 
     /// The same elements in another shape.
     pub fn reshaped(&self, shape: &[usize]) -> Self {
-        Self::from_bytes(self.dtype, shape, self.bytes.clone())
+        assert_eq!(self.dtype.bytes_in(shape), Some(self.byte_len()), "it is not {shape:?}");
+        self.view(0, self.dtype, shape)
+    }
+
+    /// Its bytes from `offset` on, as an array of any type and shape that they suffice for.
+    pub fn view(&self, offset: usize, dtype: Dtype, shape: &[usize]) -> Self {
+        let run = offset..offset + dtype.bytes_in(shape).expect("a view is no larger");
+        assert!(run.end <= self.byte_len(), "a view lies within its array");
+        match &self.store {
+            Store::Host(bytes) => Self::from_bytes(dtype, shape, bytes.slice(run)),
+            Store::Device(all) if run.len() == self.byte_len() => {
+                Self::resident(dtype, shape, all.clone())
+            }
+            Store::Device(all) => Self::resident(dtype, shape, all.part(run)),
+        }
+    }
+
+    /// Some of its rows, were it a matrix of `width` columns.
+    pub fn rows(&self, rows: Range<usize>, width: usize) -> Self {
+        self.view(rows.start * width * self.dtype.size(), self.dtype, &[rows.len(), width])
+    }
+
+    /// Some runs of its elements, one after another on the host. No others are fetched.
+    pub fn gather(&self, runs: impl Iterator<Item = Range<usize>>) -> Self {
+        let size = self.dtype.size();
+        let runs = Vec::from_iter(runs.map(|run| run.start * size..run.end * size));
+        assert!(runs.iter().all(|run| run.end <= self.byte_len()), "runs lie within their array");
+        let bytes = match &self.store {
+            Store::Host(all) => runs.into_iter().flat_map(|run| &all[run]).copied().collect(),
+            Store::Device(all) => all.gather(&runs),
+        };
+        Self::from_bytes(self.dtype, &[bytes.len() / size], bytes)
     }
 
     /// Every value, or every part of a complex value, widened.

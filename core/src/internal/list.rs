@@ -5,11 +5,17 @@ use super::layout::{BufferId, Region};
 use alloc::{boxed::Box, sync::Arc, vec::Vec};
 use arrayvec::ArrayVec;
 use bytes::Bytes;
+use core::any::Any;
 
-/// Host memory that an upload reads.
+/// Memory that an upload reads.
 pub trait Source: Send + Sync {
     /// Shows `visit` the bytes.
     fn read(&self, visit: &mut dyn FnMut(&[u8]));
+
+    /// Where they lie, if that is on a device. A device that knows the place need not read them.
+    fn place(&self) -> Option<&dyn Any> {
+        None
+    }
 }
 
 impl Source for Bytes {

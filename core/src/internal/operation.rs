@@ -5,7 +5,9 @@ use super::device::DeviceInfo;
 use super::element::Dtype;
 use super::kernel::{Cost, Kernel};
 use super::layout::Region;
+use super::list::Source;
 pub use super::parameters::{BadInput, Parameters};
+use alloc::sync::Arc;
 use alloc::{boxed::Box, collections::BTreeMap, string::String, vec::Vec};
 use bytes::Bytes;
 use core::ops::Range;
@@ -150,19 +152,24 @@ pub trait Recorder {
     /// Makes a matrix of zeros.
     fn allocate(&mut self, dtype: Dtype, height: usize, width: usize) -> Region;
 
-    /// Fills a region from the host, row by row.
-    fn upload(&mut self, from: Bytes, to: Region);
+    /// Fills a region from the start of a source, row by row.
+    fn upload_from(&mut self, from: Arc<dyn Source>, to: Region);
 
     /// Runs a kernel.
     fn dispatch(&mut self, kernel: Box<dyn Kernel>);
 }
 
 impl dyn Recorder + '_ {
+    /// Fills a region from the host, row by row.
+    pub fn upload(&mut self, from: Bytes, to: Region) {
+        assert_eq!(from.len(), to.bytes());
+        self.upload_from(Arc::new(from), to);
+    }
+
     /// Puts some rows of `array`, seen as a matrix of `width` columns, on the device.
     pub fn upload_rows(&mut self, array: &Array, rows: Range<usize>, width: usize) -> Region {
         let region = self.allocate(array.dtype(), rows.len(), width);
-        let row_bytes = width * array.dtype().size();
-        self.upload(array.bytes().slice(rows.start * row_bytes..rows.end * row_bytes), region);
+        self.upload_from(Arc::new(array.rows(rows, width)), region);
         region
     }
 

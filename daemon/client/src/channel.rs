@@ -8,7 +8,7 @@ use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
 /// Room for a buffer for each input of any routine, and one for its results.
-const MOST_BUFFERS: usize = 16;
+pub const MOST_BUFFERS: usize = 16;
 const SPACE: usize = rustix::cmsg_space!(ScmRights(MOST_BUFFERS));
 
 /// Reads one frame. It reads no further than asked, so the descriptors are that frame's own.

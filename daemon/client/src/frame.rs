@@ -55,6 +55,9 @@ pub struct Descriptor {
     /// Which of the passed buffers, and the offset in it. With none, the bytes follow the header.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     shared: Option<(usize, usize)>,
+    /// Or else the offset in the connection's exported memory.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    exported: Option<usize>,
 }
 
 /// The part of a frame that is JSON.
@@ -129,7 +132,7 @@ impl<T: DeserializeOwned> Header<T> {
     fn check(&self, limits: Limits) -> Result<(), Error> {
         let mut inline = 0_usize;
         let mut all = 0_usize;
-        for Descriptor { dtype, shape, shared } in &self.arrays {
+        for Descriptor { dtype, shape, shared, exported } in &self.arrays {
             if shape.len() > MOST_DIMENSIONS {
                 return Err(malformed(format!("an array has over {MOST_DIMENSIONS} dimensions")));
             }
@@ -138,7 +141,10 @@ impl<T: DeserializeOwned> Header<T> {
             let bytes = dtype.bytes_in(&extents).ok_or_else(|| malformed("a shape overflows"))?;
             all = all.saturating_add(bytes);
             match shared {
-                None if !shape.contains(&0) => inline = inline.saturating_add(bytes),
+                None if exported.is_none() && !shape.contains(&0) => {
+                    inline = inline.saturating_add(bytes)
+                }
+                Some(_) if exported.is_some() => return Err(malformed("an array has two places")),
                 Some((buffer, _)) if self.results == Some(*buffer) => {
                     return Err(malformed("the buffer for results holds an input"));
                 }
@@ -149,11 +155,33 @@ impl<T: DeserializeOwned> Header<T> {
         within(limits.inline, inline, "the arrays outside shared memory take")
     }
 
+    /// Whether some array lies in exported memory.
+    pub fn has_exported(&self) -> bool {
+        self.arrays.iter().any(|array| array.exported.is_some())
+    }
+
     /// Reads the rest of the frame. Arrays in `buffers` are not copied.
     pub fn arrays(&self, from: &mut impl Read, buffers: &[Bytes]) -> Result<Vec<Array>, Error> {
+        self.arrays_beside(from, buffers, None)
+    }
+
+    /// The same, where the connection may have exported `memory`.
+    pub fn arrays_beside(
+        &self,
+        from: &mut impl Read,
+        buffers: &[Bytes],
+        memory: Option<&Array>,
+    ) -> Result<Vec<Array>, Error> {
         self.results.map(|index| passed(buffers, index)).transpose()?;
-        let read = |Descriptor { dtype, shape, shared }: &Descriptor| {
+        let read = |Descriptor { dtype, shape, shared, exported }: &Descriptor| {
             let length = dtype.bytes_in(shape).expect("the header was checked");
+            if let Some(offset) = *exported {
+                let has_room = |it: &&Array| offset.saturating_add(length) <= it.byte_len();
+                let memory = memory.filter(has_room).filter(|_| offset.is_multiple_of(ALIGNMENT));
+                let memory =
+                    memory.ok_or_else(|| malformed("an array is not in exported memory"))?;
+                return Ok(memory.view(offset, *dtype, shape));
+            }
             let bytes = match *shared {
                 Some((buffer, offset)) => {
                     let buffer = passed(buffers, buffer)?;
@@ -207,7 +235,7 @@ pub fn write(
             end += room_for(std::slice::from_ref(array));
             (*index, offset)
         });
-        Descriptor { dtype: array.dtype(), shape: array.shape().to_vec(), shared }
+        Descriptor { dtype: array.dtype(), shape: array.shape().to_vec(), shared, exported: None }
     };
     let envelope =
         Envelope { version: VERSION, message, arrays: arrays.iter().map(describe).collect() };

@@ -23,6 +23,10 @@ pub enum Request {
     Detach(JobSpec),
     Factor(JobSpec),
     SolveFactored(JobSpec),
+    Export {
+        device: String,
+        bytes: usize,
+    },
     Status,
     Jobs,
     AllJobs,
@@ -116,6 +120,9 @@ pub enum Reply {
     },
     Stored {
         id: u64,
+    },
+    Exported {
+        part_bytes: usize,
     },
     Status(Overview),
     Jobs {

@@ -1,14 +1,15 @@
 //! Times any task with its inputs on the device, by recording it again over the same buffers.
 
 use crate::testbed::DeviceBench;
-use bytes::Bytes;
 use rowband_core::internal::array::Dtype;
 use rowband_core::internal::device::DeviceInfo;
 use rowband_core::internal::kernel::Kernel;
 use rowband_core::internal::layout::Region;
+use rowband_core::internal::list::Source;
 use rowband_core::internal::operation::{Recorder, Task};
 use rowband_scheduler::report::Error;
 use rowband_scheduler::runtime::Plan;
+use std::sync::Arc;
 
 /// The most bytes in one buffer of a band, and the most seconds that a band should take.
 const BAND_BYTES: usize = 2 << 30;
@@ -62,9 +63,9 @@ impl Recorder for Replay<'_> {
         self.buffers[self.used - 1]
     }
 
-    fn upload(&mut self, from: Bytes, to: Region) {
+    fn upload_from(&mut self, from: Arc<dyn Source>, to: Region) {
         if self.is_first {
-            self.plan.upload(from, to);
+            self.plan.upload_from(from, to);
         }
     }
 

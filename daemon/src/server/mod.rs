@@ -21,5 +21,6 @@ mod state;
 mod store;
 mod ticket;
 mod views;
+mod window;
 
 pub use event_loop::{Server, StateFolder};

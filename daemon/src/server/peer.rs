@@ -10,7 +10,7 @@ use rowband_client::message::{Answer, Reply};
 use rustix::event::epoll::{self, EventData, EventFlags};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -120,7 +120,17 @@ impl Peer {
     }
 
     pub fn send(&self, answer: &Answer, buffer: Option<(usize, &mut [u8])>) -> io::Result<()> {
-        frame::write(Outbound { socket: &self.socket, files: &[] }, &answer.0, &answer.1, buffer)
+        self.send_with(&[], answer, buffer)
+    }
+
+    pub fn send_with(
+        &self,
+        files: &[OwnedFd],
+        answer: &Answer,
+        buffer: Option<(usize, &mut [u8])>,
+    ) -> io::Result<()> {
+        let files = &Vec::from_iter(files.iter().map(OwnedFd::as_fd));
+        frame::write(Outbound { socket: &self.socket, files }, &answer.0, &answer.1, buffer)
     }
 
     /// A client that does not read misses some progress, and holds up no job.

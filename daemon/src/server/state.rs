@@ -139,7 +139,7 @@ impl Service {
             user,
             operation: job.operation.clone(),
             priority: job.options.priority,
-            bytes: job.inputs.iter().map(|input| input.bytes().len()).sum(),
+            bytes: job.inputs.iter().filter(|it| !it.is_resident()).map(Array::byte_len).sum(),
             shapes: job.inputs.iter().take(NOTED_SHAPES).map(|it| it.shape().to_vec()).collect(),
             submitted: SystemTime::now(),
         })

@@ -50,7 +50,7 @@ pub fn solve(
         results => results.transpose()?,
     };
     let Some([x, verdicts]) = results.and_then(|results| <[_; 2]>::try_from(results).ok()) else {
-        let mut tally = Tally::new(problem, options, HostBuffer::new(problem.rhs.bytes().len())?);
+        let mut tally = Tally::new(problem, options, HostBuffer::new(problem.rhs.byte_len())?);
         let count = if problem.matrices.order == 0 { 0 } else { problem.matrices.count };
         one_by_one(context, &mut tally, &Vec::from_iter(0..count))?;
         return tally.deliver(context);
@@ -86,7 +86,7 @@ impl<'a> Tally<'a> {
 
     /// Takes one member's result. Only what spoils the whole batch is an error.
     fn enter(&mut self, index: usize, solved: Result<Solution, Error>) -> Result<(), Error> {
-        let size = self.problem.rhs.bytes().len() / self.problem.matrices.count;
+        let size = self.problem.rhs.byte_len() / self.problem.matrices.count;
         let place = &mut self.x.values_mut::<u8>()[index * size..][..size];
         match solved {
             Ok(Solution { x, grade }) => {

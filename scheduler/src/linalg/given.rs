@@ -19,6 +19,10 @@ const COMPARED_ENTRIES: usize = 1 << 18;
 /// The roundoffs by which those may differ, as they do when each is computed on its own.
 const ASYMMETRY: f64 = 64.0;
 
+/// A matrix on a device is judged by so many runs of so many rows and columns, which are quick to fetch.
+const EXCERPT_RUNS: usize = 4;
+const EXCERPT_RUN: usize = 16;
+
 /// A real matrix, and how to name its entries to the user.
 #[derive(Clone)]
 pub struct Given {
@@ -42,7 +46,21 @@ impl Given {
     }
 
     pub fn diagonal(&self) -> impl Iterator<Item = f64> {
-        (0..self.order).map(|at| self.get(at, at))
+        let Self { order, form, .. } = *self;
+        let starts = (0..order).map(|at| at / form.parts() * (order + form.parts()));
+        self.stored.gather(starts.map(|start| start..start + 1)).to_f64().into_iter()
+    }
+
+    /// The rows and columns of a few evenly spaced runs of indices. If the matrix is positive
+    /// definite, so is this one.
+    fn excerpt(&self) -> Self {
+        let parts = self.form.parts();
+        let spare = self.order / parts - EXCERPT_RUN;
+        let starts = (0..EXCERPT_RUNS).map(|run| run * spare / (EXCERPT_RUNS - 1));
+        let rows = starts.clone().flat_map(|start| start..start + EXCERPT_RUN);
+        let runs = rows.flat_map(|row| starts.clone().map(move |at| row * self.order + at * parts));
+        let stored = self.stored.gather(runs.map(|start| start..start + EXCERPT_RUN * parts));
+        Self { stored, order: EXCERPT_RUNS * EXCERPT_RUN * parts, ..*self }
     }
 
     /// The triangle that it is said to be. A complex one has blocks on its diagonal, and so is none.
@@ -83,6 +101,10 @@ impl Given {
     /// Whether evenly spaced rows are symmetric, and outweighed by the diagonal as in a positive
     /// definite matrix. A wrong guess only costs time, since residuals come from the whole of A.
     fn looks_positive(&self) -> bool {
+        if self.stored.is_resident() && self.order > EXCERPT_RUNS * EXCERPT_RUN * self.form.parts()
+        {
+            return self.excerpt().looks_positive() && self.roots_of_diagonal().is_some();
+        }
         let Some(roots) = self.roots_of_diagonal() else { return false };
         let tolerance = ASYMMETRY * self.stored.dtype().roundoff();
         let passes = |row: usize| {

@@ -40,7 +40,7 @@ impl Ladder {
     }
 
     pub fn bytes(&self) -> usize {
-        self.matrix.stored.bytes().len()
+        self.matrix.stored.byte_len()
             + self.system.as_ref().map_or(0, |system| system.plan.reserved())
     }
 

@@ -12,6 +12,7 @@ use rowband_core::internal::layout::Region;
 use rowband_core::internal::with_real;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::sync::Arc;
 
 /// Vectors go into `f32` with their largest entry near 2^64. That leaves room above for an inverse
 /// of up to 2^63, and a range of 2^190 below.
@@ -79,20 +80,19 @@ impl BandMatrix {
         let Given { stored, order, form, .. } = given;
         let zeros = Self::zeros(plan, Dtype::F64, map, 0);
         let matrix = Self { triangle: given.triangle(), is_complex: form.is_complex, ..zeros };
-        let row_bytes = order * stored.dtype().size();
         for (index, source) in matrix.bands.iter().enumerate() {
             plan.begin(None, Some(index));
             let rows = source.rows.start / form.parts()..source.rows.end / form.parts();
-            let bytes = stored.bytes().slice(rows.start * row_bytes..rows.end * row_bytes);
+            let bytes = Arc::new(stored.rows(rows.clone(), *order));
             if stored.dtype() == Dtype::F64 && *form == Form::default() {
-                plan.upload(bytes, source.store);
+                plan.upload_from(bytes, source.store);
                 continue;
             }
             let mut copies = BTreeMap::new();
             for (band, columns) in matrix.blocks_stored_as(source, *form) {
                 let stored = *copies.entry(band.device()).or_insert_with(|| {
                     let copy = plan.allocate(band.device(), stored.dtype(), rows.len(), *order);
-                    plan.upload(bytes.clone(), copy);
+                    plan.upload_from(bytes.clone(), copy);
                     copy
                 });
                 let top = band.rows.start;

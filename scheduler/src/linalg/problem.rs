@@ -59,15 +59,13 @@ pub fn spread(b: &Array, shape: &[usize]) -> Result<Array, Error> {
 /// An array of `f32` or `f64` as a row of reals for each of `count` members.
 fn by_members(array: &Array, count: usize) -> Array {
     let part = array.dtype().part();
-    let length = (array.bytes().len() / part.size()).checked_div(count).unwrap_or(0);
-    Array::from_bytes(part, &[count, length], array.bytes().clone())
+    let length = (array.byte_len() / part.size()).checked_div(count).unwrap_or(0);
+    array.view(0, part, &[count, length])
 }
 
 fn one_member(members: &Array, index: usize) -> Array {
     let length = members.shape()[1];
-    let size = length * members.dtype().size();
-    let bytes = members.bytes().slice(index * size..(index + 1) * size);
-    Array::from_bytes(members.dtype(), &[length], bytes)
+    members.view(index * length * members.dtype().size(), members.dtype(), &[length])
 }
 
 /// One or more square matrices.

@@ -53,7 +53,7 @@ impl Rhs {
 
     /// Room for X.
     pub fn zeros(&self) -> Result<HostBuffer, Error> {
-        Ok(HostBuffer::new(self.values.bytes().len())?)
+        Ok(HostBuffer::new(self.values.byte_len())?)
     }
 
     /// Writes some `columns` of B to `vectors`, one after another.

@@ -70,7 +70,7 @@ impl Routine {
     /// About the bytes of host memory that the planner's own copies and conversions take. A dense
     /// routine reads its first input in place, if that has the type to work in.
     pub fn copied_bytes(&self, job: &Job) -> usize {
-        let bytes = |input: &Array| input.bytes().len();
+        let bytes = |input: &Array| input.byte_len();
         let Some((first, others)) = job.inputs.split_first().filter(|_| self.is_dense()) else {
             return job.inputs.iter().map(bytes).sum();
         };

@@ -91,6 +91,6 @@ fn cost(_: &Routine, job: &Job) -> Result<Cost, Error> {
         } else {
             real
         },
-        bytes: a.bytes().len() as f64 + 2.0 * unknowns * b.dtype().size() as f64,
+        bytes: a.byte_len() as f64 + 2.0 * unknowns * b.dtype().size() as f64,
     })
 }

@@ -1,12 +1,13 @@
 //! A [`Recorder`] that writes into a [`Plan`].
 
 use super::plan::Plan;
-use bytes::Bytes;
 use rowband_core::internal::array::Dtype;
 use rowband_core::internal::device::DeviceInfo;
 use rowband_core::internal::kernel::Kernel;
 use rowband_core::internal::layout::Region;
+use rowband_core::internal::list::Source;
 use rowband_core::internal::operation::Recorder;
+use std::sync::Arc;
 
 /// Records a task's commands for one device. Uploads get lists of their own, to be timed apart.
 pub struct PlanRecorder<'a> {
@@ -34,9 +35,9 @@ impl Recorder for PlanRecorder<'_> {
         region
     }
 
-    fn upload(&mut self, from: Bytes, to: Region) {
+    fn upload_from(&mut self, from: Arc<dyn Source>, to: Region) {
         self.is_uploading = true;
-        self.plan.upload(from, to);
+        self.plan.upload_from(from, to);
     }
 
     fn dispatch(&mut self, kernel: Box<dyn Kernel>) {

@@ -16,7 +16,7 @@ use crate::internal::operation::{
     BadInput, Operation, Output, Parameter, Parameters, Recorder, Task, TaskShape,
 };
 use crate::internal::with_real;
-use alloc::{boxed::Box, format, vec, vec::Vec};
+use alloc::{boxed::Box, format, sync::Arc, vec, vec::Vec};
 use bytes::Bytes;
 use core::ops::Range;
 
@@ -213,11 +213,10 @@ fn gather(
     width: usize,
 ) -> Region {
     let all = recorder.allocate(stack.dtype(), members.len() * height, width);
-    let bytes = height * width * stack.dtype().size();
     let mut top = 0;
     for run in members.chunk_by(|a, b| a + 1 == *b) {
-        let from = stack.bytes().slice(run[0] * bytes..(run[0] + run.len()) * bytes);
-        recorder.upload(from, all.rows(top..top + run.len() * height));
+        let from = stack.rows(run[0]..run[0] + run.len(), height * width);
+        recorder.upload_from(Arc::new(from), all.rows(top..top + run.len() * height));
         top += run.len() * height;
     }
     all
@@ -229,7 +228,7 @@ impl Task for Matmul {
         let &Self { height, depth, width, .. } = self;
         let (rows, input, granule, shared_input) = match self.stacks {
             Some(_) => (height, (height + width) * depth, 1, 0),
-            None => (1, depth, GRANULE, self.right.bytes().len()),
+            None => (1, depth, GRANULE, self.right.byte_len()),
         };
         let input = input * dtype.size();
         let result = rows * width * dtype.size();

@@ -9,6 +9,7 @@ use super::buffers::Buffers;
 use super::peer::Peer;
 use super::state::Service;
 use super::ticket::Ticket;
+use super::window::Window;
 use requests::Requests;
 use rowband_client::channel::Inbound;
 use rowband_client::frame::{Header, Limits};
@@ -119,7 +120,7 @@ impl Connection {
     fn reply(&mut self, header: &Header<Request>, answer: Result<Answer, Error>) -> bool {
         let answer = answer.unwrap_or_else(|error| Reply::Error(error).alone());
         let results = header.results.and_then(|index| Some((index, self.buffers.writable(index)?)));
-        let sent = self.peer.send(&answer, results);
+        let sent = self.peer.send_with(&std::mem::take(&mut self.requests.files), &answer, results);
         self.last_reply = Instant::now();
         let user = self.peer.user;
         sent.inspect_err(|error| log::debug!("cannot answer a client of user {user}: {error}"))
@@ -131,7 +132,10 @@ impl Connection {
         let limits = Limits::of_request(self.service.policy().of(self.peer.user).job_mib.bytes());
         let header = Header::read(&mut from, limits)?;
         let views = self.buffers.adopt(&std::mem::take(&mut from.files), limits)?;
-        let inputs = header.arrays(&mut from, &views)?;
+        let is_attached = !matches!(header.message, Request::Detach(_));
+        let window = self.requests.window.as_ref().filter(|_| is_attached && header.has_exported());
+        let inputs =
+            header.arrays_beside(&mut from, &views, window.map(Window::contents).as_ref())?;
         Ok((header, inputs))
     }
 }

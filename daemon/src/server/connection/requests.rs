@@ -1,17 +1,21 @@
-//! What each request does for one client, who may have kept factors.
+//! What each request does for one client, who may have kept factors and a window on a device.
 
 use crate::server::buffers::private_copy;
 use crate::server::peer::Peer;
 use crate::server::state::Service;
 use crate::server::store::no_such_job;
 use crate::server::ticket::{Kind, Ticket};
+use crate::server::window::Window;
 use crate::server::{detached, queue};
+use rowband_client::channel::MOST_BUFFERS;
+use rowband_client::frame::Limits;
 use rowband_client::message::{Answer, JobSpec, Reply, Request};
 use rowband_core::internal::array::{Array, Dtype};
 use rowband_scheduler::engine::Engine;
 use rowband_scheduler::job::{Job, Options};
 use rowband_scheduler::linalg::{Factored, Structure};
-use rowband_scheduler::report::{Error, Outcome};
+use rowband_scheduler::report::{Code, Error, Outcome};
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 /// Factors that last as long as their connection.
@@ -19,23 +23,29 @@ struct Kept {
     factored: Factored,
     engine: Arc<Engine>,
     priority: i32,
+    /// The one that A lies in, if any.
+    window: Option<Arc<Window>>,
 }
 
 pub struct Requests {
     service: Arc<Service>,
     peer: Arc<Peer>,
     kept: Option<Kept>,
-    /// What the user's quota is charged for `kept`.
+    pub window: Option<Arc<Window>>,
+    /// The descriptors that go with the next reply.
+    pub files: Vec<OwnedFd>,
+    /// What the user's quota is charged for `kept` and `window`.
     charge: usize,
 }
 
 impl Requests {
     pub fn new(service: Arc<Service>, peer: Arc<Peer>) -> Self {
-        Self { service, peer, kept: None, charge: 0 }
+        Self { service, peer, kept: None, window: None, files: Vec::new(), charge: 0 }
     }
 
-    /// Frees the kept factors.
+    /// Frees the kept factors and the window.
     pub fn close(&mut self) {
+        self.window = None;
         let _ = self.keep(None);
     }
 
@@ -124,6 +134,7 @@ impl Requests {
             Request::Detach(ref spec) => {
                 Reply::Stored { id: detached::submit(&service, spec, brought())? }.alone()
             }
+            Request::Export { ref device, bytes } => self.export(device, bytes)?.alone(),
             Request::Status => Reply::Status(service.overview()).alone(),
             Request::Jobs => service.jobs(user, false)?.alone(),
             Request::AllJobs => service.jobs(user, true)?.alone(),
@@ -154,6 +165,22 @@ impl Requests {
         })
     }
 
+    /// Replaces the window.
+    fn export(&mut self, uuid: &str, bytes: usize) -> Result<Reply, Error> {
+        let user = self.peer.user;
+        self.window = None;
+        self.recharge(0)?;
+        Limits::of_request(self.service.policy().of(user).job_mib.bytes()).check_buffer(bytes)?;
+        self.recharge(bytes)?;
+        let opened = Window::open(uuid, bytes).and_then(|opened| match opened.1.len() {
+            ..=MOST_BUFFERS => Ok(opened),
+            _ => Err(Error::failed(Code::NoMemory, "no frame can pass so much device memory")),
+        });
+        let (window, files) = opened.or_else(|error| self.recharge(0).and(Err(error)))?;
+        self.files = files;
+        Ok(Reply::Exported { part_bytes: self.window.insert(window).memory.part_bytes() })
+    }
+
     /// Waits for the end of a job that another thread runs.
     fn watch(&self, ticket: &Ticket) -> Result<(), Error> {
         self.peer.watch(ticket);
@@ -168,10 +195,20 @@ impl Requests {
         ticket: &Ticket,
     ) -> Result<Outcome, Error> {
         let service = self.service.clone();
-        let result = service.perform(ticket, || match request {
-            Request::Factor(_) => self.factor(job, ticket),
-            Request::SolveFactored(_) => self.solve_factored(job, ticket),
-            _ => self.run(job, ticket),
+        let result = service.perform(ticket, || {
+            let outcome = match request {
+                Request::Factor(_) => self.factor(job, ticket),
+                Request::SolveFactored(_) => self.solve_factored(job, ticket),
+                _ => self.run(job, ticket),
+            };
+            let kept = self.kept.iter().flat_map(|kept| &kept.window);
+            let fetched =
+                kept.chain(&self.window).map(|it| it.settle()).sum::<Result<usize, _>>()?;
+            let mut outcome = outcome?;
+            if job.inputs.iter().any(Array::is_resident) {
+                outcome.report.fields.insert("fetched_bytes".into(), fetched.to_string());
+            }
+            Ok(outcome)
         });
         self.peer.attach(None);
         service.queue.lock().leave(ticket);
@@ -194,9 +231,12 @@ impl Requests {
         let engine = self.service.configured().engine.clone();
         let context = engine.context(&job.options, &ticket.control)?;
         let structure = Structure::read(&job.parameters)?;
-        let (factored, outcome) =
-            Factored::new(context, &private_copy(&job.inputs[0])?, structure)?;
-        self.kept = Some(Kept { factored, engine, priority: job.options.priority });
+        // A matrix on a device stays there, and its window goes with it.
+        let a = &job.inputs[0];
+        let own = if a.is_resident() { a.clone() } else { private_copy(a)? };
+        let (factored, outcome) = Factored::new(context, &own, structure)?;
+        let window = self.window.take_if(|_| a.is_resident());
+        self.kept = Some(Kept { factored, engine, priority: job.options.priority, window });
         Ok(outcome)
     }
 
@@ -212,11 +252,19 @@ impl Requests {
 
     /// Replaces the kept factors, if the user's quota has room for the new ones.
     fn keep(&mut self, kept: Option<Kept>) -> Result<(), Error> {
-        self.kept = None;
-        let bytes = kept.as_ref().map_or(0, |kept| kept.factored.bytes());
+        self.kept = kept;
+        self.recharge(0).inspect_err(|_| {
+            self.kept = None;
+            self.window = None;
+        })
+    }
+
+    /// Charges the quota for what is held, and `more`. After an error it is charged nothing.
+    fn recharge(&mut self, more: usize) -> Result<(), Error> {
+        let factors = self.kept.as_ref().map_or(0, |kept| kept.factored.bytes());
+        let bytes = factors + self.window.as_ref().map_or(0, |it| it.memory.bytes()) + more;
         let old = std::mem::take(&mut self.charge);
         self.service.queue.lock().charge(self.peer.user, old, bytes)?;
-        self.kept = kept;
         self.charge = bytes;
         Ok(())
     }
