@@ -2,7 +2,8 @@
 
 On a GPU the rivals are cuSOLVER's getrf with getrs, its DSgesv, and PyTorch, which this script
 needs. A case such as cpu4000 runs on the CPU alone, against the dgesv of SciPy's OpenBLAS.
-Entries are uniform in [-0.5, 0.5), and each figure is the median over several matrices, in ms.
+Entries are uniform in [-0.5, 0.5), and each figure is the median over several matrices, in ms,
+by the caller's own clock.
 """
 
 import argparse
@@ -23,7 +24,7 @@ CASES = "1024 4096 8192 10001 16384 32768 1000000x8 100000x32 10000x128 cpu4000"
 
 # For each kind of figure, Rowband's own and those of its rivals.
 CONTESTS = {
-    "resident": ("rowband_resident", ["getrf", "dsgesv", "torch_resident"]),
+    "on the GPU": ("rowband_cuda", ["getrf", "dsgesv", "torch_cuda"]),
     "pinned": ("rowband_empty", ["torch_pinned"]),
     "ordinary": ("rowband_ordinary", ["torch_ordinary", "openblas"]),
 }
@@ -59,9 +60,13 @@ def confirm(who: str, a: Any, b: Any, x: Any, roundoffs: float) -> None:
 
 
 def run_rowband(
-    a: Any, b: Any, judge: Callable[[Any], None], **options: Any
+    a: Any,
+    b: Any,
+    judge: Callable[[Any], None],
+    wait: Callable[[], None] = lambda: None,
+    **options: Any,
 ) -> tuple[float, float]:
-    """Gives the time of a call, and the part of it after the data reached the device."""
+    """Gives the time of a call, and the resident time that Rowband reports for it."""
     resident = []
 
     def solve() -> Any:
@@ -69,6 +74,7 @@ def run_rowband(
         if report["status"] != "ok":
             raise SystemExit(f"Rowband reported {report}")
         resident.append(report["time_ms"]["resident"])
+        wait()
         return x
 
     whole, x = timed(solve)
@@ -139,7 +145,7 @@ def on_gpu(shape: list[int], seeds: range) -> list[Times]:
                 torch.from_numpy(other).copy_(first)
 
         def judge(x: Any) -> None:
-            confirm("Rowband", a, b, torch.tensor(x, device="cuda"), max(8, math.sqrt(n)))
+            confirm("Rowband", a, b, torch.as_tensor(x, device="cuda"), max(8, math.sqrt(n)))
 
         def resident() -> Any:
             x = torch.linalg.solve(a, b)
@@ -150,8 +156,9 @@ def on_gpu(shape: list[int], seeds: range) -> list[Times]:
             return timed(lambda: torch.linalg.solve(a.cuda(), b.cuda()).cpu())[0]
 
         times = {}
-        times["rowband_empty"], times["rowband_resident"] = run_rowband(shared[0], shared[1], judge)
-        times["torch_resident"], x = timed(resident)
+        times["rowband_cuda"], times["reported"] = run_rowband(a, b, judge, torch.cuda.synchronize)
+        times["rowband_empty"] = run_rowband(shared[0], shared[1], judge)[0]
+        times["torch_cuda"], x = timed(resident)
         confirm("PyTorch", a, b, x, 100 * n)
         times["torch_pinned"] = from_host(*pinned)
         if ordinary[0].nbytes <= 4 << 30:

@@ -2,12 +2,13 @@
 
 On a GPU the rival is PyTorch, which this script then needs. With --cpu it is NumPy or SciPy, at a
 quarter of each order. It uses Cholesky's method where the matrix is positive definite. A ratio is
-its time over Rowband's, which has default settings. Times are medians, in ms.
+its time over Rowband's, which has default settings. Times are medians, in ms, by the caller's own
+clock: from a CUDA tensor to a CUDA tensor, and from a NumPy array to a NumPy array.
 """
 
 import argparse
+import functools
 import math
-import statistics
 import time
 import warnings
 from collections.abc import Callable
@@ -110,6 +111,20 @@ CASES = {
 }
 
 
+# The inputs of the other routines, with each extent divided by `shrink`.
+ROUTINES: dict[str, Callable[[Library, int], list[Tensor]]] = {
+    "slogdet": lambda library, shrink: [plain(library, 16384 // shrink)],
+    "inv": lambda library, shrink: [plain(library, 8192 // shrink)],
+    "cholesky": lambda library, shrink: [CASES["kernel"].make(library, 16384 // shrink)],
+    "lstsq-1000": lambda library, shrink: regression(library, 100_000 // shrink, 1000 // shrink),
+    "lstsq-4096": lambda library, shrink: regression(library, 65536 // shrink, 4096 // shrink),
+}
+
+
+def regression(library: Library, height: int, width: int) -> list[Tensor]:
+    return [uniform(library, height, width), uniform(library, height, 1)]
+
+
 def member_case(make: Callable[..., Tensor], order: int) -> Case:
     """A batch of 1 GB."""
     size = order * order * (16 if make is complex_plain else 8)
@@ -174,7 +189,7 @@ def confirm(library: Library, a: Tensor, b: Tensor, x: Any, roundoffs: float) ->
 
 
 def contest(library: Library, case: Case, *, is_cpu: bool) -> tuple[list[float], dict[str, Any]]:
-    """Gives the rival's time and Rowband's, resident and then from NumPy, and a report."""
+    """Gives the rival's time and Rowband's, on the GPU and then from NumPy, and a report."""
     shrink = 4 if is_cpu else 1
     order = case.order // shrink
     rows = [case.count, order] if case.count else [order]
@@ -185,7 +200,6 @@ def contest(library: Library, case: Case, *, is_cpu: bool) -> tuple[list[float],
     options: dict[str, Any] = {"devices": ["cpu"]} if is_cpu else {}
     is_kept = case.method == "again"
     given = library.factor(a) if is_kept else a
-    kept = rowband.factor(host_a, **options) if is_kept else None
     rival = getattr(library, case.method)
     reports = []
 
@@ -193,37 +207,74 @@ def contest(library: Library, case: Case, *, is_cpu: bool) -> tuple[list[float],
         matrix = given if is_kept else library.from_host(host_a)
         return library.to_host(rival(matrix, library.from_host(host_b)))
 
-    def ours() -> Any:
-        if kept:
-            x, report = kept.solve(host_b, return_report=True)
-        else:
-            x, report = rowband.solve(host_a, host_b, return_report=True, **options)
+    def ours(matrix: Tensor, sides: Tensor, to_host: Callable[[Tensor], Any]) -> float:
+        kept = rowband.factor(matrix, **options) if is_kept else None
+        solve = kept.solve if kept else functools.partial(rowband.solve, matrix, **options)
+        whole, ((x, report), _) = timed(lambda: (solve(sides, return_report=True), library.wait()))
+        confirm(library, a, b, to_host(x), max(8, math.sqrt(order)))
         reports.append(report)
-        return x
+        return whole
 
-    their_resident = math.nan if is_cpu else timed(lambda: (rival(given, b), library.wait()))[0]
+    on_gpu = [math.nan, math.nan]
+    if not is_cpu:
+        on_gpu = [timed(lambda: (rival(given, b), library.wait()))[0], ours(a, b, library.to_host)]
     theirs, x = timed(from_host)
     confirm(library, a, b, x, 100 * order)
     time.sleep(0.5 * is_cpu)  # OpenBLAS's threads spin for a while after a call.
-    whole, x = timed(ours)
-    confirm(library, a, b, x, max(8, math.sqrt(order)))
-    resident = statistics.median(it["time_ms"]["resident"] for it in reports[1:])
-    return [their_resident, resident, theirs, whole], reports[-1]
+    return [*on_gpu, theirs, ours(host_a, host_b, np.asarray)], reports[-1]
+
+
+def routine_contest(
+    library: Library, name: str, *, is_cpu: bool
+) -> tuple[list[float], dict[str, Any]]:
+    """The same for another routine, whose answer must be near the rival's."""
+    inputs = ROUTINES[name](library, 4 if is_cpu else 1)
+    on_host = [library.to_host(it) for it in inputs]
+    routine = name.partition("-")[0]
+    options: dict[str, Any] = {"devices": ["cpu"]} if is_cpu else {}
+    reports = []
+
+    def principal(result: Any) -> Tensor:
+        return result[routine == "slogdet"] if isinstance(result, tuple) else result
+
+    def rival(*arrays: Tensor) -> Tensor:
+        return principal(getattr(library.linalg, routine)(*arrays))
+
+    def ours(*arrays: Tensor) -> Tensor:
+        result, report = getattr(rowband, routine)(*arrays, return_report=True, **options)
+        reports.append(report)
+        return principal(result)
+
+    def on_the_gpu(call: Callable[..., Tensor]) -> float:
+        return math.nan if is_cpu else timed(lambda: (call(*inputs), library.wait()))[0]
+
+    on_gpu = [on_the_gpu(rival), on_the_gpu(ours)]
+    theirs, expected = timed(lambda: library.to_host(rival(*map(library.from_host, on_host))))
+    time.sleep(0.5 * is_cpu)
+    whole, found = timed(lambda: ours(*on_host))
+    expected, found = (library.from_host(np.atleast_1d(it)) for it in (expected, found))
+    if not (error := float(abs(found - expected).max() / abs(expected).max())) <= 1e-8:
+        raise SystemExit(f"the two answers differ by {error:.1e}")
+    return [*on_gpu, theirs, whole], reports[-1]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", help=", ".join(CASES))
     parser.add_argument("--sweep", action="store_true", help="try odd sizes instead")
+    parser.add_argument("--routines", action="store_true", help=", ".join(ROUTINES))
     parser.add_argument("--cpu", action="store_true", help="on the CPU alone")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", rowband.IllConditionedWarning)
     library = with_numpy() if arguments.cpu else with_pytorch()
-    print(f"{'':18}{'resident: rival, ours, ratio':>30}{'from NumPy':>30}")
+    print(f"{'':18}{'on the GPU: rival, ours, ratio':>30}{'from NumPy':>30}")
     ratios = []
     cases = SWEEP if arguments.sweep else CASES
-    for name in arguments.cases or cases:
-        times, report = contest(library, cases[name], is_cpu=arguments.cpu)
+    for name in arguments.cases or (ROUTINES if arguments.routines else cases):
+        if name in ROUTINES:
+            times, report = routine_contest(library, name, is_cpu=arguments.cpu)
+        else:
+            times, report = contest(library, cases[name], is_cpu=arguments.cpu)
         pairs = [times[:2], times[2:]]
         ratios.append([theirs / ours for theirs, ours in pairs])
         cells = (f"{theirs:12.2f} {ours:9.2f} {theirs / ours:7.2f}" for theirs, ours in pairs)

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ._connection import LARGEST_INLINE
+from ._devices import Operand, is_on_device, on_card, resolved, to_host
 from ._memory import Array
 
 PLAIN = {np.ndarray, bool, int, float, complex, *np.sctypeDict.values()}
@@ -45,10 +47,19 @@ def dense(array: Any) -> Array:
     if hasattr(array, "toarray"):
         raise TypeError("Rowband takes dense arrays: convert this one with .toarray()")
     refuse_masked(array)
+    array = resolved(array)
+    if is_on_device(array):
+        return to_host(array)
     # A lazy array, such as Dask's or a variable in a file, shows its mask only when it is read.
     values = np.asanyarray(array.compute() if hasattr(type(array), "compute") else array)
     refuse_masked(values)
     return np.asarray(values)
+
+
+def operand(array: Any) -> Operand:
+    """The same, but a large array on a CUDA device stays there."""
+    large = on_card(array) if is_on_device(array) else None
+    return large if large and large.nbytes > LARGEST_INLINE else dense(array)
 
 
 def axes_of(array: Any) -> Axes:
@@ -63,7 +74,7 @@ def axes_of(array: Any) -> Axes:
     return first
 
 
-def aligned(b: Array, b_axes: Axes, a_axes: Axes, a_axis: int) -> Array:
+def aligned(b: Operand, b_axes: Axes, a_axes: Axes, a_axis: int) -> Operand:
     """b, with its rows in the order of the labels of that axis of a, and its stack in a's order."""
     rows = (a_axis, -1 if b.ndim == 1 else -2)
     for in_a, in_b in [rows, *((axis, axis) for axis in range(-b.ndim, -2))]:

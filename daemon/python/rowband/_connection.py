@@ -5,6 +5,7 @@ import json
 import os
 import socket
 import struct
+import time
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,10 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from ._errors import Error, exception_for
+from ._cuda import Card, Window
+from ._devices import OnCard, Operand
+from ._errors import Detour, Error, exception_for
 from ._memory import Array, Buffer, Scratch, copy, locate
 
 Json = dict[str, Any]
+Answer = tuple[list[Array], Json]
 
 VERSION = 1
 LARGEST_INLINE = 128 << 10
@@ -23,6 +27,8 @@ MOST_BUFFERS = 16
 ALIGNMENT = 64
 # After these errors the daemon hangs up.
 LAST_WORDS = ("protocol", "version", "too_large", "stalled", "connections", "stopping")
+# What a window, or the want of one, may be to blame for. The first comes from an older daemon.
+CURED_BY_THE_HOST = ("protocol", "no_device", "no_memory", "quota", "too_large")
 DTYPES: dict[str, np.dtype[Any]] = {
     "u8": np.dtype("u1"),
     "u32": np.dtype("<u4"),
@@ -35,17 +41,28 @@ DTYPES: dict[str, np.dtype[Any]] = {
 NAMES = {dtype: name for name, dtype in DTYPES.items()}
 
 
+def room_for(count: int, dtype: np.dtype[Any]) -> int:
+    return -(-count * dtype.itemsize // ALIGNMENT) * ALIGNMENT
+
+
 @dataclass
 class Input:
     """An array, and the type and shape that it is to arrive in."""
 
-    array: Array
+    array: Operand
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
 
     @property
     def room(self) -> int:
-        return -(-self.array.size * self.dtype.itemsize // ALIGNMENT) * ALIGNMENT
+        return room_for(self.array.size, self.dtype)
+
+    @property
+    def card(self) -> Card | None:
+        return self.array.card if isinstance(self.array, OnCard) and self.array.size else None
+
+    def on_host(self) -> "Input":
+        return Input(np.asarray(self.array), self.dtype, self.shape)
 
 
 class Connection:
@@ -57,9 +74,21 @@ class Connection:
         self.devices = devices
         self.process = os.getpid()
         self.passed: list[weakref.ref[Buffer]] = []
+        self.window: Window | None = None
+        self.window_used = 0.0
+
+    def window_age(self) -> float:
+        """The seconds since its window was last used, if it has one."""
+        return time.monotonic() - self.window_used if self.window else 0.0
+
+    def close_window(self) -> None:
+        window, self.window = self.window, None
+        if window:
+            window.close()
 
     def close(self, *, wait: bool = False) -> None:
         """With `wait`, the daemon has freed what it held by the time that this returns."""
+        self.close_window()
         if wait and self.process == os.getpid():
             with contextlib.suppress(OSError):
                 self.channel.settimeout(5)
@@ -81,43 +110,98 @@ class Connection:
         return False
 
     def exchange(
-        self,
-        request: Json,
-        inputs: Sequence[Input],
-        result_bytes: int,
-        scratch: Scratch,
-        into: Array | None = None,
-    ) -> tuple[list[Array], Json]:
-        """Sends a job, and gives its arrays and report. `result_bytes` may be a guess. A job with
-        one result of a known type and shape may have it put `into` a contiguous array."""
-        buffers: list[Buffer] = []
+        self, request: Json, inputs: Sequence[Input], result_bytes: int, scratch: Scratch
+    ) -> Answer:
+        """Sends a job, and gives its arrays, which may lie in `scratch`, and its report.
+        `result_bytes` may be a guess."""
         try:
-            descriptors, inline = place(inputs, scratch, buffers)
+            arrays, reply = self.ask(request, inputs, result_bytes, scratch)
+        except (Error, ValueError) as error:
+            code = getattr(error, "code", "")
+            is_suspect = code in CURED_BY_THE_HOST and (
+                self.window or any(it.card for it in inputs)
+            )
+            if not is_suspect and not isinstance(error, Detour):
+                raise
+            # The daemon's side of the window holds memory that the job may need.
+            if self.window or isinstance(error, Detour):
+                self.close(wait=True)
+            raise Detour(str(error), code) from error
+        finally:
+            self.window_used = time.monotonic()
+        if request["type"] == "factor" and any(it.card for it in inputs):
+            # The daemon keeps A there.
+            self.close_window()
+        return arrays, report_in(reply)
+
+    def ask(
+        self, request: Json, inputs: Sequence[Input], result_bytes: int, scratch: Scratch
+    ) -> Answer:
+        """Sends any request, and gives the arrays of its reply, and that reply."""
+        buffers: list[Buffer] = []
+        descriptors: list[Json] = [{"dtype": NAMES[it.dtype], "shape": it.shape} for it in inputs]
+        others = self.place_on_card(list(zip(inputs, descriptors, strict=True)))
+        try:
+            inline = place(others, scratch, buffers)
+            request = {**request, "arrays": descriptors}
+            if result_bytes > LARGEST_INLINE:
+                request["results"] = index_of(scratch.buffer("results", result_bytes), buffers)
+            arrays, reply = self.converse(request, inline, buffers, [])
         except BaseException:
-            # After Ctrl-C, say, threads may still be copying there.
+            # After Ctrl-C, say, threads may still be copying there, or the job writing.
             scratch.buffers.clear()
             raise
-        request = {"version": VERSION, **request, "arrays": descriptors}
-        if result_bytes > LARGEST_INLINE:
-            request["results"] = index_of(scratch.buffer("results", result_bytes), buffers)
-        header = json.dumps(request).encode()
+        return arrays, self.checked(reply)
+
+    def converse(
+        self, request: Json, inline: list[bytes], buffers: list[Buffer], files: list[int]
+    ) -> Answer:
+        """One frame each way. The descriptors that come with the reply are added to `files`."""
+        header = json.dumps({"version": VERSION, **request}).encode()
         try:
             self.send(b"".join([struct.pack("<I", len(header)), header, *inline]), buffers)
-            reply, arrays = self.receive(buffers, into)
+            while (answer := self.receive(buffers, files))[1]["type"] == "progress":
+                pass
+            return answer
         except BaseException:
-            # After Ctrl-C, say, the job stops. It might still write to the buffers first.
+            # After Ctrl-C, say, the job stops.
             self.close()
-            scratch.buffers.clear()
             raise
-        if reply["type"] == "error":
-            if reply["code"] in LAST_WORDS:
-                self.close()
-            raise exception_for(**reply)
-        report = reply["report"]
-        report.update(report.pop("fields", {}), ran_in="daemon")
-        if "componentwise_error" in reply:
-            report["componentwise_error"] = reply["componentwise_error"]
-        return arrays, report
+
+    def checked(self, reply: Json) -> Json:
+        if reply["type"] != "error":
+            return reply
+        if reply["code"] in LAST_WORDS:
+            self.close()
+        raise exception_for(**reply)
+
+    def place_on_card(self, inputs: list[tuple[Input, Json]]) -> list[tuple[Input, Json]]:
+        """Copies those on the first card into the window, and gives the others."""
+        card = next((it.card for it, _ in inputs if it.card), None)
+        if not card:
+            return inputs
+        window = self.window_on(card, sum(it.room for it, _ in inputs if it.card is card))
+        offset = 0
+        for it, descriptor in inputs:
+            if it.card is card and isinstance(it.array, OnCard):
+                it.array.copy_to(window, offset, it.dtype)
+                descriptor["exported"] = offset
+                offset += it.room
+        return [(it, descriptor) for it, descriptor in inputs if it.card is not card]
+
+    def window_on(self, card: Card, size: int) -> Window:
+        if self.window and self.window.card is card and self.window.size >= size:
+            return self.window
+        self.close_window()
+        files: list[int] = []
+        try:
+            request = {"type": "export", "device": card.uuid, "bytes": size}
+            part_bytes = self.checked(self.converse(request, [], [], files)[1])["part_bytes"]
+            self.window = Window(card, files, part_bytes)
+        finally:
+            for file in files:
+                os.close(file)
+        return self.window
 
     def send(self, frame: bytes, buffers: list[Buffer]) -> None:
         ancillary = []
@@ -135,20 +219,24 @@ class Connection:
             if sent < len(frame):
                 self.channel.sendall(frame[sent:], socket.MSG_NOSIGNAL)
 
-    def receive(self, buffers: list[Buffer], into: Array | None) -> tuple[Json, list[Array]]:
-        (length,) = struct.unpack("<I", self.fill(bytearray(4)))
+    def receive(self, buffers: list[Buffer], files: list[int]) -> Answer:
+        start = b""
+        with contextlib.suppress(ConnectionError):
+            space = socket.CMSG_LEN(4 * MOST_BUFFERS)
+            start, ancillary, _, _ = self.channel.recvmsg(4, space, socket.MSG_CMSG_CLOEXEC)
+            files.extend(file for *_, passed in ancillary for file in memoryview(passed).cast("i"))
+        (length,) = struct.unpack("<I", start + self.fill(bytearray(4 - len(start))))
         reply = json.loads(self.fill(bytearray(length)))
-        arrays = [
-            np.empty(it["shape"], DTYPES[it["dtype"]]) if into is None else into
-            for it in reply["arrays"]
-        ]
-        for array, descriptor in zip(arrays, reply["arrays"], strict=True):
-            if "shared" in descriptor:
-                index, offset = descriptor["shared"]
-                copy(array, buffers[index].array(array.shape, array.dtype, offset))
-            else:
-                self.fill(array.reshape(-1).view(np.uint8))
-        return reply, arrays
+        return [self.array(it, buffers) for it in reply["arrays"]], reply
+
+    def array(self, descriptor: Json, buffers: list[Buffer]) -> Array:
+        shape, dtype = descriptor["shape"], DTYPES[descriptor["dtype"]]
+        if "shared" in descriptor:
+            index, offset = descriptor["shared"]
+            return buffers[int(index)].array(shape, dtype, offset)
+        array: Array = np.empty(shape, dtype)
+        self.fill(array.reshape(-1).view(np.uint8))
+        return array
 
     def fill(self, target: Any) -> Any:
         rest = memoryview(target)
@@ -169,26 +257,34 @@ def index_of(buffer: Buffer, buffers: list[Buffer]) -> int:
     return buffers.index(buffer)
 
 
-def place(
-    inputs: Sequence[Input], scratch: Scratch, buffers: list[Buffer]
-) -> tuple[list[Json], list[bytes]]:
-    """Decides where each input travels, and gives their descriptors and the inline bytes."""
-    descriptors: list[Json] = [{"dtype": NAMES[it.dtype], "shape": it.shape} for it in inputs]
+def report_in(reply: Json) -> Json:
+    report: Json = reply["report"]
+    report.update(report.pop("fields", {}), ran_in="daemon")
+    if "componentwise_error" in reply:
+        report["componentwise_error"] = reply["componentwise_error"]
+    if "fetched_bytes" in report:
+        report["fetched_bytes"] = int(report["fetched_bytes"])
+    return report
+
+
+def place(inputs: list[tuple[Input, Json]], scratch: Scratch, buffers: list[Buffer]) -> list[bytes]:
+    """Decides where each input travels, and says so in its descriptor. Gives the inline bytes."""
     loose = []
-    for it, descriptor in zip(inputs, descriptors, strict=True):
+    for it, descriptor in inputs:
+        array = np.asarray(it.array)
         # Two places are left for the scratch buffers.
-        may_stay = it.array.dtype == it.dtype and len(buffers) < MOST_BUFFERS - 2
-        if may_stay and (home := locate(it.array)):
+        may_stay = array.dtype == it.dtype and len(buffers) < MOST_BUFFERS - 2
+        if may_stay and (home := locate(array)):
             descriptor["shared"] = [index_of(home[0], buffers), home[1]]
         else:
-            loose.append((it, descriptor))
-    room = sum(it.room for it, _ in loose)
+            loose.append((array, it, descriptor))
+    room = sum(it.room for _, it, _ in loose)
     if room <= LARGEST_INLINE:
-        return descriptors, [it.array.astype(it.dtype, copy=False).tobytes() for it, _ in loose]
+        return [array.astype(it.dtype, copy=False).tobytes() for array, it, _ in loose]
     staging = scratch.buffer("inputs", room)
     offset = 0
-    for it, descriptor in loose:
-        copy(staging.array(it.array.shape, it.dtype, offset), it.array)
+    for array, it, descriptor in loose:
+        copy(staging.array(array.shape, it.dtype, offset), array)
         descriptor["shared"] = [index_of(staging, buffers), offset]
         offset += it.room
-    return descriptors, []
+    return []

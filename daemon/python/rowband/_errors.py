@@ -16,6 +16,10 @@ class Error(RuntimeError):
         self.details: dict[str, Any] = {}
 
 
+class Detour(Error):
+    """An array cannot stay on its GPU, so the job is to go through the host."""
+
+
 class IllConditionedWarning(RuntimeWarning):
     """The answer has a small backward error, but may be far from the true one."""
 

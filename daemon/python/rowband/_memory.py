@@ -82,14 +82,19 @@ def empty(shape: int | Sequence[int], dtype: DTypeLike = np.float64) -> Array:
     return Buffer.create(layout.nbytes).array(layout.shape, layout.dtype)
 
 
-def locate(array: Array) -> tuple[Buffer, int] | None:
-    """The buffer and offset of an array that lies in one piece in shared memory."""
+def buffer_of(array: Array) -> Buffer | None:
     base: object = array
     while isinstance(base, np.ndarray | memoryview):
         base = base.base if isinstance(base, np.ndarray) else base.obj
-    if not isinstance(base, Buffer) or not array.flags.c_contiguous or array.size == 0:
+    return base if isinstance(base, Buffer) else None
+
+
+def locate(array: Array) -> tuple[Buffer, int] | None:
+    """The buffer and offset of an array that lies in one piece in shared memory."""
+    buffer = buffer_of(array)
+    if buffer is None or not array.flags.c_contiguous or array.size == 0:
         return None
-    return base, array.ctypes.data - base.array([1], np.uint8).ctypes.data
+    return buffer, array.ctypes.data - buffer.array([1], np.uint8).ctypes.data
 
 
 class _Share(threading.local):

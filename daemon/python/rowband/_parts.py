@@ -7,16 +7,16 @@ import contextlib
 import math
 import time
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, wait
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from ._connection import Connection, Input, Json
+from ._connection import Answer, Connection, Input, Json
 from ._errors import Error, exception_for
-from ._memory import THREADS, Array, Scratch, copy_alone, locate
+from ._memory import THREADS, Scratch, copy, copy_alone, locate
 from ._session import SESSION
 from ._threads import pool
 
@@ -38,8 +38,17 @@ LISTS = ("events", "member_rcond")
 Reports = dict[range, Json]
 
 
-def solve_batch(request: Json, matrices: Input, sides: Input) -> tuple[Array, Json]:
-    """Gives X and one report, in parts if that pays."""
+@contextlib.contextmanager
+def solving(request: Json, matrices: Input, sides: Input, result_bytes: int) -> Iterator[Answer]:
+    """Gives X and one report, in parts if that pays. X lasts only as long as the context."""
+    if answer := try_in_parts(request, matrices, sides):
+        yield answer
+    else:
+        with SESSION.job(request, [matrices, sides], result_bytes) as answer:
+            yield answer
+
+
+def try_in_parts(request: Json, matrices: Input, sides: Input) -> Answer | None:
     if cuts := cuts_of(request, matrices, sides):
         try:
             return solve_in_parts(request, matrices, sides, cuts)
@@ -51,25 +60,25 @@ def solve_batch(request: Json, matrices: Input, sides: Input) -> tuple[Array, Js
             is_partial = "partial" in request["parameters"]
             if not is_partial or getattr(error, "code", None) != "not_finite":
                 raise
-    (x,), report = SESSION.run(request, [matrices, sides], 2 * sides.room)
-    return x, report
+    return None
 
 
 def cuts_of(request: Json, matrices: Input, sides: Input) -> list[range]:
     """Ranges of the stack's first dimension, or none if the batch is to stay whole."""
+    if matrices.array.ndim < 3 or matrices.card or sides.card:
+        return []
     parts = (matrices.room + sides.room) / PART_BYTES
     count = matrices.shape[0]
-    height = len(matrices.array)
+    height = matrices.array.shape[0]
     pays = LANES > 1 and LEAST_PARTS <= parts <= min(height, count / LEAST_MEMBERS)
-    if not pays or {"strategy", "time_limit"} & request["options"].keys() or locate(matrices.array):
+    is_one_job = {"strategy", "time_limit"} & request["options"].keys()
+    if not pays or is_one_job or locate(np.asarray(matrices.array)):
         return []
     step = int(height / parts)
     return [range(start, min(start + step, height)) for start in range(0, height, step)]
 
 
-def solve_in_parts(
-    request: Json, matrices: Input, sides: Input, cuts: Sequence[range]
-) -> tuple[Array, Json]:
+def solve_in_parts(request: Json, matrices: Input, sides: Input, cuts: Sequence[range]) -> Answer:
     started = time.perf_counter()
     inner = math.prod(matrices.array.shape[1:-2])
     x = np.empty(sides.shape, np.result_type(matrices.dtype, sides.dtype))
@@ -85,14 +94,18 @@ def solve_in_parts(
                 return
             members = range(cut.start * inner, cut.stop * inner)
             a, b = (
-                Input(it.array[cut.start : cut.stop], it.dtype, (len(members), *it.shape[1:]))
+                Input(
+                    np.asarray(it.array)[cut.start : cut.stop],
+                    it.dtype,
+                    (len(members), *it.shape[1:]),
+                )
                 for it in (matrices, sides)
             )
-            part = x[members.start : members.stop]
             try:
-                _, reports[members] = connection.exchange(
-                    request, [a, b], 2 * b.room, scratch, part
+                (part,), reports[members] = connection.exchange(
+                    request, [a, b], 2 * b.room, scratch
                 )
+                copy(x[members.start : members.stop], part)
             except Exception as error:
                 errors[members.start] = error
                 waiting.clear()
@@ -100,7 +113,7 @@ def solve_in_parts(
     # It has room for many calls at once, so that none waits for another.
     carriers = pool("part", 64 * LANES, copy_alone)
     with contextlib.ExitStack() as stack:
-        lanes = [stack.enter_context(SESSION.lane(request)) for _ in cuts[:LANES]]
+        lanes = [stack.enter_context(SESSION.lane(request["options"])) for _ in cuts[:LANES]]
         running: list[Future[None]] = []
         try:
             running.extend(carriers.submit(work, *lane) for lane in lanes)
@@ -114,7 +127,7 @@ def solve_in_parts(
             raise
     if errors:
         raise in_whole_batch(errors[min(errors)], min(errors))
-    return x, merged(reports, 1e3 * (time.perf_counter() - started))
+    return [x], merged(reports, 1e3 * (time.perf_counter() - started))
 
 
 def in_whole_batch(error: Exception, start: int) -> Exception:

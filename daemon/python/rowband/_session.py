@@ -7,19 +7,15 @@ import os
 import random
 import threading
 import time
-import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
-
-import numpy as np
-from numpy.typing import ArrayLike
+from typing import TypeVar
 
 from . import _daemon
-from ._arrays import dense, refuse_clashing_labels
-from ._connection import NAMES, Connection, Input, Json
-from ._errors import Error
-from ._memory import Array, Scratch
+from ._connection import Answer, Connection, Input, Json
+from ._errors import Detour, Error
+from ._memory import Scratch
+from ._options import usual_devices
 
 # The seconds after which all connections but one go back to the daemon, which allows a user only so
 # many. A new one costs the daemon its mappings of shared memory, so they are not closed at once.
@@ -41,6 +37,12 @@ def patiently(call: Callable[[], T]) -> T:
         time.sleep(0.2 * random.SystemRandom().random())
 
 
+def through_host_if_need_be(call: Callable[[Sequence[Input]], T], inputs: Sequence[Input]) -> T:
+    with contextlib.suppress(Detour):
+        return call(inputs)
+    return call([it.on_host() for it in inputs])
+
+
 class Session:
     def __init__(self) -> None:
         #: Connections under their `devices`.
@@ -52,9 +54,9 @@ class Session:
         #: When spare connections were last given back.
         self.trimmed = 0.0
 
-    def connection(self, request: Json) -> Connection:
+    def connection(self, options: Json) -> Connection:
         """A daemon keeps the devices that it opened, so other ones need another private daemon."""
-        devices = tuple(request["options"].get("devices", ()))
+        devices = tuple(options.get("devices", ()))
         if devices == usual_devices():
             devices = ()
         for idle in (self.idle[devices], self.idle[None]):
@@ -87,10 +89,10 @@ class Session:
             self.scratches.append(scratch)
 
     @contextlib.contextmanager
-    def lane(self, request: Json) -> Iterator[tuple[Connection, Scratch]]:
+    def lane(self, options: Json) -> Iterator[tuple[Connection, Scratch]]:
         """Lanes that are given back in reverse order keep their pairs, and so their mappings."""
         started = time.monotonic()
-        connection = self.connection(request)
+        connection = self.connection(options)
         try:
             with self.scratch() as scratch:
                 yield connection, scratch
@@ -100,31 +102,45 @@ class Session:
                 connection.close()
             else:
                 idle.append(connection)
-            if len(idle) > 1 and not self.timer:
-                self.timer = timer = threading.Timer(SPARE_SECONDS, self.trim)
-                timer.daemon = True
-                timer.start()
+            if len(idle) > 1 or connection.window:
+                self.trim_later()
+
+    def trim_later(self) -> None:
+        if not self.timer:
+            self.timer = timer = threading.Timer(SPARE_SECONDS, self.trim)
+            timer.daemon = True
+            timer.start()
 
     def trim(self) -> None:
-        """Closes all idle connections but one, and marks those in use to be closed after them."""
+        """Closes all idle connections but one, and marks those in use to be closed after them.
+        That one goes too if it has held memory on a GPU for long, with no use for it."""
         self.trimmed = time.monotonic()
         self.timer = None
         for idle in list(self.idle.values()):
             with contextlib.suppress(IndexError):
-                while len(idle) > 1:
+                while len(idle) > 1 or idle[0].window_age() > SPARE_SECONDS:
                     idle.pop(0).close()
+                if idle[0].window:
+                    self.trim_later()
 
-    def run(
-        self, request: Json, inputs: Sequence[Input], result_bytes: int
-    ) -> tuple[list[Array], Json]:
-        def once() -> tuple[list[Array], Json]:
-            with self.lane(request) as (connection, scratch):
-                return connection.exchange(request, inputs, result_bytes, scratch)
+    @contextlib.contextmanager
+    def job(self, request: Json, inputs: Sequence[Input], result_bytes: int) -> Iterator[Answer]:
+        """Gives a job's arrays and report. The arrays last only as long as the context."""
 
-        return patiently(once)
+        def attempt(inputs: Sequence[Input]) -> tuple[contextlib.ExitStack, Answer]:
+            with contextlib.ExitStack() as stack:
+                connection, scratch = stack.enter_context(self.lane(request["options"]))
+                answer = connection.exchange(request, inputs, result_bytes, scratch)
+                return stack.pop_all(), answer
+
+        lane, answer = patiently(lambda: through_host_if_need_be(attempt, inputs))
+        with lane:
+            yield answer
 
     def forget(self) -> None:
         self.lock = threading.Lock()
+        if self.timer and self.timer.is_alive():
+            self.timer.cancel()
         self.timer = None
         self.scratches.clear()
         while self.idle:
@@ -143,73 +159,3 @@ def close() -> None:
     SESSION.forget()
     while SESSION.private:
         SESSION.private.popitem()[1].stop()
-
-
-def ids_of(devices: str | Sequence[str]) -> tuple[str, ...]:
-    ids = [it.strip() for it in devices.split(",")] if isinstance(devices, str) else devices
-    return tuple(it for it in ids if it not in ("", "auto"))
-
-
-def usual_devices() -> tuple[str, ...]:
-    return ids_of(os.environ.get("ROWBAND_DEVICES", ""))
-
-
-def options_of(
-    *,
-    devices: str | Sequence[str] | None = None,
-    strategy: str | None = None,
-    precision: str | None = None,
-    priority: int | None = None,
-    time_limit: float | None = None,
-    **unknown: object,
-) -> Json:
-    if unknown:
-        known = "devices, strategy, precision, priority and time_limit"
-        raise TypeError(f"there is no option {min(unknown)!r}, only {known}")
-    options = {
-        "devices": (usual_devices() if devices is None else ids_of(devices)) or None,
-        "strategy": strategy,
-        "precision": precision,
-        "priority": priority,
-        "time_limit": time_limit,
-    }
-    return {name: value for name, value in options.items() if value is not None}
-
-
-def run(name: str, /, *arrays: ArrayLike, return_report: bool = False, **parameters: Any) -> Any:
-    """Runs an operation of `rowband run`, whose flags are keywords with `_` for `-`.
-
-    Gives its array, a tuple if it has several, or None if its result is all in the report.
-    `devices`, `strategy`, `precision`, `priority` and `time_limit` mean what they do in `solve`.
-    """
-    names = ("devices", "strategy", "precision", "priority", "time_limit")
-    options = options_of(**{option: parameters.pop(option, None) for option in names})
-    texts = {
-        flag.replace("_", "-"): spelt(value)
-        for flag, value in parameters.items()
-        if value is not None
-    }
-    refuse_clashing_labels(arrays)
-    inputs = [as_input(dense(array)) for array in arrays]
-    request = {"type": "run", "operation": name, "parameters": texts, "options": options}
-    results, report = SESSION.run(request, inputs, 2 * sum(it.room for it in inputs))
-    for warning in report["warnings"]:
-        warnings.warn(warning, RuntimeWarning, stacklevel=2)
-    result = tuple(results) if len(results) > 1 else next(iter(results), None)
-    return (result, report) if return_report else result
-
-
-def spelt(value: Any) -> str:
-    if isinstance(value, bool | np.bool_):
-        return str(value).lower()
-    return ",".join(map(spelt, value)) if np.ndim(value) else str(value)
-
-
-def as_input(array: Array) -> Input:
-    """Types that the daemon lacks widen to one that it has, as they do in files."""
-    dtype = array.dtype.newbyteorder("=")
-    if dtype not in NAMES:
-        if not np.can_cast(dtype, np.float64):
-            raise TypeError(f"arrays of {dtype} are not supported")
-        dtype = np.dtype(np.float32 if dtype == np.float16 else np.float64)
-    return Input(array, dtype, array.shape)

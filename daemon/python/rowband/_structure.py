@@ -1,16 +1,35 @@
 """What the caller says of a matrix, and how it lies in memory, as a job's parameters."""
 
+from typing import Any, Literal
+
 import numpy as np
 
 from ._connection import LARGEST_INLINE
+from ._devices import Operand, apply
 from ._memory import Array
+
+Kind = Literal[
+    "general",
+    "gen",
+    "symmetric",
+    "sym",
+    "hermitian",
+    "her",
+    "positive definite",
+    "pos",
+    "lower triangular",
+    "upper triangular",
+    "diagonal",
+    "tridiagonal",
+    "banded",
+]
 
 # SciPy's short names.
 LONG_NAMES = {"gen": "general", "sym": "symmetric", "her": "hermitian", "pos": "positive definite"}
 
 
-def assumed(a: Array, assume_a: str | None, lower: bool) -> tuple[Array, str | None]:
-    """The matrix to send, and its `assume`. Kinds that the daemon lacks are spelt out in a copy."""
+def assumed(a: Operand, assume_a: str | None, lower: bool) -> tuple[Operand, str | None]:
+    """The matrix to send, and its `assume`. The host spells out kinds that the daemon lacks."""
     match LONG_NAMES.get(assume_a or "", assume_a):
         case None:
             return a, None
@@ -27,8 +46,10 @@ def assumed(a: Array, assume_a: str | None, lower: bool) -> tuple[Array, str | N
         case "tridiagonal":
             return np.tril(np.triu(a, -1), 1), None
         case "symmetric":
+            a = np.asarray(a)
             return mirrored(a, a.swapaxes(-1, -2), lower), None
         case "hermitian":
+            a = np.asarray(a)
             whole = mirrored(a, a.swapaxes(-1, -2).conj(), lower)
             return np.where(np.eye(a.shape[-1], dtype=bool), whole.real, whole), None
     raise ValueError(f"assume_a={assume_a!r} is not a kind of matrix that scipy.linalg.solve has")
@@ -39,15 +60,17 @@ def mirrored(a: Array, mirror: Array, lower: bool) -> Array:
     return np.where(is_lower if lower else is_lower.T, a, mirror)
 
 
-def described(
-    a: Array, assume_a: str | None, lower: bool, transposed: bool
-) -> tuple[Array, dict[str, str]]:
+def described(a: Operand, assume_a: str | None, lower: bool) -> tuple[Operand, dict[str, Any]]:
     """The array to send for a square `a`, and the parameters that say how to read it."""
     a, assume = assumed(a, assume_a, lower)
-    parameters = {"assume": assume} if assume else {}
-    if transposed:
-        parameters["transposed"] = "true"
-    # The devices transpose many times faster than the host.
-    if a.nbytes > LARGEST_INLINE and abs(a.strides[-2]) < abs(a.strides[-1]):
-        return a.swapaxes(-1, -2), parameters | {"column-major": "true"}
-    return a, parameters
+    a, parameters = laid_out(a)
+    return a, parameters | {"assume": assume}
+
+
+def laid_out(a: Operand) -> tuple[Operand, dict[str, Any]]:
+    """A matrix in Fortran order is sent as it lies, since devices transpose far faster."""
+    if a.nbytes > LARGEST_INLINE:
+        down, across = map(abs, a.strides[-2:])
+        if down < across:
+            return apply("swapaxes", a, -1, -2), {"column_major": True}
+    return a, {}

@@ -6,8 +6,9 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from . import _linalg
 from ._arrays import aligned, axes_of, refuse_masked
+from ._shapes import answer_type, columns_of, order_of
+from ._solve import solve as solve_chunk
 
 __all__ = ["solve"]
 
@@ -28,14 +29,13 @@ def solve(a: Any, b: Any, **options: Any) -> Any:
     refuse_masked([a, b])
     b = aligned(lazy(b), axes_of(b), axes_of(a), -2)
     a = lazy(a)
-    columns = _linalg.as_columns(b, _linalg.order_of(a))
-    dtype = np.result_type(_linalg.working_type(a, b), _linalg.working_type(b, a))
+    columns = b.reshape(columns_of(b, order_of(a)))
     x = da.apply_gufunc(
-        functools.partial(_linalg.solve, **options),
+        functools.partial(solve_chunk, **options),
         "(m,n),(m,k)->(n,k)",
         a,
         columns,
-        meta=np.empty(0, dtype),
+        meta=np.empty(0, answer_type(a, b)),
         allow_rechunk=True,
     )
     return x[..., 0] if b.ndim == 1 else x

@@ -1,0 +1,137 @@
+"""Arrays on a CUDA device. The driver and the arrays are stand-ins, and the daemon is real."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+
+import fake_cuda
+import numpy as np
+import pytest
+from fake_cuda import Array
+from numpy.testing import assert_allclose, assert_array_equal
+
+import rowband
+from rowband import _cuda, _session
+
+RANDOM = np.random.default_rng(0)
+A = RANDOM.uniform(-1, 1, (300, 300))
+B = RANDOM.uniform(-1, 1, 300)
+POSITIVE = A @ A.T + np.eye(300)
+
+
+@pytest.fixture
+def driver(isolated, monkeypatch):
+    listing = subprocess.check_output([os.environ["ROWBAND_BINARY"], "devices", "--json"])
+    found = [it for it in json.loads(listing)["devices"] if "llvmpipe" in it["name"]]
+    if not found:
+        pytest.skip("the stand-in needs lavapipe")
+    fake = fake_cuda.Driver(found[0]["uuid"])
+    monkeypatch.setenv("ROWBAND_DEVICES", found[0]["id"])
+    monkeypatch.setattr(_cuda, "driver", lambda: fake)
+    monkeypatch.setattr(Array, "downloaded", 0)
+    _cuda.card.cache_clear()
+    yield fake
+    rowband.close()
+    _cuda.card.cache_clear()
+    assert not fake.mappings
+
+
+@pytest.mark.parametrize(
+    ("a", "keywords"),
+    [
+        (A, {}),
+        (A.T, {"transposed": True}),
+        (A.astype(np.float32), {}),
+        (A[:150, :150] + 1j * A[150:, 150:], {}),
+        (np.repeat(A, 2, 1)[:, ::2], {}),
+        (POSITIVE, {}),
+        (POSITIVE, {"assume_a": "pos"}),
+    ],
+)
+def test_a_matrix_stays_on_its_device_and_gives_the_same_bits(driver, a, keywords):
+    b = B[: len(a)]
+    expected, plain = rowband.solve(a, b, return_report=True, **keywords)
+    x, report = rowband.solve(Array(a), Array(b), return_report=True, **keywords)
+    assert_array_equal(x.values, expected, strict=True)
+    assert report["method"] == plain["method"]
+    assert Array.downloaded == b.nbytes
+    assert report["fetched_bytes"] < driver.copied / 4
+
+
+def test_a_batch_stays_but_for_the_members_that_the_host_must_judge(driver):
+    a = RANDOM.uniform(-1, 1, (3000, 8, 8))
+    b = RANDOM.uniform(-1, 1, (3000, 8, 1))
+    a[1234, 2] = 0
+    x, report = rowband.solve(Array(a), Array(b), on_singular="nan", return_report=True)
+    assert_array_equal(x.values, rowband.solve(a, b, on_singular="nan"))
+    assert report["failed"] == [{"index": 1234, "status": "singular"}]
+    assert a[0].nbytes < report["fetched_bytes"] < 2 * a[0].nbytes
+    assert Array.downloaded == 0
+
+
+def test_the_host_fetches_what_it_must_confirm_or_work_on(driver):
+    bad = A.copy()
+    bad[200, 7] = np.inf
+    with pytest.raises(ValueError, match="row 201, column 8"):
+        rowband.solve(Array(bad), B)
+    for devices in ("vk0,vk0", "vk0,cpu"):
+        rowband.close()
+        x, report = rowband.solve(Array(A), B, devices=devices, strategy="sfr", return_report=True)
+        assert_allclose(A @ x.values, B, atol=1e-12)
+        assert report["fetched_bytes"] > 0
+    assert Array.downloaded == 0
+
+
+def test_kept_factors_own_their_matrix(driver):
+    with rowband.factor(Array(A)) as factors:
+        assert not driver.mappings
+        rowband.solve(Array(POSITIVE), B)
+        assert_allclose(A @ factors.solve(B).values, B, atol=1e-12)
+        assert factors.report["fetched_bytes"] < A.nbytes / 4
+
+
+def test_a_product_and_a_result_in_place(driver):
+    product, report = rowband.matmul(Array(A), Array(POSITIVE), return_report=True)
+    assert_allclose(product.values, A @ POSITIVE, atol=1e-11)
+    assert (report["fetched_bytes"], Array.downloaded) == (0, 0)
+    out = Array(np.zeros(300))
+    assert rowband.solve(Array(A), B, out=out) is out
+    assert_allclose(A @ out.values, B, atol=1e-12)
+
+
+@pytest.mark.parametrize("obstacle", ["driver", "card", "import", "quota", "cpu"])
+def test_the_host_is_the_way_round_any_obstacle(driver, obstacle, serve, monkeypatch):
+    match obstacle:
+        case "driver":
+            driver.cuInit = lambda _: 100
+        case "card":
+            driver.identity = bytes(range(16))
+        case "import":
+            driver.cuImportExternalMemory = lambda *_: 801
+        case "quota":
+            serve("memory_per_user_mib: 1")
+        case "cpu":
+            monkeypatch.setenv("ROWBAND_DEVICES", "cpu")
+    x, report = rowband.solve(Array(A, device=1), B, return_report=True)
+    assert_array_equal(x.values, rowband.solve(A, B))
+    assert (x.device, Array.downloaded, "fetched_bytes" in report) == (1, A.nbytes, False)
+
+
+def test_the_window_is_used_again_and_then_given_back(driver, serve, status, monkeypatch):
+    serve()
+    for a in (A, POSITIVE, A[:200, :200]):
+        assert_allclose(a @ rowband.solve(Array(a), B[: len(a)]).values, B[: len(a)], atol=1e-12)
+    assert (driver.imports, status()["kept_bytes"]) == (1, 2 << 20)
+    monkeypatch.setattr(_session, "SPARE_SECONDS", 0.0)
+    _session.SESSION.trim()
+    assert not driver.mappings
+    while status()["connections"] > 1:
+        time.sleep(0.01)
+    assert status()["kept_bytes"] == 0
+
+
+def test_the_driver_is_not_loaded_for_other_arrays():
+    script = "import rowband; rowband.solve([[2]], [4]); print(rowband._cuda.driver.cache_info())"
+    assert b"misses=0" in subprocess.check_output([sys.executable, "-c", script])
