@@ -94,6 +94,12 @@ pub struct SolveReport {
     /// On request, the rcond of each member of a batch that has one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub member_rcond: Option<Vec<Option<f64>>>,
+    /// For least squares, how many singular values of A count.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rank: Option<usize>,
+    /// On request all of them, from the largest down.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub singular_values: Option<Vec<f64>>,
 }
 
 /// A way to factor, from the one that assumes most to the safest.

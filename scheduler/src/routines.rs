@@ -1,7 +1,10 @@
 //! The one table of what a job can be. The engine, the server, the command line and the experiments
 //! walk it, and name no routine.
 
+mod dense;
 mod dynamics;
+mod factors;
+mod least_squares;
 mod routine;
 mod solve;
 
@@ -13,6 +16,12 @@ use rowband_core::internal::operations;
 /// Every routine, in the order in which help lists them.
 pub static ROUTINES: &[Routine] = &[
     solve::ROUTINE,
+    solve::TRIANGULAR,
+    solve::INVERSE,
+    factors::SLOGDET,
+    factors::DET,
+    factors::CHOLESKY,
+    least_squares::ROUTINE,
     Routine::from_operation(&operations::matmul::OPERATION),
     Routine::from_operation(&operations::map::OPERATION),
     Routine::from_operation(&operations::reduce::REDUCE),

@@ -3,6 +3,7 @@
 mod blocks;
 mod cli;
 mod common;
+mod dense;
 mod experiments;
 mod faults;
 mod files;

@@ -64,7 +64,9 @@ fn conform(job: &Job, all_options: impl IntoIterator<Item = Options>) {
 fn every_routine_agrees_with_its_reference() {
     let teams = teams(&["cpu", "vk0", "vk0,vk0", "vk0,vk0,vk0", "vk0,vk0,vk0,vk0", "vk0,cpu"]);
     for routine in ROUTINES {
-        for size in [1, 67, 257] {
+        // The other dense routines share the solver's sweep, and have tests of their own in thin bands.
+        let count = if routine.is_dense() && routine.name != Job::SOLVE { 2 } else { 3 };
+        for &size in &[1, 67, 257][..count] {
             conform(&routine.example_job(size, 5), teams.iter().flat_map(strategies));
         }
     }

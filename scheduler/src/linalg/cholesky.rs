@@ -1,13 +1,14 @@
 //! Cholesky's method by row bands: A = R' R, from the upper triangle, with no pivoting.
 
 use super::blas::{self, Factor, distinct, middle, syrk, trsm};
-use super::factorisation::{Factorisation, Pivots};
+use super::factorisation::{Factorisation, Pivots, diagonal};
 use super::matrix::{Band, BandMatrix, Vectors};
 use super::packing::Packing;
 use super::placement::Placement;
 use super::sweep::{Progress, Steps, sweep};
 use crate::report::Error;
 use crate::runtime::{Halt, Pending, Plan};
+use rowband_core::internal::accuracy::determinant::Determinant;
 use rowband_core::internal::array::Dtype;
 use rowband_core::internal::form::Half;
 use rowband_core::internal::kernels::cholesky::{self as kernel, Breakdown, SIDE};
@@ -52,6 +53,14 @@ impl Factorisation for Cholesky {
     fn solve(&self, plan: &mut Plan, vectors: &mut Vectors, _: bool) -> Result<(), Halt> {
         blas::divide(plan, vectors, &self.factors, R, false)?;
         Ok(blas::divide(plan, vectors, &self.factors, R, true)?)
+    }
+
+    fn determinant(&self, plan: &mut Plan) -> Result<Determinant, Halt> {
+        Ok(Determinant::of(diagonal(plan, &self.factors)?.repeat(2)))
+    }
+
+    fn root(&self) -> Option<&BandMatrix> {
+        Some(&self.factors)
     }
 
     fn stabilise(&mut self, plan: &mut Plan) -> bool {

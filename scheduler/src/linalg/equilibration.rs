@@ -24,6 +24,12 @@ impl Scales {
     pub fn scaling(&self) -> Scaling<'_> {
         Scaling::new(&self.rows, &self.columns, self.norm)
     }
+
+    /// Makes them those of the transpose, which has this `norm`.
+    pub fn transpose(&mut self, norm: f64) {
+        std::mem::swap(&mut self.rows, &mut self.columns);
+        self.norm = norm;
+    }
 }
 
 /// Records the scaling of `a`. It waits only if several devices must pool what they find.

@@ -2,6 +2,7 @@
 
 use super::problem::{Matrices, Problem};
 use super::small;
+use super::stack::CACHED_ORDER;
 use crate::job::{Precision, Strategy};
 use crate::runtime::Context;
 use bytes::Bytes;
@@ -17,10 +18,6 @@ use std::ops::Range;
 
 /// The most right-hand sides with which small members are fused on any device.
 const FEW_RHS: usize = 256;
-
-/// The largest order at which each of a CPU's cores does best with a member of its own. Such a member
-/// and its factors take 2.25 MiB, about a second-level cache.
-const CACHED_ORDER: usize = 384;
 
 /// About the cores of a large GPU, each of which takes one member at a time.
 const GPU_CORES: usize = 128;

@@ -1,12 +1,15 @@
 //! One matrix as the user gave it, and what the host can tell from its entries.
 
+use super::field::{Field, threads_for};
+use super::rhs::ENTRIES_FOR_A_THREAD;
 use super::structure::{Assume, Structure};
 use crate::host::HostBuffer;
 use crate::report::{Error, Method};
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::cholesky::llt::factor::{LltError, cholesky_in_place, cholesky_in_place_scratch};
-use faer::{MatMut, Par};
+use faer::{MatMut, c64};
 use rayon::prelude::*;
+use rowband_core::internal::accuracy::{Standard, exponent, scale};
 use rowband_core::internal::array::Array;
 use rowband_core::internal::element::Real;
 use rowband_core::internal::form::{Form, Half};
@@ -45,6 +48,16 @@ impl Given {
         self.form.entry(row, column, |i, j| self.stored.values::<T>()[i * self.order + j].into())
     }
 
+    /// The order as the user sees it.
+    pub fn equations(&self) -> usize {
+        self.order / self.form.parts()
+    }
+
+    /// That of a result in its own precision.
+    pub fn standard(&self) -> Standard {
+        Standard::new(self.equations(), self.stored.dtype())
+    }
+
     pub fn diagonal(&self) -> impl Iterator<Item = f64> {
         let Self { order, form, .. } = *self;
         let starts = (0..order).map(|at| at / form.parts() * (order + form.parts()));
@@ -61,6 +74,11 @@ impl Given {
         let runs = rows.flat_map(|row| starts.clone().map(move |at| row * self.order + at * parts));
         let stored = self.stored.gather(runs.map(|start| start..start + EXCERPT_RUN * parts));
         Self { stored, order: EXCERPT_RUNS * EXCERPT_RUN * parts, ..*self }
+    }
+
+    /// Whether it is said to be.
+    pub fn is_triangular(&self) -> bool {
+        self.form.half.is_some() && !self.form.is_hermitian
     }
 
     /// The triangle that it is said to be. A complex one has blocks on its diagonal, and so is none.
@@ -122,29 +140,47 @@ impl Given {
     /// If it is said to be positive definite, the host decides whether it is, so that a faulty
     /// device cannot condemn a sound matrix.
     pub fn confirm_positive(&self) -> Result<(), Error> {
-        if !self.form.is_hermitian {
-            return Ok(());
+        match (self.form.is_hermitian, self.form.is_complex) {
+            (false, _) => Ok(()),
+            (true, false) => self.cholesky::<f64>(&self.root_scales()).map(drop),
+            (true, true) => self.cholesky::<c64>(&self.root_scales()).map(drop),
         }
+    }
+
+    /// The powers of two that bring a positive diagonal to between 1/2 and 2, from both sides.
+    pub fn root_scales(&self) -> Vec<f64> {
+        let of_root = |entry| scale(1.0, -((exponent(entry).unwrap_or(0) + 1) >> 1));
+        self.diagonal().map(of_root).collect()
+    }
+
+    /// Cholesky's lower factor, column by column, once rows and columns are multiplied by `scales`.
+    pub fn cholesky<T: Field>(&self, scales: &[f64]) -> Result<HostBuffer, Error> {
         let order = self.order;
-        let mut entries = HostBuffer::new(order * order * size_of::<f64>())?;
-        let rows = entries.values_mut::<f64>().par_chunks_mut(order).enumerate();
-        let is_finite = rows.all(|(row, entries)| {
-            (0..=row).for_each(|column| entries[column] = self.get(row, column));
-            entries.iter().all(|entry| entry.is_finite())
+        let side = order / T::PARTS;
+        let mut entries = HostBuffer::new(side * order * size_of::<f64>())?;
+        let columns = entries.values_mut::<f64>().par_chunks_mut(order).enumerate();
+        let is_finite = columns.with_min_len(ENTRIES_FOR_A_THREAD / order).all(|(at, entries)| {
+            let column = at * T::PARTS;
+            (column..order).all(|row| {
+                let entry = self.get(row, column);
+                entries[row] = entry * scales[row] * scales[column];
+                entry.is_finite()
+            })
         });
         if !is_finite {
             return Err(self.defect());
         }
-        let matrix = MatMut::<f64>::from_row_major_slice_mut(entries.values_mut(), order, order);
-        let threads = Par::rayon(0);
+        let matrix = MatMut::<T>::from_column_major_slice_mut(entries.values_mut(), side, side);
+        let threads = threads_for(side * side * side);
         let mut scratch =
-            MemBuffer::new(cholesky_in_place_scratch::<f64>(order, threads, Default::default()));
+            MemBuffer::new(cholesky_in_place_scratch::<T>(side, threads, Default::default()));
         let scratch = MemStack::new(&mut scratch);
-        let factored =
-            cholesky_in_place(matrix, Default::default(), threads, scratch, Default::default());
-        factored.map(drop).map_err(|LltError::NonPositivePivot { index }| {
-            Error::not_positive_definite(index / self.form.parts() + 1).at(self.member, None, None)
-        })
+        match cholesky_in_place(matrix, Default::default(), threads, scratch, Default::default()) {
+            Ok(_) => Ok(entries),
+            Err(LltError::NonPositivePivot { index }) => {
+                Err(Error::not_positive_definite(index + 1).at(self.member, None, None))
+            }
+        }
     }
 
     /// The error for its first entry that is not finite, from `row` on.

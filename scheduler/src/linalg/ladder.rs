@@ -4,7 +4,6 @@
 use super::factorisation::Pivots;
 use super::given::Given;
 use super::problem::Problem;
-use super::rhs::Rhs;
 use super::site::{self, Shape};
 use super::solution::{Grade, Solution, inverse_overflows};
 use super::system::System;
@@ -18,9 +17,12 @@ use std::time::Duration;
 /// times slower. Cards for data centres have a ratio of 1 or 2, and the others of 16 to 64.
 const SLOW_F64: f64 = 8.0;
 
+/// What is done with each set of factors. It gives nothing if they cannot be relied on.
+type Work<'a> = &'a dyn Fn(&mut System) -> Result<Option<Solution>, Halt>;
+
 /// A matrix, and the best factors made of it so far.
 pub struct Ladder {
-    matrix: Given,
+    pub matrix: Given,
     /// Whether it is to serve many solves.
     is_kept: bool,
     /// The fastest method and rung that have not failed.
@@ -39,36 +41,79 @@ impl Ladder {
         Self { is_kept: true, ..Self::new(matrix) }
     }
 
-    pub fn bytes(&self) -> usize {
-        self.matrix.stored.byte_len()
-            + self.system.as_ref().map_or(0, |system| system.plan.reserved())
+    /// The bytes that it holds on devices.
+    pub fn reserved(&self) -> usize {
+        self.system.as_ref().map_or(0, |system| system.plan.reserved())
     }
 
-    /// Solves for the right-hand sides of one `member` of a problem.
+    /// Solves for the right-hand sides of one `member` of a problem. If it `is_transposed`, that is
+    /// with the transpose of the real matrix, from the same factors.
     pub fn solve(
         &mut self,
         context: &mut Context,
         problem: &Problem,
         member: usize,
+        is_transposed: bool,
     ) -> Result<Solution, Error> {
         let rhs = problem.rhs_of(member)?;
         if self.matrix.order == 0 {
             return Ok(Solution { x: rhs.zeros()?, grade: Grade::PERFECT });
         }
-        self.system.iter_mut().for_each(|system| context.resume(&mut system.plan));
-        let started = context.now();
-        let solution = self.descend(context, &rhs);
-        context.resident = Some(context.now() - started - std::mem::take(&mut self.uploading));
-        self.system.iter_mut().for_each(|system| system.plan.park());
-        solution?.checked()
+        let solve = |system: &mut System| {
+            system.orient(is_transposed)?;
+            system.solve(&rhs)
+        };
+        self.run(context, rhs.width, &solve)?.checked()
     }
 
-    fn descend(&mut self, context: &mut Context, rhs: &Rhs) -> Result<Solution, Error> {
+    /// Gives what `read` makes of factors of `f64` quality. It may ask for safer ones, by giving
+    /// nothing or a grade that is not stable.
+    pub fn exact(
+        &mut self,
+        context: &mut Context,
+        read: impl Fn(&mut System, Grade) -> Result<Option<Solution>, Halt>,
+    ) -> Result<Solution, Error> {
+        let (method, least) = match self.least {
+            Some(least) => least,
+            None => (self.first_method(context)?, Rung::F64),
+        };
+        self.least = Some((method, least.max(Rung::F64)));
+        self.system.take_if(|system| system.placement.rung < Rung::F64);
+        let standard = self.matrix.standard();
+        self.run(context, 0, &|system| match system.examine(standard)? {
+            Some(grade) => read(system, grade),
+            None => Ok(None),
+        })
+    }
+
+    fn run(&mut self, context: &mut Context, width: usize, work: Work) -> Result<Solution, Error> {
+        self.system.iter_mut().for_each(|system| context.resume(&mut system.plan));
+        let started = context.now();
+        let solution = self.descend(context, width, work);
+        context.resident = Some(context.now() - started - std::mem::take(&mut self.uploading));
+        self.system.iter_mut().for_each(|system| system.plan.park());
+        solution
+    }
+
+    /// A simulated matrix is all zeros, so it is taken at its word.
+    fn first_method(&self, context: &Context) -> Result<Method, Error> {
+        match self.matrix.stated_method() {
+            stated if context.is_simulated() && stated != Method::Lu => Ok(stated),
+            _ => self.matrix.first_method(),
+        }
+    }
+
+    fn descend(
+        &mut self,
+        context: &mut Context,
+        width: usize,
+        work: Work,
+    ) -> Result<Solution, Error> {
         // An answer that may not be the best is kept in reserve while the next rung is tried.
         let mut reserve: Option<Solution> = None;
         loop {
             context.check_cancel()?;
-            let ending = match self.attempt(context, rhs) {
+            let ending = match self.attempt(context, width, work) {
                 Ok(Some(solution)) if solution.is_final() => return Ok(solution),
                 Ok(solution) => {
                     reserve = Solution::better(reserve, solution);
@@ -95,11 +140,16 @@ impl Ladder {
         self.least = Some((method, rung));
     }
 
-    /// Solves with the present factors, or with new ones. If it halts, nothing is left on the devices.
-    fn attempt(&mut self, context: &mut Context, rhs: &Rhs) -> Result<Option<Solution>, Halt> {
+    /// Works with the present factors, or with new ones. If it halts, nothing is left on the devices.
+    fn attempt(
+        &mut self,
+        context: &mut Context,
+        width: usize,
+        work: Work,
+    ) -> Result<Option<Solution>, Halt> {
         let (method, least) = match self.least {
             Some(least) => least,
-            None => *self.least.insert(match self.matrix.first_method()? {
+            None => *self.least.insert(match self.first_method(context)? {
                 Method::Triangular => (Method::Triangular, Rung::F64),
                 method => (method, first_rung(context)),
             }),
@@ -108,9 +158,9 @@ impl Ladder {
             Some(system) if system.is_factored() => system,
             old => {
                 let shape = Shape {
-                    order: rhs.order,
-                    rhs_count: rhs.width,
-                    is_complex: rhs.form.is_complex,
+                    order: self.matrix.order,
+                    rhs_count: width,
+                    is_complex: self.matrix.form.is_complex,
                 };
                 let placement = site::place(context, (method, least), shape, self.is_kept)?;
                 let next = placement.rung;
@@ -125,7 +175,7 @@ impl Ladder {
             }
         };
         system.placement.choice.report(&mut context.report);
-        let solution = system.solve(rhs)?;
+        let solution = work(&mut system)?;
         self.system = Some(system);
         Ok(solution)
     }

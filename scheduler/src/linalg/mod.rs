@@ -1,9 +1,12 @@
-//! Solves A X = B, and never without checking.
+//! Dense linear algebra, which gives no answer without checking it.
 //!
 //! `problem` checks the arguments, and has each matrix as it was `given`, and its `rhs`. A `batch`
 //! mostly has one `fused` kernel. A lone system goes down the `ladder`: each rung has a `placement` of
 //! a band `matrix` on devices, and makes a `factorisation` of it, by `lu`, `cholesky` or `qr`.
-//! `refine` then gets a `solution` from those factors.
+//! `refine` then gets a `solution` from those factors, which may be `kept`.
+//!
+//! A `determinant` or a Cholesky `root` is read from factors that the `probe` has vouched for.
+//! `least_squares` has its own two methods.
 
 mod batch;
 mod blas;
@@ -11,39 +14,51 @@ mod block;
 mod cholesky;
 mod condition;
 mod cost;
+mod determinant;
 mod equilibration;
 mod factorisation;
+mod field;
 mod fused;
 mod given;
 mod gmres;
+mod householder;
+mod kept;
 mod ladder;
+mod least_squares;
 mod lu;
 mod matrix;
 mod packing;
 mod placement;
+mod probe;
 mod problem;
 mod qr;
 mod refine;
 mod rhs;
+mod root;
 mod site;
 mod small;
 mod solution;
 mod solver;
+mod stack;
 mod structure;
 mod sweep;
 mod system;
+mod transpose;
 mod triangular;
 
-use crate::job::Options;
-use crate::report::{Error, Outcome};
+use crate::report::Error;
 use crate::runtime::Context;
-pub use batch::BatchOptions;
+pub(crate) use determinant::{Figure, determinant};
+pub use kept::Factored;
 use ladder::Ladder;
+pub(crate) use least_squares::{FitOptions, check_fit, fit};
 use problem::{Matrices, Problem};
-pub(crate) use problem::{check_shapes, spread};
+pub(crate) use problem::{check_shapes, check_square, spread, with_unit_diagonal};
 pub use problem::{row_sums, split_augmented};
+pub(crate) use root::cholesky;
 use rowband_core::internal::array::Array;
-use solution::Solution;
+use solution::Subject;
+pub use stack::BatchOptions;
 pub use structure::{Assume, Structure};
 
 /// Solves one system, or a batch.
@@ -59,63 +74,23 @@ pub(crate) fn solve(
         return batch::solve(context, &problem, options);
     }
     let solution = if small::suits(context, &problem) {
-        context.report.reason = "so small a system is solved before a device could start".into();
+        context.report.reason = small::REASON.into();
         small::solve(&problem, 0)?
     } else {
-        Ladder::new(problem.matrices.member(0)).solve(context, &problem, 0)?
+        Ladder::new(problem.matrices.member(0)).solve(context, &problem, 0, false)?
     };
-    Ok(deliver(context, &problem, solution))
+    solution.grade.report(&mut context.report, Subject::Solution, problem.matrices.equations);
+    Ok(problem.deliver(solution.x))
 }
 
-fn deliver(context: &mut Context, problem: &Problem, solution: Solution) -> Array {
-    solution.grade.report(&mut context.report, problem.matrices.equations);
-    problem.deliver(solution.x)
-}
-
-/// A matrix whose factors stay on the devices until this is dropped.
-pub struct Factored {
-    matrices: Matrices,
-    ladder: Ladder,
-    options: Options,
-}
-
-impl Factored {
-    /// Factors `a`. The outcome has no array, and the report that a typical solve would have.
-    pub fn new(
-        context: Context,
-        a: &Array,
-        structure: Structure,
-    ) -> Result<(Self, Outcome), Error> {
-        let matrices = Matrices::new(a, structure)?;
-        if matrices.is_batch {
-            return Err(Error::bad_input("only a single matrix can be kept factored, not a batch"));
-        }
-        let none = Array::from_bytes(a.dtype(), &[matrices.equations, 0], Default::default());
-        let mut factored = Self {
-            ladder: Ladder::kept(matrices.member(0)),
-            matrices,
-            options: context.options.clone(),
-        };
-        let outcome = factored.solve(context, &none)?;
-        Ok((factored, Outcome { arrays: Vec::new(), ..outcome }))
-    }
-
-    /// Solves for `b`, with the same checks as any solve. Factors that do not suffice, or whose
-    /// device is lost, are replaced.
-    pub fn solve(&mut self, mut context: Context, b: &Array) -> Result<Outcome, Error> {
-        let problem = Problem::new(self.matrices.clone(), b)?;
-        let solution = self.ladder.solve(&mut context, &problem, 0)?;
-        let x = deliver(&mut context, &problem, solution);
-        Ok(context.finish(vec![x]))
-    }
-
-    /// Those of the job that made it, for the context of each later solve.
-    pub fn options(&self) -> &Options {
-        &self.options
-    }
-
-    /// The bytes that it holds, on the host and on devices.
-    pub fn bytes(&self) -> usize {
-        self.ladder.bytes()
-    }
+/// Inverts one matrix, or a stack.
+pub(crate) fn invert(
+    context: &mut Context,
+    a: &Array,
+    structure: Structure,
+    options: BatchOptions,
+) -> Result<Array, Error> {
+    let matrices = Matrices::new(a, structure)?;
+    context.check_result(matrices.stored.byte_len())?;
+    solve(context, a, &problem::identities(&matrices)?, structure, options)
 }

@@ -3,15 +3,17 @@
 use super::given::Given;
 use super::rhs::Rhs;
 use super::structure::Structure;
-use crate::host::HostBuffer;
+use crate::host::{self, HostBuffer};
 use crate::report::Error;
 use rayon::prelude::*;
 use rowband_core::internal::accuracy::Standard;
 use rowband_core::internal::array::{Array, Dtype, bytes_of};
+use rowband_core::internal::element::Real;
 use rowband_core::internal::form::Form;
 use rowband_core::internal::text::dimensions;
+use rowband_core::internal::with_real;
 
-fn shape_text(shape: &[usize]) -> String {
+pub fn shape_text(shape: &[usize]) -> String {
     match shape {
         [] => "a scalar".into(),
         [length] => format!("a vector of {length}"),
@@ -20,7 +22,7 @@ fn shape_text(shape: &[usize]) -> String {
 }
 
 /// The count of systems and their order, if A is square.
-fn check_square(a: &[usize]) -> Result<(usize, usize), Error> {
+pub fn check_square(a: &[usize]) -> Result<(usize, usize), Error> {
     match *a {
         [rows, columns] if rows == columns => Ok((1, rows)),
         [count, rows, columns] if rows == columns => Ok((count, rows)),
@@ -51,7 +53,7 @@ pub fn check_shapes(a: &[usize], b: &[usize], is_shared: bool) -> Result<Vec<usi
 /// One B for each member, in the `shape` of X.
 pub fn spread(b: &Array, shape: &[usize]) -> Result<Array, Error> {
     let mut all = HostBuffer::new(b.dtype().bytes_in(shape).unwrap_or(usize::MAX))?;
-    let members = all.values_mut::<u8>().par_chunks_mut(b.bytes().len().max(1));
+    let members = all.values_mut::<u8>().par_chunks_mut(b.byte_len().max(1));
     members.for_each(|member| member.copy_from_slice(b.bytes()));
     Ok(all.into_array(b.dtype(), shape))
 }
@@ -108,7 +110,19 @@ impl Matrices {
         }
     }
 
-    fn shape(&self) -> Vec<usize> {
+    /// Their transposes, unconjugated.
+    pub fn transposed(&self) -> Self {
+        let structure =
+            Structure { is_transposed: !self.structure.is_transposed, ..self.structure };
+        Self { structure, form: structure.form(self.form.is_complex), ..self.clone() }
+    }
+
+    /// The type of their entries.
+    pub fn dtype(&self) -> Dtype {
+        if self.form.is_complex { self.stored.dtype().complex() } else { self.stored.dtype() }
+    }
+
+    pub fn shape(&self) -> Vec<usize> {
         [self.count, self.equations, self.equations][usize::from(!self.is_batch)..].to_vec()
     }
 }
@@ -129,12 +143,38 @@ pub fn row_sums(a: &Array, structure: Structure) -> Result<Array, Error> {
     Ok(Array::from_bytes(dtype, shape, bytes_of(sums)).with_precision(a.dtype().precision()))
 }
 
+/// The identity for each of the `matrices`, in their type.
+pub fn identities(matrices: &Matrices) -> Result<Array, Error> {
+    let Matrices { order, equations, form, ref stored, .. } = *matrices;
+    let mut all = HostBuffer::new(stored.byte_len())?;
+    with_real!(stored.dtype(), T => {
+        let rows = all.values_mut::<T>().par_chunks_mut(order.max(1)).enumerate();
+        rows.for_each(|(row, entries)| entries[row % equations * form.parts()] = T::of(1.0));
+    });
+    Ok(all.into_array(matrices.dtype(), &matrices.shape()))
+}
+
+/// A copy of A with ones on each diagonal.
+pub fn with_unit_diagonal(a: &Array) -> Result<Array, Error> {
+    let matrices = Matrices::new(a, Structure::default())?;
+    let Matrices { order, equations, form, ref stored, .. } = matrices;
+    let mut copy = HostBuffer::new(stored.byte_len())?;
+    host::copy(copy.values_mut(), stored.bytes());
+    with_real!(stored.dtype(), T => {
+        for (row, entries) in copy.values_mut::<T>().chunks_mut(order.max(1)).enumerate() {
+            let entry = &mut entries[row % equations * form.parts()..][..form.parts()];
+            entry.copy_from_slice(&[1.0, 0.0].map(T::of)[..form.parts()]);
+        }
+    });
+    Ok(copy.into_array(matrices.dtype(), a.shape()))
+}
+
 /// Splits [A b] into its two parts.
 pub fn split_augmented(both: &Array) -> Option<(Array, Array)> {
     let (&width, b_shape) = both.shape().split_last()?;
     let order = *b_shape.last().filter(|&&order| order + 1 == width)?;
     let size = both.dtype().size();
-    let mut a = Vec::with_capacity(both.bytes().len());
+    let mut a = Vec::with_capacity(both.byte_len());
     let mut b = Vec::new();
     for (row, last) in both.bytes().chunks(width * size).map(|row| row.split_at(order * size)) {
         a.extend_from_slice(row);
@@ -144,6 +184,17 @@ pub fn split_augmented(both: &Array) -> Option<(Array, Array)> {
         Array::from_bytes(both.dtype(), &[b_shape, &[order]].concat(), a.into()),
         Array::from_bytes(both.dtype(), b_shape, b.into()),
     ))
+}
+
+/// B in the type of the answer, for an A of this `dtype`.
+pub fn promote(b: &Array, dtype: Dtype) -> Array {
+    let part = if dtype.precision() == Dtype::F32 { b.dtype().precision() } else { Dtype::F64 };
+    if dtype.is_complex() && !b.dtype().is_complex() {
+        let entries = b.to_f64().into_iter().map(|real| [real, 0.0]);
+        Array::new(b.shape(), entries.collect()).with_precision(part)
+    } else {
+        b.with_precision(part)
+    }
 }
 
 /// Matrices with their right-hand sides.
@@ -161,14 +212,7 @@ pub struct Problem {
 impl Problem {
     pub fn new(matrices: Matrices, b: &Array) -> Result<Self, Error> {
         let shape = check_shapes(&matrices.shape(), b.shape(), false)?;
-        let is_single = matrices.stored.dtype() == Dtype::F32;
-        let part = if is_single { b.dtype().precision() } else { Dtype::F64 };
-        let b = if matrices.form.is_complex && !b.dtype().is_complex() {
-            Array::new(&shape, b.to_f64().into_iter().map(|real| [real, 0.0]).collect())
-        } else {
-            b.clone()
-        };
-        let b = b.with_precision(part);
+        let b = promote(b, matrices.dtype());
         let rhs = by_members(&b, matrices.count);
         Ok(Self {
             width: rhs.shape()[1].checked_div(matrices.order).unwrap_or(0),

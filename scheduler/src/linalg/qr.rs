@@ -2,88 +2,86 @@
 //!
 //! It also leaves an upper triangle as it is, which pivoting along rows would spoil.
 
+use super::blas::distinct;
 use super::factorisation::Factorisation;
+use super::field::{Field, threads_for};
+use super::householder::Householder;
 use super::matrix::{BandMatrix, Vectors};
 use super::placement::Placement;
 use crate::host::HostBuffer;
 use crate::report::Error;
 use crate::runtime::{Halt, Plan};
-use faer::dyn_stack::{MemBuffer, MemStack};
-use faer::linalg::qr::no_pivoting::{factor, solve};
-use faer::{Mat, MatMut, MatRef, Par};
+use faer::linalg::triangular_solve::{
+    solve_lower_triangular_in_place, solve_upper_triangular_in_place,
+};
+use faer::reborrow::ReborrowMut;
+use faer::{MatMut, MatRef, c64};
+use rowband_core::internal::accuracy::determinant::Determinant;
 use rowband_core::internal::layout::Region;
 
-pub struct Qr {
-    /// R, and below it the Householder vectors.
-    entries: HostBuffer,
-    coefficients: Mat<f64>,
+struct Qr<T> {
+    householder: Householder<T>,
     /// A band of A, beside which answers are put.
     band: Region,
 }
 
-impl Factorisation for Qr {
+/// Factors `a`, in complex arithmetic if it is complex.
+pub fn factor(
+    plan: &mut Plan,
+    a: &BandMatrix,
+    placement: &Placement,
+) -> Result<Box<dyn Factorisation>, Halt> {
+    Ok(match a.is_complex {
+        true => Box::new(Qr::<c64>::factor(plan, a, placement)?),
+        false => Box::new(Qr::<f64>::factor(plan, a, placement)?),
+    })
+}
+
+impl<T: Field> Factorisation for Qr<T> {
     fn factor(plan: &mut Plan, a: &BandMatrix, _: &Placement) -> Result<Self, Halt> {
-        let order = a.order();
-        let mut entries = HostBuffer::new(order * order * size_of::<f64>()).map_err(Error::from)?;
-        let mut matrix = MatMut::from_column_major_slice_mut(entries.values_mut(), order, order);
+        let side = a.order() / T::PARTS;
+        let mut entries = HostBuffer::new(side * side * size_of::<T>()).map_err(Error::from)?;
+        let mut matrix = MatMut::<T>::from_column_major_slice_mut(entries.values_mut(), side, side);
         for band in &a.bands {
-            let pending = plan.download(band.entries())?;
+            // The even rows of a real form are those of the conjugate.
+            let pending = plan.download(distinct(band.entries(), a.is_complex))?;
             let mut rows = plan.receive(pending)?;
-            let rows =
-                MatRef::<f64>::from_row_major_slice(rows.values_mut(), band.rows.len(), order);
-            matrix.as_mut().subrows_mut(band.rows.start, band.rows.len()).copy_from(rows);
+            let count = band.rows.len() / T::PARTS;
+            let rows = MatRef::<T>::from_row_major_slice(rows.values_mut(), count, side);
+            matrix
+                .rb_mut()
+                .subrows_mut(band.rows.start / T::PARTS, count)
+                .copy_from(rows.conjugate());
         }
-        let block = factor::recommended_block_size::<f64>(order, order);
-        let mut coefficients = Mat::zeros(block, order);
-        let threads = Par::rayon(0);
-        let scratch =
-            factor::qr_in_place_scratch::<f64>(order, order, block, threads, Default::default());
-        factor::qr_in_place(
-            matrix,
-            coefficients.as_mut(),
-            threads,
-            MemStack::new(&mut MemBuffer::new(scratch)),
-            Default::default(),
-        );
-        Ok(Self { entries, coefficients, band: a.bands[0].store })
+        let householder = Householder::new(entries, side, || plan.drain())?;
+        Ok(Self { householder, band: a.bands[0].store })
     }
 
     fn first_band(&self) -> Region {
         self.band
     }
 
+    /// The transpose of a real form is that of the conjugate transpose.
     fn solve(&self, plan: &mut Plan, vectors: &mut Vectors, transposed: bool) -> Result<(), Halt> {
         let [rhs, _] = vectors.visit(plan, vectors.device)?;
-        let order = self.band.width;
-        let entries: &[f64] = bytemuck::cast_slice(self.entries.as_ref());
-        let factors = MatRef::from_column_major_slice(entries, order, order);
-        let coefficients = self.coefficients.as_ref();
         let pending = plan.download(rhs)?;
         let mut x = plan.receive(pending)?;
-        let columns = MatMut::from_column_major_slice_mut(x.values_mut(), order, rhs.height);
-        let threads = Par::rayon(0);
-        let needs =
-            [solve::solve_in_place_scratch::<f64>, solve::solve_transpose_in_place_scratch::<f64>];
-        let mut scratch = MemBuffer::new(needs[usize::from(transposed)](
-            order,
-            coefficients.nrows(),
-            rhs.height,
-            threads,
-        ));
-        let scratch = MemStack::new(&mut scratch);
-        if !transposed {
-            solve::solve_in_place(factors, coefficients, factors, columns, threads, scratch);
+        let r = self.householder.r();
+        let mut columns =
+            MatMut::from_column_major_slice_mut(x.values_mut(), r.nrows(), rhs.height);
+        let threads = threads_for(rhs.height * rhs.width * rhs.width);
+        if transposed {
+            solve_lower_triangular_in_place(r.adjoint(), columns.rb_mut(), threads);
+            self.householder.apply(columns, false);
         } else {
-            solve::solve_transpose_in_place(
-                factors,
-                coefficients,
-                factors,
-                columns,
-                threads,
-                scratch,
-            );
+            self.householder.apply(columns.rb_mut(), true);
+            solve_upper_triangular_in_place(r, columns, threads);
         }
         plan.upload(x.freeze(), rhs);
         Ok(())
+    }
+
+    fn determinant(&self, _: &mut Plan) -> Result<Determinant, Halt> {
+        Ok(self.householder.determinant())
     }
 }

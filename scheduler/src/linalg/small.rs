@@ -11,13 +11,19 @@ use rowband_core::internal::small::{Factored, lu::Pivoting, workspace_len};
 
 /// The largest order, and the most right-hand sides, for which no device is worth waking: such a
 /// solve takes about as long as two round trips to a GPU.
-const TINY: usize = 64;
+pub const TINY: usize = 64;
+
+/// What the report says of that choice.
+pub const REASON: &str = "so small a system is solved before a device could start";
 
 /// Whether a lone system is tiny, and nothing else was asked for.
 pub fn suits(context: &Context, problem: &Problem) -> bool {
-    (1..=TINY).contains(&problem.matrices.order)
-        && problem.width <= TINY
-        && context.usable.contains(&context.host())
+    (1..=TINY).contains(&problem.matrices.order) && problem.width <= TINY && is_allowed(context)
+}
+
+/// Whether the job's options leave the host free to do the work itself.
+pub fn is_allowed(context: &Context) -> bool {
+    context.usable.contains(&context.host())
         && !context.is_simulated()
         && matches!(context.options.precision, Precision::Auto | Precision::F64)
         && (context.options.strategy_or(Strategy::Sfr) == Strategy::Auto

@@ -18,6 +18,15 @@ pub struct Grade {
     pub quality: Quality,
 }
 
+/// What a grade is of.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Subject {
+    Solution,
+    Fit,
+    Determinant,
+    Factor,
+}
+
 impl Solution {
     /// Whether both backward errors are small, so that no other factors could do better.
     pub fn is_stable(&self) -> bool {
@@ -76,31 +85,51 @@ impl Grade {
     }
 
     /// Fills in the report of a system of `n` equations, and gives its part on the solve.
-    pub fn report<'a>(&self, report: &'a mut Report, n: usize) -> &'a mut SolveReport {
+    pub fn report<'a>(
+        &self,
+        report: &'a mut Report,
+        subject: Subject,
+        n: usize,
+    ) -> &'a mut SolveReport {
         report.status = self.status();
-        report.warnings.extend(self.warning());
+        report.warnings.extend(self.warning(subject));
+        if self.quality.is_out_of_range {
+            let why =
+                "the determinant overflows or underflows its type; slogdet gives its logarithm";
+            report.warnings.push(why.into());
+        }
         report.solve.insert(SolveReport {
             n,
             method: Some(self.method),
             factors: self.rung,
             refinement_steps: self.quality.steps,
             backward_error: self.quality.normwise,
-            componentwise_error: Some(self.quality.componentwise),
+            componentwise_error: (subject == Subject::Solution)
+                .then_some(self.quality.componentwise),
             rcond: self.quality.rcond,
             error_bound: self.quality.error_bound,
             failed: None,
             member_rcond: None,
+            rank: None,
+            singular_values: None,
         })
     }
 
-    fn warning(&self) -> Option<String> {
+    fn warning(&self, subject: Subject) -> Option<String> {
+        let (whole, x) = match subject {
+            Subject::Solution | Subject::Fit => ("system", "x"),
+            Subject::Determinant => ("matrix", "the determinant"),
+            Subject::Factor => ("matrix", "the factor"),
+        };
         let Quality { rcond, error_bound, componentwise, stability, .. } = self.quality;
         if self.quality.is_ill_conditioned() {
             Some(format!(
-                "the system is ill-conditioned: x may have no correct digit (rcond {rcond:.1e})"
+                "the {whole} is ill-conditioned: {x} may have no correct digit (rcond {rcond:.1e})"
             ))
         } else if error_bound > WORRYING_ERROR {
-            Some(format!("the relative error of x may reach {error_bound:.1e} (rcond {rcond:.1e})"))
+            Some(format!(
+                "the relative error of {x} may reach {error_bound:.1e} (rcond {rcond:.1e})"
+            ))
         } else if stability > Stability::Componentwise {
             Some(format!(
                 "the smallest entries of x may be wrong: the componentwise backward error is {componentwise:.1e}"

@@ -8,15 +8,17 @@ use super::given::Given;
 use super::lu::Lu;
 use super::matrix::BandMatrix;
 use super::placement::Placement;
-use super::qr::Qr;
+use super::probe;
+use super::qr;
 use super::refine::{NEAR_SINGULAR, refine, rehearse};
 use super::rhs::{Request, Rhs};
 use super::solution::{Grade, Solution};
 use super::solver::Solver;
+use super::transpose::{Transposed, transpose};
 use super::triangular::Triangular;
 use crate::report::{Error, Method, Rung, Step};
 use crate::runtime::{Context, Halt, Plan};
-use rowband_core::internal::accuracy::Stability;
+use rowband_core::internal::accuracy::{Stability, Standard, scaling::Scaling};
 use std::time::Duration;
 
 /// A, equilibrated, with factors unless the last ones failed.
@@ -26,6 +28,8 @@ pub struct System {
     pub method: Method,
     a: BandMatrix,
     scales: Scales,
+    /// Whether `a` and its scales are by now the transpose of what was factored.
+    is_transposed: bool,
     factors: Option<Factors>,
 }
 
@@ -52,7 +56,8 @@ impl System {
         let old = old.filter(|old| (old.method == Method::Cholesky) == is_symmetric);
         let old = old.and_then(|mut old| old.plan.reserve(&placement.bytes).is_ok().then_some(old));
         let mut findings = None;
-        let mut system = if let Some(old) = old {
+        let mut system = if let Some(mut old) = old {
+            old.orient(false)?;
             Self { placement, method, ..old }
         } else {
             let mut plan = context.plan();
@@ -63,7 +68,8 @@ impl System {
             *uploading += plan.now() - started;
             plan.begin(Some(Step::Equilibrate), None);
             findings = Some(equilibrate(&mut plan, &a, is_symmetric.then_some(matrix))?);
-            Self { plan, placement, method, a, scales: Scales::default(), factors: None }
+            let scales = Scales::default();
+            Self { plan, placement, method, a, scales, is_transposed: false, factors: None }
         };
 
         let Self { plan, placement, a, scales, .. } = &mut system;
@@ -71,7 +77,7 @@ impl System {
             Method::Triangular => Box::new(Triangular::factor(plan, a, placement)?),
             Method::Cholesky => Box::new(Cholesky::factor(plan, a, placement)?),
             Method::Lu => Box::new(Lu::factor(plan, a, placement)?),
-            Method::Qr => Box::new(Qr::factor(plan, a, placement)?),
+            Method::Qr => qr::factor(plan, a, placement)?,
         };
         if let Some(findings) = findings {
             *scales = findings.receive(plan, matrix)?;
@@ -92,9 +98,47 @@ impl System {
         pivots
     }
 
+    /// Makes later solves ones with the real matrix that was factored, or with its transpose.
+    pub fn orient(&mut self, is_transposed: bool) -> Result<(), Halt> {
+        if std::mem::replace(&mut self.is_transposed, is_transposed) != is_transposed {
+            self.scales.transpose(transpose(&mut self.plan, &self.a)?);
+            self.factors.iter_mut().for_each(|factors| factors.condition = None);
+        }
+        Ok(())
+    }
+
+    /// The factors, the plan that holds them, and how A was scaled for them.
+    pub fn factors(&mut self) -> (&mut Plan, &dyn Factorisation, Scaling<'_>) {
+        let factors = self.factors.as_ref().expect("it is factored");
+        (&mut self.plan, &*factors.factorisation, self.scales.scaling())
+    }
+
+    /// Grades the factors themselves, by the probe. It gives nothing if they have broken down.
+    pub fn examine(&mut self, standard: Standard) -> Result<Option<Grade>, Halt> {
+        self.orient(false)?;
+        let Self { plan, placement, method, a, scales, factors, .. } = self;
+        let Factors { factorisation, pivots, .. } = factors.as_mut().expect("it is factored");
+        plan.begin(Some(Step::Refine), None);
+        let quality = loop {
+            if matches!(pivots, Pivots::NotPositive(_)) {
+                return Ok(None);
+            }
+            let mut solver = Solver { plan, a, factors: &**factorisation };
+            let quality = probe::examine(&mut solver, a.order(), scales.scaling().norm, standard)?;
+            if quality.stability < Stability::Unstable || !factorisation.stabilise(plan) {
+                break quality;
+            }
+        };
+        match (*pivots == Pivots::Zero, quality.stability < Stability::Unstable) {
+            (true, true) => Err(Error::singular("elimination met a zero pivot").into()),
+            (true, false) => Ok(None),
+            (false, _) => Ok(Some(Grade { method: *method, rung: placement.rung, quality })),
+        }
+    }
+
     /// Solves, or gives nothing if these factors cannot be relied on.
     pub fn solve(&mut self, rhs: &Rhs) -> Result<Option<Solution>, Halt> {
-        let Self { plan, placement, method, a, scales, factors } = self;
+        let Self { plan, placement, method, a, scales, is_transposed, factors } = self;
         let Factors { factorisation, pivots, condition } =
             factors.as_mut().expect("it is factored");
         plan.begin(Some(Step::Refine), None);
@@ -112,7 +156,11 @@ impl System {
             least: if rung < Rung::F64 { Stability::Componentwise } else { Stability::Unstable },
         };
         let solution = loop {
-            let solver = &mut Solver { plan, a, factors: &**factorisation };
+            let factors: &dyn Factorisation = match is_transposed {
+                true => &Transposed(&mut **factorisation),
+                false => &**factorisation,
+            };
+            let solver = &mut Solver { plan, a, factors };
             let solved = match solver.plan.is_simulated() {
                 true => Some(rehearse(solver, request)?),
                 false => refine(solver, request, condition)?,

@@ -1,10 +1,11 @@
 //! A triangular matrix, which is its own factor.
 
 use super::blas::{self, Factor};
-use super::factorisation::Factorisation;
+use super::factorisation::{Factorisation, diagonal};
 use super::matrix::{BandMatrix, Vectors};
 use super::placement::Placement;
 use crate::runtime::{Halt, Plan};
+use rowband_core::internal::accuracy::determinant::Determinant;
 use rowband_core::internal::layout::Region;
 
 pub struct Triangular {
@@ -27,6 +28,10 @@ impl Factorisation for Triangular {
     /// As rows, A x = b is x = b / A'.
     fn solve(&self, plan: &mut Plan, vectors: &mut Vectors, transposed: bool) -> Result<(), Halt> {
         Ok(blas::divide(plan, vectors, &self.copy, self.factor, !transposed)?)
+    }
+
+    fn determinant(&self, plan: &mut Plan) -> Result<Determinant, Halt> {
+        Ok(Determinant::of(diagonal(plan, &self.copy)?))
     }
 
     fn free(self: Box<Self>, plan: &mut Plan) {

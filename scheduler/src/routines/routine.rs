@@ -24,6 +24,8 @@ pub struct Routine {
     pub schedule_fields: &'static [&'static str],
     /// For dense linear algebra, the dimensions of each input: 2 for a matrix and 1 for a vector.
     pub ranks: &'static [usize],
+    /// Whether it reads only a triangle of A, so that a random A needs a heavy diagonal.
+    pub reads_triangle: bool,
     /// Seeded arguments of about a given size, for benchmarks and tests.
     pub example: fn(size: usize, seed: u64) -> (Parameters, Vec<Array>),
     /// How far devices may differ on the example, relative to the largest value in an output.
@@ -47,6 +49,7 @@ impl Routine {
             has_precision: false,
             schedule_fields: &["weights", "pattern", "tail", "teams"],
             ranks: &[],
+            reads_triangle: false,
             example: operation.example,
             tolerance: operation.tolerance,
             prepare: Some(operation.prepare),

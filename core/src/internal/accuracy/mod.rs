@@ -8,6 +8,7 @@
 
 pub mod audit;
 pub mod condition;
+pub mod determinant;
 pub mod dot;
 pub mod refinement;
 pub mod scaling;
@@ -119,6 +120,22 @@ impl Quality {
         error_bound: 0.0,
         is_out_of_range: false,
     };
+
+    /// That of factors, which cannot be refined, and so of their determinant. They solved the probe
+    /// with this `normwise` backward error, for a matrix of this `norm`.
+    pub fn of_factors(normwise: f64, norm: f64, inverse_norm: f64, standard: Standard) -> Self {
+        let rcond = fraction(1.0, norm * inverse_norm);
+        let rcond = if rcond.is_finite() { rcond.min(1.0) } else { 0.0 };
+        let first_order = normwise.max(standard.componentwise_limit) / rcond;
+        let is_sound = standard.stability(normwise, 0.0) < Stability::Unstable;
+        Self {
+            normwise: normwise.min(1.0),
+            stability: if is_sound { Stability::Componentwise } else { Stability::Unstable },
+            rcond,
+            error_bound: standard.error_bound(first_order, 0.0).max(f64::from(!is_sound)),
+            ..Self::PERFECT
+        }
+    }
 
     /// The worse of each figure.
     pub fn worst(self, other: Self) -> Self {

@@ -72,6 +72,11 @@ impl<'a> Scaling<'a> {
         Ok(Self::new(rows, columns, norm_of(scratch)))
     }
 
+    /// The power of two by which the determinant was divided.
+    pub fn determinant_exponent(&self) -> i64 {
+        self.rows.iter().chain(self.columns).copied().map(i64::from).sum()
+    }
+
     /// Scales b in place. Gives its shift: the power of two that divided it, beside the rows' own.
     pub fn scale_rhs(&self, b: &mut [f64]) -> i32 {
         let shift = self.shift(b);

@@ -1,5 +1,6 @@
 //! Gaussian elimination by columns, as they lie in memory: P A Q = L U.
 
+use crate::internal::accuracy::determinant::Determinant;
 use crate::internal::accuracy::norm_of;
 use crate::internal::accuracy::scaling::Defect;
 use crate::internal::scalar::Scalar;
@@ -53,6 +54,14 @@ impl<'a> Factors<'a> {
         match self {
             Self::Real(lu) => vectorised!(lu.factor(matrix, pivoting)),
             Self::Complex(lu) => vectorised!(lu.factor(matrix, pivoting)),
+        }
+    }
+
+    /// That of the matrix, complex if it is, where that of its real form was divided by 2^`power`.
+    pub fn determinant(&self, power: i64) -> Determinant {
+        match self {
+            Self::Real(lu) => Determinant::of(lu.signed_pivots()).scaled(power),
+            Self::Complex(lu) => Determinant::of(lu.signed_pivots()).scaled(power / 2),
         }
     }
 
@@ -119,6 +128,16 @@ impl<'a, S: Scalar<Part = f64>> Lu<'a, S> {
             }
         }
         Ok(true)
+    }
+
+    /// Each pivot, negated for each swap that brought it.
+    fn signed_pivots(&self) -> impl Iterator<Item = S> {
+        let pivots = self.entries.iter().step_by(self.row_swaps.len() + 1).enumerate();
+        pivots.map(|(step, &pivot)| {
+            let [rows, columns] =
+                [&self.row_swaps, &self.column_swaps].map(|swaps| swaps[step] as usize != step);
+            if rows == columns { pivot } else { S::zeroed() - pivot }
+        })
     }
 
     /// Chooses a pivot, and swaps its column into place.

@@ -6,9 +6,10 @@ pub mod lu;
 
 use super::accuracy::audit::Audit;
 use super::accuracy::condition::{Ascent, Conditioning, fill_probe, weigh_probe};
+use super::accuracy::determinant::Determinant;
 use super::accuracy::refinement::{Iterate, Polish, Refinement};
 use super::accuracy::scaling::{Defect, Scaling};
-use super::accuracy::{Quality, Standard, dot, take};
+use super::accuracy::{Quality, Standard, dot, fraction, norm_of, take};
 use super::simd::vectorised;
 use core::convert::Infallible;
 use lu::{Factors, Pivoting};
@@ -86,6 +87,23 @@ impl<'a> Factored<'a> {
             Ok::<_, Infallible>(())
         });
         quality
+    }
+
+    /// Gives the determinant, and how well the factors solve the probe.
+    pub fn determinant(self, standard: Standard) -> (Determinant, Quality) {
+        let Self { matrix, scaling, factors, mut workspace, .. } = self;
+        let [b, x, residual, magnitudes, scratch] = take(&mut workspace, matrix.len().isqrt());
+        fill_probe(b);
+        x.fill(0.0);
+        residual.copy_from_slice(b);
+        step(matrix, &factors, &mut Iterate { b, x, residual, magnitudes }, scratch);
+        let normwise = fraction(norm_of(residual), scaling.norm * norm_of(x) + norm_of(b));
+        let mut ascent = Ascent::default();
+        while let Some(transposed) = ascent.advance(x) {
+            factors.solve(x, transposed);
+        }
+        let quality = Quality::of_factors(normwise, scaling.norm, ascent.norm, standard);
+        (factors.determinant(scaling.determinant_exponent()), quality)
     }
 }
 

@@ -80,7 +80,7 @@ fn work(experiment: &Experiment, folder: &Path) -> Result<(Work, Vec<String>), E
         return refuse(name, format!("{} has no parameter {name:?}, only {known:?}", routine.name));
     }
     let parameters = Parameters(parameters.clone());
-    let kind = kind.unwrap_or(Kind::Uniform);
+    let kind = kind.unwrap_or(if routine.reads_triangle { Kind::Dominant } else { Kind::Uniform });
     let mut work = Work { routine, parameters, inputs: Vec::new(), kind, count, sides };
     if inputs.is_empty() {
         return Ok((work, Vec::new()));

@@ -11,13 +11,15 @@ mod elimination;
 mod tests;
 
 use super::blas::{self, Factor};
-use super::factorisation::{Factorisation, Pivots};
+use super::factorisation::{Factorisation, Pivots, diagonal, fetch};
 use super::matrix::{Band, BandMatrix, Vectors};
 use super::placement::Placement;
 use super::sweep::{Progress, sweep};
 use crate::report::Rung;
 use crate::runtime::{Halt, Pending, Plan};
-use elimination::{Elimination, exchange};
+use elimination::{Elimination, exchange, origins};
+use faer::c64;
+use rowband_core::internal::accuracy::determinant::Determinant;
 use rowband_core::internal::form::Half;
 use rowband_core::internal::kernels::complex::Rotate;
 use rowband_core::internal::layout::Region;
@@ -96,6 +98,17 @@ impl Factorisation for Lu {
         Ok(())
     }
 
+    /// det L det Q det S. The even rows are those of A's conjugate, so S is not inverted.
+    fn determinant(&self, plan: &mut Plan) -> Result<Determinant, Halt> {
+        let bands = &self.factors.bands;
+        let parts = 1 + usize::from(self.factors.is_complex);
+        let signs = fetch(plan, bands.iter().map(origins))?.into_iter().map(|it| sign(&it, parts));
+        let own = |band: &Band| Some(self.phases.get(&band.device())?.columns(band.rows.clone()));
+        let phases = fetch(plan, bands.iter().filter_map(own))?.concat();
+        let phases = phases.chunks(2).map(|phase| c64::new(phase[0], phase[1]));
+        Ok(Determinant::of(diagonal(plan, &self.factors)?).times(signs).times(phases))
+    }
+
     fn stabilise(&mut self, plan: &mut Plan) -> bool {
         self.factors.free_inverses(plan)
     }
@@ -104,4 +117,18 @@ impl Factorisation for Lu {
         self.phases.into_values().for_each(|phases| plan.free(phases));
         self.factors.free(plan);
     }
+}
+
+/// The sign of the permutation that `origins` describe, of columns that have so many `parts`.
+fn sign(origins: &[f64], parts: usize) -> f64 {
+    let origins = origins.iter().step_by(parts);
+    let mut unvisited = Vec::from_iter(origins.map(|&origin| Some(origin as usize / parts)));
+    let mut cycles = 0;
+    for mut column in 0..unvisited.len() {
+        cycles += usize::from(unvisited[column].is_some());
+        while let Some(origin) = unvisited.get_mut(column).and_then(Option::take) {
+            column = origin;
+        }
+    }
+    if (unvisited.len() - cycles).is_multiple_of(2) { 1.0 } else { -1.0 }
 }

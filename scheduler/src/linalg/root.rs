@@ -1,0 +1,197 @@
+//! Cholesky's factor as a result: L, or its conjugate transpose, in the user's units and type.
+
+use super::blas::distinct;
+use super::field::Field;
+use super::given::Given;
+use super::ladder::Ladder;
+use super::probe::{self, Probed};
+use super::problem::Matrices;
+use super::rhs::ENTRIES_FOR_A_THREAD;
+use super::solution::{Grade, Solution, Subject};
+use super::stack::{self, BatchOptions};
+use super::structure::{Assume, Structure};
+use super::system::System;
+use crate::host::{HostBuffer, Readback};
+use crate::report::{Code, Error, Method, Rung};
+use crate::runtime::{Context, Halt};
+use faer::linalg::triangular_solve::{
+    solve_lower_triangular_in_place, solve_upper_triangular_in_place,
+};
+use faer::reborrow::ReborrowMut;
+use faer::{MatMut, MatRef, Par, c64};
+use rayon::prelude::*;
+use rowband_core::internal::accuracy::{Stability, norm};
+use rowband_core::internal::array::Array;
+use rowband_core::internal::element::Real;
+use rowband_core::internal::with_real;
+use std::convert::Infallible;
+use std::sync::Arc;
+
+/// The rows of the result that are written together: a cache line of each column of L is read at once.
+const TILE: usize = 8;
+
+/// The factor of one matrix, or of each in a stack. It has the triangle that is read.
+pub fn cholesky(
+    context: &mut Context,
+    a: &Array,
+    structure: Structure,
+    options: BatchOptions,
+) -> Result<Array, Error> {
+    let matrices = Matrices::new(a, structure)?;
+    context.check_result(matrices.stored.byte_len())?;
+    let bytes = matrices.stored.byte_len() / matrices.count.max(1);
+    let all = stack::each(
+        context,
+        &matrices,
+        (Subject::Factor, bytes, options),
+        |matrix| on_host(matrix, Rung::F64),
+        |context, index| on_devices(context, &matrices.member(index)),
+    )?;
+    Ok(all.into_array(matrices.dtype(), a.shape()))
+}
+
+fn on_devices(context: &mut Context, matrix: &Given) -> Result<Solution, Error> {
+    let found = Ladder::new(matrix.clone()).exact(context, |system, grade| {
+        let is_sound = grade.quality.stability < Stability::Unstable;
+        match grade.method {
+            Method::Cholesky if is_sound => {
+                Ok(Some(Solution { x: download(system, matrix)?, grade }))
+            }
+            Method::Cholesky => Ok(None),
+            _ => Err(Error::failed(Code::Inaccurate, "the ladder left Cholesky's method").into()),
+        }
+    });
+    match found {
+        Err(error) if matches!(error.code, Code::Inaccurate | Code::Singular) => {
+            let solution = on_host(matrix, Rung::Robust)?;
+            let why = "the devices' factor was not good enough, so the host made one";
+            context.note("fell_back", why.into());
+            Ok(solution)
+        }
+        found => found,
+    }
+}
+
+/// Brings R to the host. One band is turned into the result while the next arrives.
+fn download(system: &mut System, matrix: &Given) -> Result<HostBuffer, Halt> {
+    let (plan, factors, scaling) = system.factors();
+    let bands = &factors.root().expect("they are Cholesky's").bands;
+    let Given { order, form, .. } = *matrix;
+    let scales = Vec::from_iter((0..order).map(|column| scaling.unscale(1.0, column, 0)));
+    // The even rows of R's real form are the columns of L.
+    let blocks = bands.iter().filter(|band| band.rows.start < order).map(|band| {
+        let rows = band.part(band.rows.start..band.rows.end.min(order));
+        (
+            band.rows.start / form.parts(),
+            distinct(rows, form.is_complex).columns(band.rows.start..order),
+        )
+    });
+    let blocks = Vec::from_iter(blocks);
+    let mut result = HostBuffer::new(matrix.stored.byte_len()).map_err(Error::from)?;
+    let first_two = blocks.iter().take(2).map(|&(_, block)| plan.download(block));
+    let mut pending = first_two.collect::<Result<std::collections::VecDeque<_>, _>>()?;
+    for (index, &(first, block)) in blocks.iter().enumerate() {
+        let mut room = plan.receive(pending.pop_front().expect("each block is on its way"))?;
+        let columns = &room.values_mut::<f64>()[..block.height * block.width];
+        if !plan.is_simulated() {
+            write(matrix, &scales, first, columns, &mut result);
+        }
+        if let Some(&(_, block)) = blocks.get(index + 2) {
+            pending.push_back(plan.download_to(block, Arc::new(Readback::from(room))));
+        }
+    }
+    Ok(result)
+}
+
+/// Writes some `columns` of the scaled L to the result. They are given from the `first`, and from that
+/// row down.
+fn write(matrix: &Given, scales: &[f64], first: usize, columns: &[f64], result: &mut HostBuffer) {
+    let order = matrix.order;
+    let parts = matrix.form.parts();
+    let length = order - first * parts;
+    let count = columns.len() / length;
+    let units = Vec::from_iter(scales[first * parts..].iter().map(|scale| scale.recip()));
+    with_real!(matrix.stored.dtype(), T => {
+        let rows = &mut result.values_mut::<T>()[first * order..];
+        if matrix.structure.assume == Assume::PositiveUpper {
+            let rows = rows.par_chunks_mut(order).zip(columns.par_chunks(length)).enumerate();
+            rows.with_min_len(ENTRIES_FOR_A_THREAD / order).for_each(|(row, (entries, column))| {
+                for at in row * parts..length {
+                    let entry = column[at] * units[at];
+                    entries[first * parts + at] = T::of(if at & (parts - 1) == 0 { entry } else { 0.0 - entry });
+                }
+            });
+        } else {
+            let tiles = rows.par_chunks_mut(TILE * order).enumerate();
+            tiles.with_min_len(ENTRIES_FOR_A_THREAD / (TILE * count)).for_each(|(tile, rows)| {
+                let top = tile * TILE;
+                let bottom = top + rows.len() / order;
+                for (column, entries) in columns.chunks(length).enumerate().take(bottom) {
+                    for at in top.max(column) * parts..bottom * parts {
+                        let place = ((at >> (parts - 1)) - top) * order + (first + column) * parts + (at & (parts - 1));
+                        rows[place] = T::of(entries[at] * units[at]);
+                    }
+                }
+            });
+        }
+    });
+}
+
+fn on_host(matrix: &Given, rung: Rung) -> Result<Solution, Error> {
+    let mut x = HostBuffer::new(matrix.stored.byte_len())?;
+    let mut grade = Grade { method: Method::Cholesky, rung, ..Grade::PERFECT };
+    if matrix.order == 0 {
+        return Ok(Solution { x, grade });
+    }
+    let scales = &matrix.root_scales();
+    let mut lower = match matrix.form.is_complex {
+        true => matrix.cholesky::<c64>(scales)?,
+        false => matrix.cholesky::<f64>(scales)?,
+    };
+    let mut factor = HostFactor { matrix, scales, lower: lower.values_mut() };
+    let row_sum = |row| factor.scaled_row(row).map(f64::abs).sum();
+    let norm = norm((0..matrix.order).map(row_sum));
+    Ok(grade.quality) = probe::examine(&mut factor, matrix.order, norm, matrix.standard());
+    write(matrix, scales, 0, factor.lower, &mut x);
+    Ok(Solution { x, grade })
+}
+
+struct HostFactor<'a> {
+    matrix: &'a Given,
+    scales: &'a [f64],
+    /// The scaled matrix's L, column by column.
+    lower: &'a [f64],
+}
+
+impl HostFactor<'_> {
+    fn scaled_row(&self, row: usize) -> impl Iterator<Item = f64> {
+        let scales = self.scales.iter().enumerate();
+        scales.map(move |(column, scale)| self.matrix.get(row, column) * self.scales[row] * scale)
+    }
+
+    fn divide_as<T: Field>(&self, vector: &mut [T]) {
+        let side = vector.len();
+        let lower =
+            MatRef::<T>::from_column_major_slice(bytemuck::cast_slice(self.lower), side, side);
+        let mut vector = MatMut::from_column_major_slice_mut(vector, side, 1);
+        solve_lower_triangular_in_place(lower, vector.rb_mut(), Par::Seq);
+        solve_upper_triangular_in_place(lower.adjoint(), vector, Par::Seq);
+    }
+}
+
+impl Probed for HostFactor<'_> {
+    type Error = Infallible;
+
+    fn divide(&mut self, vector: &mut [f64], _: bool) -> Result<(), Infallible> {
+        match self.matrix.form.is_complex {
+            true => self.divide_as::<c64>(bytemuck::cast_slice_mut(vector)),
+            false => self.divide_as(vector),
+        }
+        Ok(())
+    }
+
+    fn residual(&mut self, x: &[f64], b: &[f64]) -> Result<Vec<f64>, Infallible> {
+        let product = |row| self.scaled_row(row).zip(x).map(|(entry, x)| entry * x).sum::<f64>();
+        Ok(b.iter().enumerate().map(|(row, b)| b - product(row)).collect())
+    }
+}
