@@ -49,8 +49,8 @@ impl Assignment {
         let mut turns = Turns::default();
         let weight = |device| self.weight(device).unwrap_or(1.0);
         let owner = |index| {
-            let next = || turns.next(team.iter().copied(), weight);
-            self.owner(index, count, team).or_else(next).inspect(|&owner| turns.take(owner))
+            let next = || turns.next(team.iter().copied(), weight, 1.0);
+            self.owner(index, count, team).or_else(next).inspect(|&owner| turns.take(owner, 1.0))
         };
         (0..count).map_while(owner).collect()
     }
@@ -64,22 +64,23 @@ impl Assignment {
     }
 }
 
-/// The turns that each device has had.
+/// What each device has had.
 #[derive(Default)]
 pub struct Turns(BTreeMap<usize, f64>);
 
 impl Turns {
-    /// The first of the `devices` that lag most behind their shares.
+    /// The first of the `devices` that lag most behind their shares, given half of a piece of this `size`.
     pub fn next(
         &self,
         devices: impl Iterator<Item = usize>,
         weight: impl Fn(usize) -> f64,
+        size: f64,
     ) -> Option<usize> {
-        let lag = |device| (self.0.get(&device).unwrap_or(&0.0) + 0.5) / weight(device);
+        let lag = |device| (self.0.get(&device).unwrap_or(&0.0) + size / 2.0) / weight(device);
         devices.min_by(|&a, &b| lag(a).total_cmp(&lag(b)))
     }
 
-    pub fn take(&mut self, device: usize) {
-        *self.0.entry(device).or_default() += 1.0;
+    pub fn take(&mut self, device: usize, size: f64) {
+        *self.0.entry(device).or_default() += size;
     }
 }

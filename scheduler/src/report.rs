@@ -145,7 +145,7 @@ pub struct Member {
 /// Something that went wrong, and was worked around.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Event {
-    /// `device_lost`, `device_hung`, `out_of_memory`, `device_refused` or `fell_back`.
+    /// `device_lost`, `device_hung`, `out_of_memory`, `device_refused`, `fell_back` or `out_of_core`.
     pub code: String,
     /// The same for people.
     pub message: String,

@@ -28,6 +28,11 @@ impl Source for Bytes {
 pub trait Sink: Send + Sync {
     /// Shows `visit` the bytes, unless nobody wants them any more.
     fn write(&self, visit: &mut dyn FnMut(&mut [u8]));
+
+    /// Whether its pages have been written before, which makes a download as fast as an upload.
+    fn is_reused(&self) -> bool {
+        false
+    }
 }
 
 /// One thing for a device to do. On the host, the rows of a region lie with no gaps from `offset`.

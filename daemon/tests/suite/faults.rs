@@ -25,16 +25,25 @@ const IMPATIENT: Timeouts =
 
 /// A device that planners and the watchdog take for a Vulkan one, and that needs no shaders.
 fn stand_in(index: usize, schedule: Vec<(usize, Mishap)>) -> Box<dyn Device> {
+    Box::new(Faulty::new(Box::new(posing_cpu(index)), schedule, 1.0))
+}
+
+fn posing_cpu(index: usize) -> Cpu {
     let mut device = Cpu::default();
     device.info.id = format!("vk{index}");
     device.info.kind = DeviceKind::Software;
-    Box::new(Faulty::new(Box::new(device), schedule, 1.0))
+    device
 }
 
-/// The same with a transfer lane, which takes even the least send, and some of the mishaps.
-fn stand_in_with_lanes(index: usize, schedule: Vec<(usize, Mishap)>) -> Box<dyn Device> {
-    let mut device = Cpu::default();
-    device.info = stand_in(index, Vec::new()).info();
+/// The same with so much `memory` and a transfer lane, which takes even the least send, and some of
+/// the mishaps.
+pub fn stand_in_with_lanes(
+    index: usize,
+    schedule: Vec<(usize, Mishap)>,
+    memory: usize,
+) -> Box<dyn Device> {
+    let mut device = posing_cpu(index);
+    device.info.memory = memory;
     device.info.rates.submit = 0.0;
     let (on_transfers, schedule) =
         schedule.iter().partition(|it| it.0 % 2 == 1 && !matches!(it.1, Mishap::Flip(_)));
@@ -72,7 +81,22 @@ fn distance(found: &Array, expected: &Array) -> f64 {
     largest(found.to_f64().iter().zip(expected.to_f64()).map(|(a, b)| a - b))
 }
 
-/// Runs the schedule of one seed, and gives the codes of its events or its error.
+/// A positive definite system, for Cholesky's method.
+fn positive(order: usize, options: Options) -> Job {
+    let mut job = system(order, None, options);
+    job.inputs[0] = matrix(order, order, |i, j| 0.9f64.powi(i.abs_diff(j) as i32));
+    job
+}
+
+/// One that only QR solves. Pivots are taken along rows, so it is the transpose of Wilkinson's that grows.
+fn growing(order: usize, options: Options) -> Job {
+    let growth = Recipe::new(order, 0).make(Kind::Growth).unwrap().to_f64();
+    let mut job = system(order, None, options);
+    job.inputs[0] = matrix(order, order, |row, column| growth[column * order + row]);
+    job
+}
+
+/// Runs the schedule of one seed, and gives the codes of its events or its error, and what a loss struck.
 fn run_schedule(seed: u64) -> Vec<String> {
     let random = &mut Random::new(seed);
     let options = Options {
@@ -89,7 +113,16 @@ fn run_schedule(seed: u64) -> Vec<String> {
         band_height: Some(32),
         ..Options::default()
     };
+    let mut memory = 1 << 30;
     let job = match random.below(16) {
+        _ if seed % 25 == 4 => growing(200, options),
+        8..10 => positive(33 + random.below(130), options),
+        10..12 => {
+            // Room for its workspace, and for one band or a few.
+            memory = 440_000;
+            let options = Options { precision: Precision::F64, ..options };
+            pick(random, &[positive, |order, options| system(order, None, options)])(160, options)
+        }
         0 => system(129, Some(3), options),
         1..4 => system(5, Some(1 + random.below(200)), options),
         4..8 => product(65 + random.below(140), options),
@@ -110,7 +143,10 @@ fn run_schedule(seed: u64) -> Vec<String> {
             (random.below(horizon), pick(random, &mishaps))
         };
         let schedule = (0..(seed as usize + index) % 4).map(entry).collect();
-        devices.push([stand_in, stand_in_with_lanes][seed as usize / 4 % 2](index, schedule));
+        devices.push(match seed / 4 % 4 {
+            0 => stand_in(index, schedule),
+            _ => stand_in_with_lanes(index, schedule, memory),
+        });
     }
     let has_sound_device = random.below(3) == 0;
     if has_sound_device {
@@ -124,7 +160,15 @@ fn run_schedule(seed: u64) -> Vec<String> {
     match result {
         Ok(outcome) => {
             assert_right(&job, &outcome);
-            outcome.report.events.into_iter().map(|event| event.code).collect()
+            let mut codes = Vec::from_iter(outcome.report.events.into_iter().map(|it| it.code));
+            let is_loss = |code: &String| code == "device_lost";
+            if let Some(solve) = outcome.report.solve.filter(|_| codes.iter().any(is_loss)) {
+                let was_streaming =
+                    codes.windows(2).any(|it| it[0] == "out_of_core" && is_loss(&it[1]));
+                codes.extend(was_streaming.then(|| "lost while streaming".into()));
+                codes.extend(solve.method.map(|method| format!("lost in {method:?}")));
+            }
+            codes
         }
         Err(error) => {
             let names_all =
@@ -162,7 +206,19 @@ fn a_thousand_schedules_give_right_answers_or_a_clear_error() {
     assert!(failed.is_empty(), "these seeds failed: {failed:?}");
     assert_eq!(
         Vec::from_iter(seen),
-        ["device_hung", "device_lost", "device_refused", "fell_back", "no_device", "out_of_memory"]
+        [
+            "device_hung",
+            "device_lost",
+            "device_refused",
+            "fell_back",
+            "lost in Cholesky",
+            "lost in Lu",
+            "lost in Qr",
+            "lost while streaming",
+            "no_device",
+            "out_of_core",
+            "out_of_memory"
+        ]
     );
 }
 
@@ -307,11 +363,7 @@ fn robust_factors_that_do_not_fit_the_host_are_refused() {
     worker.info.id = "vk0".into();
     worker.info.kind = DeviceKind::Software;
     let engine = Engine::new(vec![Box::new(host), Box::new(worker)], Timeouts::default());
-    // Pivots are taken along rows, so it is the transpose of Wilkinson's matrix that grows.
-    let growth = Recipe::new(1100, 0).make(Kind::Growth).unwrap().to_f64();
-    let a = matrix(1100, 1100, |row, column| growth[column * 1100 + row]);
-    let options = Options { devices: vec!["vk0".into()], ..Options::default() };
-    let job = Job::solve(a, Recipe::new(1100, 0).make(Kind::Vector).unwrap(), options);
+    let job = growing(1100, Options { devices: vec!["vk0".into()], ..Options::default() });
     let refusal = engine.run(&job, &Arc::default()).unwrap_err();
     assert!(
         refusal.message.contains("need 9.2 MiB") && refusal.message.ends_with("cpu has 1.0 MiB"),

@@ -15,6 +15,7 @@ mod matrix_kinds;
 mod measurements;
 mod offsets;
 mod operations;
+mod panels;
 mod schedules;
 mod service;
 mod solver;

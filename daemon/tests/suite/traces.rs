@@ -75,7 +75,7 @@ fn compare_writes_each_case_s_trace_and_drops_only_its_own_old_ones() {
     let traces = folder.path().join("e.traces");
     let compare = |sizes| {
         let experiment = format!(
-            "(sizes: {sizes}, sets: [(simulated: [(count: 2)])], strategies: [(strategy: sfr, band_height: 256)])"
+            "(sizes: {sizes}, sets: [(simulated: [(count: 2)])], strategies: [(pattern: [0, 1], band_height: 256)])"
         );
         fs::write(folder.path().join("e.ron"), experiment).unwrap();
         report_of(rowband(folder.path()).args(["compare", "e.ron", "--trace"]))

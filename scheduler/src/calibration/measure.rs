@@ -26,6 +26,9 @@ const QUICK: f64 = 0.03;
 /// How long a GPU is kept at work before it is timed. It lowers its clocks while shaders compile.
 const HEATING: Duration = Duration::from_millis(200);
 
+/// The uploads in a row that are timed, so that their first piece, which overlaps nothing, hardly counts.
+const UPLOADS: u32 = 4;
+
 /// Measures `device`, and closes it. A rate that it cannot show keeps its guess.
 pub fn calibrate(device: Box<dyn Device>) -> Result<Calibration, Error> {
     let info = device.info();
@@ -57,15 +60,19 @@ impl Bench {
         let source = random(&[bytes / 8])?;
         let mut plan = self.engine.plan(&Options::default());
         let mut rounds = Vec::new();
-        for length in [1; 21].into_iter().chain([source.len(); 9]) {
+        for length in [1; 21].into_iter().chain([source.len(); 5]) {
             let started = plan.now();
             let region = plan.allocate(0, Dtype::F64, 1, length);
-            plan.upload(source.bytes().slice(..8 * length), region);
+            let repeats = if length == 1 { 1 } else { UPLOADS };
+            (0..repeats).for_each(|_| plan.upload(source.bytes().slice(..8 * length), region));
             plan.drain()?;
             let uploaded = plan.now();
             let pending = plan.download(region)?;
             plan.receive(pending)?;
-            rounds.push([uploaded - started, plan.now() - uploaded].map(|time| time.as_secs_f64()));
+            rounds.push(
+                [(uploaded - started) / repeats, plan.now() - uploaded]
+                    .map(|time| time.as_secs_f64()),
+            );
             plan.free(region);
             plan.drain()?;
         }
@@ -74,7 +81,7 @@ impl Bench {
         rates.submit = median(least.iter().map(|round| round[1])).unwrap_or(rates.submit);
         [rates.link, rates.download] = [0, 1].map(|direction| {
             bytes as f64
-                / median(large.iter().map(|round| round[direction])).expect("there are nine")
+                / median(large.iter().map(|round| round[direction])).expect("there are five")
         });
         Ok(())
     }

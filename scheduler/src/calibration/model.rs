@@ -85,7 +85,9 @@ impl Calibration {
 pub struct Stretch {
     /// The total cost of each kind of kernel.
     pub kernels: Vec<(&'static str, Cost)>,
+    /// Bytes that go at the link's rate.
     pub uploaded: usize,
+    /// Bytes that go to fresh pages.
     pub downloaded: usize,
 }
 
@@ -94,6 +96,9 @@ impl Stretch {
         let cost = match command {
             Command::Free(_) => return,
             Command::Upload { to, .. } => return self.uploaded += to.bytes(),
+            Command::Download { from, to, .. } if to.is_reused() => {
+                return self.uploaded += from.bytes();
+            }
             Command::Download { from, .. } => return self.downloaded += from.bytes(),
             Command::Allocate(region) => Cost::moving(region.bytes()),
             Command::Dispatch(kernel) => kernel.cost(),

@@ -8,6 +8,7 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use rowband_core::internal::device::{
     Device, DeviceError, DeviceInfo, DeviceKind, Gauge, Rates, Timing,
 };
+use rowband_core::internal::layout::Region;
 use rowband_core::internal::list::{Command, List};
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -70,16 +71,14 @@ impl Cpu {
                     .extend(freed.filter(|it| it.as_ref().len() >= SHARE && budget::is_roomy()));
             }
             Command::Upload { from, offset, to } => from.read(&mut |host| {
-                let device = self.heap.bytes(to.buffer);
-                to.runs().enumerate().for_each(|(row, run)| {
-                    copy(&mut device[run.clone()], &host[offset + row * run.len()..][..run.len()])
-                });
+                let [length, pitch] = run_and_pitch(*to);
+                let device = &mut self.heap.bytes(to.buffer)[to.extent()];
+                copy_runs((device, pitch), (&host[*offset..][..to.bytes()], length), length);
             }),
             Command::Download { from, to, offset } => to.write(&mut |host| {
-                let device = self.heap.bytes(from.buffer);
-                for (row, run) in from.runs().enumerate() {
-                    copy(&mut host[offset + row * run.len()..][..run.len()], &device[run]);
-                }
+                let [length, pitch] = run_and_pitch(*from);
+                let device = &self.heap.bytes(from.buffer)[from.extent()];
+                copy_runs((&mut host[*offset..][..from.bytes()], length), (device, pitch), length);
             }),
             Command::Dispatch(_) => unreachable!("a kernel has a claim"),
         }
@@ -116,6 +115,23 @@ impl Cpu {
         }
         Ok(timing)
     }
+}
+
+/// The bytes in each unbroken run of a region, and from one run to the next.
+fn run_and_pitch(region: Region) -> [usize; 2] {
+    let length = region.runs().next().map_or(0, |run| run.len());
+    [length, length.max(region.pitch * region.dtype.size())]
+}
+
+/// Copies runs of `length` bytes, which lie so many bytes apart on each side.
+fn copy_runs(
+    (to, to_pitch): (&mut [u8], usize),
+    (from, from_pitch): (&[u8], usize),
+    length: usize,
+) {
+    let runs = to.par_chunks_mut(to_pitch).zip(from.par_chunks(from_pitch));
+    runs.with_min_len(SHARE.div_ceil(length))
+        .for_each(|(to, from)| copy(&mut to[..length], &from[..length]));
 }
 
 /// Runs kernels that do not depend on each other, with a share of the threads for each.

@@ -173,6 +173,8 @@ pub struct Tuning {
     pub pivot_group: Option<usize>,
     /// Whether to time every kernel.
     pub profile: bool,
+    /// Whether a solve waits for all of A, so that its resident time is measured apart from the upload.
+    pub upload_first: bool,
 }
 
 fn pivot_group<'de, D: Deserializer<'de>>(from: D) -> Result<Option<usize>, D::Error> {

@@ -5,8 +5,8 @@ use super::factorisation::{Factorisation, Pivots, diagonal};
 use super::matrix::{Band, BandMatrix, Vectors};
 use super::packing::Packing;
 use super::placement::Placement;
+use super::residence::Residence;
 use super::sweep::{Progress, Steps, sweep};
-use crate::report::Error;
 use crate::runtime::{Halt, Pending, Plan};
 use rowband_core::internal::accuracy::determinant::Determinant;
 use rowband_core::internal::array::Dtype;
@@ -26,13 +26,14 @@ pub struct Cholesky {
 
 impl Factorisation for Cholesky {
     fn factor(plan: &mut Plan, a: &BandMatrix, placement: &Placement) -> Result<Self, Halt> {
-        let mut factors = a.copy(plan, placement.rung.dtype(), placement.map_of_factors())?;
-        let packing =
-            |device| Some((device, Packing::new(plan, device, &factors, placement.rung)?));
-        let packings = factors.devices().into_iter().filter_map(packing).collect();
+        let residence = Residence::new(plan, a, placement);
+        let packing = |device| {
+            Some((device, Packing::new(plan, device, &residence.working, placement.rung)?))
+        };
+        let packings = placement.team().into_iter().filter_map(packing).collect();
         let mut workspace =
             Workspace { packings, is_complex: a.is_complex, watch: Watch::default() };
-        let progress = sweep(plan, &factors, placement.look_ahead, &mut workspace)?;
+        let (mut factors, progress) = sweep(plan, a, placement, residence, &mut workspace)?;
         if workspace.watch.found.is_none() {
             blas::invert_diagonals(plan, &mut factors, &[R]);
         }
@@ -126,7 +127,7 @@ impl Workspace {
 }
 
 impl Steps for Workspace {
-    fn factor(&mut self, plan: &mut Plan, band: &Band) -> Result<(), Error> {
+    fn factor(&mut self, plan: &mut Plan, band: &Band) -> Result<(), Halt> {
         let word = plan.allocate(band.device(), Dtype::U32, 1, 1);
         self.factor_rows(plan, band.entries().columns(band.rows.start..), word);
         self.watch.words.push_back(plan.download(word)?);

@@ -3,14 +3,23 @@
 use super::packing::Encoding;
 use super::placement::Placement;
 use crate::report::{Method, Rung};
+use crate::runtime::RELAY_BYTES;
 use rowband_core::internal::accuracy::refinement::MOST_POLISHED_RHS;
 use rowband_core::internal::array::Dtype;
-use rowband_core::internal::device::{DeviceInfo, Rates};
+use rowband_core::internal::device::{DeviceInfo, DeviceKind, Rates};
 use rowband_core::internal::kernels::sliced_product::SLOWDOWN;
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 /// Passes through the factors in a typical solve: its refinement and its condition estimate.
 const PASSES: f64 = 8.0;
+
+/// The submissions' worth of time that an upload must take, for a start during it to pay for the
+/// further updates.
+const LEAST_EARLY_UPLOAD: f64 = 64.0;
+
+/// The part of the shorter of upload and factoring that such a start hides.
+const OVERLAP: f64 = 0.6;
 
 /// Operations a second in the trailing product.
 pub fn product_rate(info: &DeviceInfo, rung: Rung) -> f64 {
@@ -51,6 +60,8 @@ pub fn seconds(placement: &Placement, devices: &[DeviceInfo]) -> f64 {
         keepers.iter().filter(|&&other| other == keeper).count() as f64 * band
             / devices[keeper].rates.link
     };
+    let uploading =
+        BTreeSet::from_iter(keepers).into_iter().copied().map(upload).fold(0.0, f64::max);
     // A band of A on the host is sent to its owner, and read by the host at each step.
     let remote = |(&owner, &keeper): (&usize, &usize)| match owner == keeper {
         true => 0.0,
@@ -63,44 +74,112 @@ pub fn seconds(placement: &Placement, devices: &[DeviceInfo]) -> f64 {
         true => 0.0,
         false => 2.0 * (devices[pair[0]].rates.submit + devices[pair[1]].rates.submit),
     };
-    BTreeSet::from_iter(keepers).into_iter().copied().map(upload).fold(0.0, f64::max)
+    // Out of core, each band goes to rest, comes back for each later panel, and is read in each pass.
+    let travelling = placement.resting_place.map_or_else(
+        || PASSES * owners.windows(2).map(hop).sum::<f64>(),
+        |host| {
+            let trips = placement.panels.iter().map(|panel| panel.end).sum::<usize>() as f64;
+            let reading = PASSES * owners.len() as f64 / devices[host].rates.memory;
+            band / 2.0 * (trips / devices[owners[0]].rates.download + reading)
+        },
+    );
+    let factoring = factoring(placement, devices);
+    let is_early =
+        devices[owners[0]].kind == DeviceKind::Gpu && repays_early_start(placement, devices);
+    uploading + factoring - if is_early { OVERLAP * uploading.min(factoring) } else { 0.0 }
         + owners.iter().zip(keepers).map(remote).sum::<f64>()
-        + factoring(placement, devices)
-        + PASSES * owners.windows(2).map(hop).sum::<f64>()
+        + travelling
         + (PASSES + 4.0) * devices[owners[0]].rates.submit
 }
 
-/// At each band, its owner's chain of small kernels races with everyone's products.
-fn factoring(placement: &Placement, devices: &[DeviceInfo]) -> f64 {
-    let Placement { rung, padded, ref owners, .. } = *placement;
-    let team: BTreeSet<_> = owners.iter().copied().collect();
-    let mut waiting = vec![0.0; devices.len()];
-    owners.iter().for_each(|&owner| waiting[owner] += 1.0);
-    let mut total = 0.0;
-    for (index, (rows, owner)) in placement.map_of_factors().into_iter().enumerate() {
-        let height = rows.len() as f64;
-        let width = (padded - rows.start) as f64;
-        waiting[owner] -= 1.0;
-        let is_sent = team.iter().any(|&device| device != owner && waiting[device] > 0.0);
-        let sent = if is_sent { height * width * rung.dtype().size() as f64 } else { 0.0 };
-        let product =
-            |device: usize| 2.0 * height * height * width / product_rate(&devices[device], rung);
-        let receipt = |device: usize| sent / devices[device].rates.link;
-        let rates = &devices[owner].rates;
-        // About half of what grows with the order is passes over rows, which the team shares.
+/// Whether a device with a transfer lane should factor while A arrives. Several would have to be sent
+/// the finished bands anew for each panel.
+pub fn repays_early_start(placement: &Placement, devices: &[DeviceInfo]) -> bool {
+    let Placement { order, ref owners, ref keepers, .. } = *placement;
+    let Rates { link, submit, .. } = devices[owners[0]].rates;
+    owners.len() >= 4
+        && owners.iter().chain(keepers).all(|&device| device == owners[0])
+        && (8 * order * order) as f64 / link > LEAST_EARLY_UPLOAD * submit
+}
+
+/// For such a device: each panel has the bands that should have arrived when the last one is done.
+pub fn panels_on_arrival(placement: &Placement, devices: &[DeviceInfo]) -> Vec<Range<usize>> {
+    let Placement { order, height, ref owners, .. } = *placement;
+    let info = &devices[owners[0]];
+    let interval = (8 * height * order) as f64 / info.rates.link;
+    // An update's triangular solve takes about a dispatch for every 16 rows, however few its bands.
+    let latency = (height / 16) as f64 * info.rates.dispatch;
+    let mut panels = Vec::new();
+    let mut start = 0;
+    let mut now = 0.0_f64;
+    while start < owners.len() {
+        let end = ((now / interval) as usize).clamp(start + 1, owners.len());
+        let step = |index: usize| {
+            let Turn { chain, update, .. } = Turn::new(placement, info, index);
+            let below = end - start.max(index + 1);
+            latency + below as f64 * update + if index < start { 0.0 } else { chain }
+        };
+        now = now.max(end as f64 * interval) + (0..end).map(step).sum::<f64>();
+        panels.push(std::mem::replace(&mut start, end)..end);
+    }
+    panels
+}
+
+/// A device's seconds for each thing that it may do with one band.
+struct Turn {
+    /// Factoring it, with a chain of small kernels.
+    chain: f64,
+    /// Applying it to one band below.
+    update: f64,
+    /// Sending its first piece, after which the others can start to receive it.
+    sending: f64,
+    receiving: f64,
+}
+
+impl Turn {
+    fn new(placement: &Placement, info: &DeviceInfo, index: usize) -> Self {
+        let Placement { rung, padded, height, ref owners, .. } = *placement;
+        let width = padded - index * height;
+        let [height, width] = [height.min(width), width].map(|side| side as f64);
+        let rates = &info.rates;
+        // About half of what grows with the order is passes over the rows below.
         let column = rates.column_at(padded as f64);
         let passes = height * (column - rates.column[0]).max(0.0) / 2.0;
-        let chain = height * column - passes + sent / rates.download;
-        total += passes / team.len() as f64;
-        // Where bands go round, the devices bear the chains in turn.
-        let is_kept = owners.get(index + 1) == Some(&owner);
-        let busy = |&device: &usize| {
-            let share = if is_kept { f64::from(device == owner) } else { 1.0 / team.len() as f64 };
-            let receipt = if device == owner { 0.0 } else { receipt(device) };
-            share * chain + receipt + waiting[device] * product(device)
-        };
-        total +=
-            team.iter().map(busy).fold(chain + receipt(owner) + product(owner) / 2.0, f64::max);
+        let bytes = height * width * rung.dtype().size() as f64;
+        Self {
+            chain: height * column - passes + height * height * width / product_rate(info, rung),
+            update: 2.0
+                * (height * height * width / product_rate(info, rung)
+                    + passes / owners.len() as f64),
+            sending: rates.submit + bytes.min(RELAY_BYTES as f64) / rates.download,
+            receiving: rates.submit + bytes / rates.link,
+        }
     }
-    total
+}
+
+/// Follows each device's clock through a sweep that looks one band ahead.
+fn factoring(placement: &Placement, devices: &[DeviceInfo]) -> f64 {
+    let owners = &placement.owners;
+    let team = placement.team();
+    let turn = |device: usize, index| Turn::new(placement, &devices[device], index);
+    let mut waiting = vec![0.0; devices.len()];
+    owners[1..].iter().for_each(|&owner| waiting[owner] += 1.0);
+    let mut free = vec![0.0_f64; devices.len()];
+    let mut factored = turn(owners[0], 0).chain;
+    free[owners[0]] = factored;
+    for (index, pair) in owners.windows(2).enumerate() {
+        let [owner, next] = [pair[0], pair[1]];
+        let sent = factored + turn(owner, index).sending;
+        for &device in team.iter().filter(|&&device| waiting[device] > 0.0) {
+            let Turn { update, receiving, .. } = turn(device, index);
+            let start = free[device].max(if device == owner { 0.0 } else { sent + receiving });
+            let chain = if device == next { turn(next, index + 1).chain } else { 0.0 };
+            if device == next {
+                factored = start + update + chain;
+            }
+            free[device] = start + waiting[device] * update + chain;
+        }
+        waiting[next] -= 1.0;
+    }
+    factored
 }

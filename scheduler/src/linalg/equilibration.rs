@@ -4,7 +4,9 @@ use super::given::Given;
 use super::matrix::BandMatrix;
 use crate::report::Error;
 use crate::runtime::{Fault, Halt, Pending, Plan};
-use rowband_core::internal::accuracy::{exponent, norm, scaling::Scaling};
+use rowband_core::internal::accuracy::{
+    exponent, norm, scaling::COLUMNS_FIRST_LEAD, scaling::Scaling,
+};
 use rowband_core::internal::array::Dtype;
 use rowband_core::internal::device::DeviceError;
 use rowband_core::internal::kernels::equilibrate::{
@@ -21,6 +23,12 @@ pub struct Scales {
 }
 
 impl Scales {
+    /// Whether the rows were so alike that no other way of scaling would differ much.
+    pub fn has_even_rows(&self) -> bool {
+        let (least, most) = (self.rows.iter().min(), self.rows.iter().max());
+        least.zip(most).is_none_or(|(least, most)| most - least <= COLUMNS_FIRST_LEAD)
+    }
+
     pub fn scaling(&self) -> Scaling<'_> {
         Scaling::new(&self.rows, &self.columns, self.norm)
     }
@@ -60,8 +68,7 @@ pub fn equilibrate(
     run(plan, Pass::Survey);
     pool(plan, &tables)?;
     if let Some(given) = symmetric {
-        let of_root = |entry| (((exponent(entry).unwrap_or(0) + 1) >> 1) + BIAS) as u32;
-        let chosen = Vec::from_iter(given.diagonal().map(of_root)).repeat(2);
+        let chosen = symmetric_exponents(given);
         for table in &tables {
             plan.upload_values(chosen.clone(), table.rows(TABLE_ROWS - 2..));
         }
@@ -71,10 +78,13 @@ pub fn equilibrate(
         run(plan, Pass::Choose);
     }
     run(plan, Pass::Scale);
-    let table = plan.download(tables[0])?;
-    let findings = Findings { table, row_sums: download_all(plan, &sums)?, device: devices[0] };
-    tables.into_iter().chain(sums).for_each(|region| plan.free(region));
-    Ok(findings)
+    Ok(Findings::download(plan, &tables, &sums)?)
+}
+
+/// The last two rows of the table, for a matrix that must stay symmetric.
+pub fn symmetric_exponents(given: &Given) -> Vec<u32> {
+    let of_root = |entry| (((exponent(entry).unwrap_or(0) + 1) >> 1) + BIAS) as u32;
+    Vec::from_iter(given.diagonal().map(of_root)).repeat(2)
 }
 
 /// What equilibration found, on its way to the host. The factorisation need not wait for it.
@@ -85,6 +95,14 @@ pub struct Findings {
 }
 
 impl Findings {
+    /// Takes them from each device's table and sums, which it frees.
+    pub fn download(plan: &mut Plan, tables: &[Region], sums: &[Region]) -> Result<Self, Error> {
+        let table = plan.download(tables[0])?;
+        let row_sums = download_all(plan, sums)?;
+        tables.iter().chain(sums).for_each(|&region| plan.free(region));
+        Ok(Self { table, row_sums, device: tables[0].buffer.device })
+    }
+
     /// Gives the scales, or names an entry that is not finite, or a row or column of zeros.
     pub fn receive(self, plan: &mut Plan, matrix: &Given) -> Result<Scales, Halt> {
         let order = matrix.order;

@@ -171,6 +171,13 @@ impl Ladder {
                         format!("{failed} factors were not good enough, so {next} ones were made");
                     context.note("fell_back", message);
                 }
+                if placement.resting_place.is_some() {
+                    let message = format!(
+                        "the devices have no room for the factors, which rest on the host and were made in {} panels",
+                        placement.panels.len()
+                    );
+                    context.note("out_of_core", message);
+                }
                 System::factor(context, &self.matrix, method, placement, old, &mut self.uploading)?
             }
         };

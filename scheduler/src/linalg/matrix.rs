@@ -1,5 +1,6 @@
 //! A matrix whose bands of rows lie on several devices, and vectors that travel among those.
 
+use super::arrival::Arrival;
 use super::given::Given;
 use crate::report::Error;
 use crate::runtime::Plan;
@@ -62,9 +63,15 @@ pub struct BandMatrix {
     pub triangle: Option<Half>,
     /// Whether it is the real form of a complex matrix.
     pub is_complex: bool,
+    /// What scales each band before it is first copied, if they are still on their way.
+    pub arrival: Option<Arrival>,
 }
 
 impl BandMatrix {
+    pub fn new(bands: Vec<Band>, is_complex: bool) -> Self {
+        Self { bands, triangle: None, is_complex, arrival: None }
+    }
+
     fn zeros(plan: &mut Plan, dtype: Dtype, map: BandMap, spare_rows: usize) -> Self {
         let order = map.iter().map(|(rows, _)| rows.len()).sum();
         let band = |(rows, device): (Range<usize>, usize)| Band {
@@ -72,7 +79,7 @@ impl BandMatrix {
             rows,
             inverses: [None; 2],
         };
-        Self { bands: map.into_iter().map(band).collect(), triangle: None, is_complex: false }
+        Self::new(map.into_iter().map(band).collect(), false)
     }
 
     /// Uploads a matrix as it is stored, and has the devices make it plain and `f64`.
@@ -108,6 +115,17 @@ impl BandMatrix {
         matrix
     }
 
+    /// Starts to upload a plain matrix on the transfer lanes.
+    pub fn upload_beside(plan: &mut Plan, given: &Given, map: BandMap) -> Self {
+        let matrix = Self::zeros(plan, Dtype::F64, map, 0);
+        for (index, Band { rows, store, .. }) in matrix.bands.iter().enumerate() {
+            plan.begin(None, Some(index));
+            let [start, end] = [rows.start, rows.end].map(|row| 8 * row * given.order);
+            plan.upload_beside(given.stored.bytes().slice(start..end), *store);
+        }
+        matrix
+    }
+
     /// Each band with its columns that may come from the stored rows in the place of `source`.
     fn blocks_stored_as(&self, source: &Band, form: Form) -> Vec<(&Band, Range<usize>)> {
         let has_rows = !form.is_transposed || form.is_hermitian;
@@ -122,16 +140,35 @@ impl BandMatrix {
     /// A copy to be factored, with bands that start at the same rows. Where `map` has more rows, it
     /// is extended by an identity.
     pub fn copy(&self, plan: &mut Plan, dtype: Dtype, map: BandMap) -> Result<Self, Error> {
+        let copy = self.room_for_copy(plan, dtype, map);
+        self.copy_into(plan, &copy.bands, 0..self.bands.len()).map(|()| copy)
+    }
+
+    /// Such a copy, still all zeros.
+    pub fn room_for_copy(&self, plan: &mut Plan, dtype: Dtype, map: BandMap) -> Self {
+        Self { is_complex: self.is_complex, ..Self::zeros(plan, dtype, map, 1) }
+    }
+
+    /// Fills `some` of its bands.
+    pub fn copy_into(
+        &self,
+        plan: &mut Plan,
+        copy: &[Band],
+        some: Range<usize>,
+    ) -> Result<(), Error> {
         let order = self.order();
-        let copy = Self { is_complex: self.is_complex, ..Self::zeros(plan, dtype, map, 1) };
-        for (from, to) in self.bands.iter().zip(&copy.bands) {
+        let bands = &self.bands[some.clone()];
+        if let Some(arrival) = self.arrival {
+            arrival.scale(plan, &Vec::from_iter(bands.iter().map(|it| (it.store, it.rows.start))));
+        }
+        for (from, to) in bands.iter().zip(&copy[some]) {
             let target = to.store.rows(..from.rows.len()).columns(..order);
             if from.device() == to.device() {
                 plan.run(Convert::copy(from.entries(), target));
             } else {
-                let converted = plan.allocate(from.device(), dtype, target.height, order);
+                let converted = plan.allocate(from.device(), target.dtype, target.height, order);
                 plan.run(Convert::copy(from.entries(), converted));
-                plan.send(converted, &[target])?;
+                plan.send_beside(converted, &[target])?;
                 plan.free(converted);
             }
             if to.rows.end > order {
@@ -139,7 +176,7 @@ impl BandMatrix {
                 plan.run(Fill::ones_on_diagonal(corner));
             }
         }
-        Ok(copy)
+        Ok(())
     }
 
     pub fn order(&self) -> usize {

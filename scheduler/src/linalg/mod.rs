@@ -8,12 +8,14 @@
 //! A `determinant` or a Cholesky `root` is read from factors that the `probe` has vouched for.
 //! `least_squares` has its own two methods.
 
+mod arrival;
 mod batch;
 mod blas;
 mod block;
 mod cholesky;
 mod condition;
 mod cost;
+mod dealing;
 mod determinant;
 mod equilibration;
 mod factorisation;
@@ -33,6 +35,7 @@ mod probe;
 mod problem;
 mod qr;
 mod refine;
+mod residence;
 mod rhs;
 mod root;
 mod site;

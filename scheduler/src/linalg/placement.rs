@@ -4,6 +4,8 @@ use super::matrix::BandMap;
 use crate::report::Rung;
 use crate::split::Choice;
 use rowband_core::internal::array::Dtype;
+use std::collections::BTreeSet;
+use std::ops::Range;
 
 /// One rung's work, laid out on devices.
 #[derive(Clone)]
@@ -15,8 +17,13 @@ pub struct Placement {
     pub padded: usize,
     /// Rows in every band but the last.
     pub height: usize,
+    /// Who factors each band.
     pub owners: Vec<usize>,
     pub keepers: Vec<usize>,
+    /// The host, if the owners have no room to hold the factors, which are then out of core.
+    pub resting_place: Option<usize>,
+    /// The runs of bands that the sweep takes one after another.
+    pub panels: Vec<Range<usize>>,
     /// The bytes that each device needs.
     pub bytes: Vec<usize>,
     /// The most right-hand sides that are refined together.
@@ -36,15 +43,35 @@ impl Rung {
 
 impl Placement {
     pub fn map_of_a(&self) -> BandMap {
-        self.map(self.order, &self.keepers)
+        self.map(self.order, self.keepers.iter().copied())
     }
 
+    /// Where the finished factors lie.
     pub fn map_of_factors(&self) -> BandMap {
-        self.map(self.padded, &self.owners)
+        self.map(self.padded, self.owners.iter().map(|&owner| self.resting_place.unwrap_or(owner)))
     }
 
-    fn map(&self, order: usize, devices: &[usize]) -> BandMap {
+    fn map(&self, order: usize, devices: impl Iterator<Item = usize>) -> BandMap {
         let bands = (0..order).step_by(self.height).map(|top| top..order.min(top + self.height));
-        bands.zip(devices.iter().copied()).collect()
+        bands.zip(devices).collect()
+    }
+
+    /// The devices that own bands.
+    pub fn team(&self) -> BTreeSet<usize> {
+        self.owners.iter().copied().collect()
+    }
+
+    /// The most bands that `device` owns in one panel.
+    pub fn most_bands_on(&self, device: usize) -> usize {
+        let owned = |panel: &Range<usize>| {
+            self.owners[panel.clone()].iter().filter(|&&owner| owner == device).count()
+        };
+        self.panels.iter().map(owned).max().unwrap_or(0)
+    }
+
+    /// The bands in transit that each owner has room for.
+    pub fn inboxes(&self) -> usize {
+        let is_sent = self.choice.devices.len() > 1 || self.resting_place.is_some();
+        if is_sent { self.look_ahead.max(1) + 1 } else { 0 }
     }
 }

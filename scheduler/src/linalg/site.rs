@@ -1,12 +1,13 @@
 //! Chooses the devices, the band height and the rung for a system, within their memory.
 //!
 //! A band of A stays with its owner, unless the owner has no `f64` or no room for both. Then the
-//! host keeps it, and computes its residuals.
+//! host keeps it, and computes its residuals. If the owners have no room for the factors either, the
+//! host holds those too and solves with them, and the owners factor a panel at a time.
 
 use super::cost::{self, product_rate};
+use super::dealing::{Dealer, Owners};
 use super::packing::Encoding;
 use super::placement::Placement;
-use crate::assignment::Turns;
 use crate::job::{Bands, Precision, Strategy};
 use crate::report::{Code, Error, Method, Rung};
 use crate::runtime::Context;
@@ -14,6 +15,7 @@ use crate::split::{self, Choice};
 use rowband_core::internal::device::{DeviceInfo, DeviceKind};
 use rowband_core::internal::kernels::{pivot_round::STRIP, split_product::GRANULE};
 use rowband_core::internal::text::size_text;
+use std::ops::Range;
 
 /// The entries of x in a block. At order 8192 they make 128 tiles of 128 x 128 for each band of a
 /// solve, which fills a large GPU.
@@ -22,6 +24,18 @@ const BLOCK_ENTRIES: usize = 1 << 24;
 /// The bytes on a device for each of those: b, x, the residual, its magnitudes, and a correction
 /// with its scratch.
 const BYTES_OF_AN_ENTRY: usize = 48;
+
+/// The bands that a device should have room for out of core, workspace included. With fewer, the
+/// finished ones would stream through it too often.
+const BANDS_OUT_OF_CORE: usize = 16;
+
+/// What the owners hold, from the most to the least.
+#[derive(Clone, Copy, PartialEq)]
+enum Holding {
+    FactorsAndA,
+    Factors,
+    Panel,
+}
 
 /// What is known of a system before it is placed.
 #[derive(Clone, Copy)]
@@ -40,20 +54,20 @@ pub fn place(
     shape: Shape,
     are_kept: bool,
 ) -> Result<Placement, Error> {
-    let first = place_from(context, least, shape)?;
+    let first = place_from(context, (method, least), shape)?;
     let may_skip = context.options.precision == Precision::Auto && first.rung < Rung::F64;
     let expected = if are_kept { shape.order } else { shape.rhs_count };
     let devices = context.devices();
     let is_futile = first.rung == Rung::Sliced && !cost::repays_slicing(&first, devices, method);
     if may_skip && (is_futile || cost::repays_f64(&first, devices, expected)) {
-        return place_from(context, Rung::F64, shape).or(Ok(first));
+        return place_from(context, (method, Rung::F64), shape).or(Ok(first));
     }
     Ok(first)
 }
 
 fn place_from(
     context: &Context,
-    least: Rung,
+    (method, least): (Method, Rung),
     Shape { order, rhs_count, is_complex }: Shape,
 ) -> Result<Placement, Error> {
     let mut candidates = context.usable.clone();
@@ -72,6 +86,7 @@ fn place_from(
     };
     let site = Site {
         context,
+        method,
         least,
         order,
         rhs_count,
@@ -116,6 +131,7 @@ pub fn commands(order: usize, rhs_count: usize, height: usize) -> f64 {
 /// What every candidate placement starts from.
 struct Site<'a> {
     context: &'a Context,
+    method: Method,
     least: Rung,
     order: usize,
     rhs_count: usize,
@@ -170,102 +186,149 @@ impl Site<'_> {
         }
     }
 
+    /// The fastest placement, among those in which the owners hold most.
     fn fit(&self, team: &[usize]) -> Option<Placement> {
-        let spread = self.fill(team, true).or_else(|| self.fill(team, false))?;
-        let mut homes: Vec<_> = spread.owners.iter().copied().zip(spread.keepers.clone()).collect();
-        let head = self.context.assignment.head(homes.len());
-        homes[..head].sort_by_key(|home| team.iter().position(|&device| device == home.0));
-        let (owners, keepers) = homes.into_iter().unzip();
-        let gathered = Placement { owners, keepers, ..spread.clone() };
-        // Bands that lie together share the work less evenly, but spare each solve its many hops.
-        let seconds = |placement| cost::seconds(placement, self.context.devices());
-        let options = &self.context.options;
-        let gathers = match (options.bands, options.strategy_or(Strategy::Sfr)) {
-            (None, Strategy::Auto) => seconds(&gathered) < seconds(&spread),
-            (bands, _) => matches!(bands, Some(Bands::Equal | Bands::Weighted)),
-        };
-        Some(if gathers { gathered } else { spread })
+        let may_borrow = !team.contains(&self.context.host());
+        let holdings = [Holding::FactorsAndA, Holding::Factors].into_iter();
+        holdings.chain(may_borrow.then_some(Holding::Panel)).find_map(|it| self.fill(team, it))
     }
 
-    /// Gives each band to the device that the options name, or else to the one that lags most behind
-    /// its share, among those with room.
-    fn fill(&self, team: &[usize], owners_keep: bool) -> Option<Placement> {
-        let Context { options, assignment, .. } = self.context;
-        let height = self.height(team);
-        let host = self.context.host();
+    /// All of a placement but who gets what.
+    fn outline(&self, team: &[usize], holding: Holding) -> Placement {
+        let options = &self.context.options;
+        let least_room = team.iter().map(|&device| self.room[device]).min().unwrap_or(0);
+        let mut height = self.height(team);
+        if holding == Holding::Panel && options.band_height.is_none() {
+            let row_bytes = self.order * self.least.dtype().size();
+            height =
+                height.min(1 << (least_room / BANDS_OUT_OF_CORE / row_bytes).max(STRIP).ilog2());
+        }
         let rung = self.rung(team, height);
         let is_packed = matches!(rung, Rung::SplitF16 | Rung::Sliced);
         let padded = self.order.next_multiple_of(if is_packed { self.granule } else { STRIP });
-        let tallest = height.min(padded);
-        let size = rung.dtype().size();
-        // A band has its row of origins, two inverted triangles and a packed block of L.
-        let factor_band = (tallest + 1) * padded * size + 3 * tallest * tallest * size;
-        let kept_band = tallest * self.order * 8;
-        let least_room = team.iter().map(|&device| self.room[device]).min().unwrap_or(0);
-        let block = (BLOCK_ENTRIES.min(least_room / 8 / BYTES_OF_AN_ENTRY) / padded).max(32);
-        let count = padded.div_ceil(height);
-        let is_shared = team.len() > 1;
-        let look_ahead = options.look_ahead.unwrap_or(is_shared.into()).min(count);
-        // Each device has room for a packed band, the bands in transit, and a block.
-        let in_transit = if is_shared { look_ahead.max(1) } else { 1 };
-        let fixed = (1 + in_transit) * factor_band
-            + (self.rhs_count + 4).min(block) * padded * BYTES_OF_AN_ENTRY;
-
-        let weight = |device| match options.bands {
-            Some(Bands::Equal) => 1.0,
-            _ => assignment.weight(device).unwrap_or_else(|| product_rate(self.info(device), rung)),
-        };
-        let mut bytes = vec![0; self.room.len()];
-        let mut turns = Turns::default();
-        let keeper_for =
-            |owner: usize| if owners_keep && self.info(owner).has_f64 { owner } else { host };
-        let mut owners = Vec::new();
-        for index in 0..count {
-            let after = |owner: usize| {
-                bytes[owner].max(fixed)
-                    + factor_band
-                    + if keeper_for(owner) == owner { kept_band } else { 0 }
-            };
-            let named = assignment.owner(index, count, team);
-            let allowed = if named.is_some() { named.as_slice() } else { team };
-            let roomy =
-                allowed.iter().copied().filter(|&device| after(device) <= self.room[device]);
-            let owner = turns.next(roomy, weight)?;
-            bytes[owner] = bytes[owner].max(fixed) + factor_band;
-            bytes[keeper_for(owner)] = bytes[keeper_for(owner)].max(fixed) + kept_band;
-            turns.take(owner);
-            owners.push(owner);
-        }
-        let keepers = owners.iter().map(|&owner| keeper_for(owner)).collect();
-        let choice =
-            Choice { devices: team.to_vec(), strategy: Strategy::Sfr, reason: String::new() };
-        (bytes[host] <= self.room[host]).then_some(Placement {
+        let look_ahead = options.look_ahead.unwrap_or((team.len() > 1).into());
+        Placement {
             rung,
             order: self.order,
             padded,
             height,
-            owners,
-            keepers,
-            bytes,
-            block,
-            look_ahead,
-            choice,
+            owners: Vec::new(),
+            keepers: Vec::new(),
+            resting_place: (holding == Holding::Panel).then(|| self.context.host()),
+            panels: Vec::new(),
+            bytes: vec![0; self.room.len()],
+            block: (BLOCK_ENTRIES.min(least_room / 8 / BYTES_OF_AN_ENTRY) / padded).max(32),
+            look_ahead: look_ahead.min(padded.div_ceil(height)),
+            choice: Choice {
+                devices: team.to_vec(),
+                strategy: Strategy::Sfr,
+                reason: String::new(),
+            },
             pivot_group: options.experimental.pivot_group,
-        })
+        }
+    }
+
+    fn fill(&self, team: &[usize], holding: Holding) -> Option<Placement> {
+        let Context { options, assignment, .. } = self.context;
+        let outline = self.outline(team, holding);
+        let sizes = Sizes::new(&outline, self.rhs_count);
+        let host = self.context.host();
+        let keeps = |owner| holding == Holding::FactorsAndA && self.info(owner).has_f64;
+        let room_for = |owner: usize| {
+            let kept = if keeps(owner) || owner == host { sizes.band_of_a } else { 0 };
+            self.room[owner].saturating_sub(sizes.workspace) / (sizes.band_of_factors + kept)
+        };
+        let count = outline.padded.div_ceil(outline.height);
+        let weight = |device| match options.bands {
+            Some(Bands::Equal) => 1.0,
+            _ => assignment
+                .weight(device)
+                .unwrap_or_else(|| product_rate(self.info(device), outline.rung)),
+        };
+        let capacity = |owner| room_for(owner) * if holding == Holding::Panel { count } else { 1 };
+        let Self { context, method, .. } = *self;
+        let dealer = Dealer { context, team, method, count, weight: &weight, capacity: &capacity };
+        let place = |owners: Owners| {
+            let keepers = owners.iter().map(|&it| if keeps(it) { it } else { host }).collect();
+            let panels = panels(&owners, room_for);
+            let placement = Placement { owners, keepers, panels, ..outline.clone() };
+            let bytes = sizes.by_device(&placement);
+            (bytes[host] <= self.room[host]).then_some(Placement { bytes, ..placement })
+        };
+        let mut placements = Vec::from_iter(dealer.deals().into_iter().filter_map(place));
+        if placements.len() > 1 {
+            let seconds = |placement: &_| cost::seconds(placement, context.devices()).to_bits();
+            placements.sort_by_cached_key(seconds);
+        }
+        placements.into_iter().next()
     }
 
     fn refusal(&self, team: &[usize]) -> Error {
         let order = self.order;
+        let host = self.context.host();
         let offers: Vec<_> = team
             .iter()
+            .chain(Some(&host).filter(|host| !team.contains(host)))
             .map(|&device| format!("{} has {}", self.info(device).id, size_text(self.room[device])))
             .collect();
         let [factors, matrix] =
             [self.least.dtype().size(), 8].map(|size| size_text(order * order * size));
         let message = format!(
-            "a system of order {order} does not fit: its factors need {factors} plus workspace, and A {matrix} there or on the host, but {}",
+            "a system of order {order} does not fit: its factors need {factors} and A {matrix}, on the devices or the host, and each device needs workspace, but {}",
             offers.join(" and ")
         );
         Error::failed(Code::NoMemory, message)
+    }
+}
+
+/// The longest runs of bands that the owners have room for. Each needs all the bands above it, so the
+/// short one comes first.
+fn panels(owners: &[usize], room_for: impl Fn(usize) -> usize) -> Vec<Range<usize>> {
+    let mut panels = Vec::new();
+    let mut end = owners.len();
+    for (index, &owner) in owners.iter().enumerate().rev() {
+        if owners[index..end].iter().filter(|&&other| other == owner).count() > room_for(owner) {
+            panels.push(index + 1..std::mem::replace(&mut end, index + 1));
+        }
+    }
+    panels.push(0..end);
+    panels.reverse();
+    panels
+}
+
+/// In bytes.
+struct Sizes {
+    /// With its row of origins, two inverted triangles and a packed block of L.
+    band_of_factors: usize,
+    band_of_a: usize,
+    /// A packed band, a spare one, the bands in transit, and a block if it is refined there.
+    workspace: usize,
+    block: usize,
+}
+
+impl Sizes {
+    fn new(outline: &Placement, rhs_count: usize) -> Self {
+        let Placement { order, padded, .. } = *outline;
+        let height = outline.height.min(padded);
+        let band_of_factors =
+            ((height + 1) * padded + 3 * height * height) * outline.rung.dtype().size();
+        let block = (rhs_count + 4).min(outline.block) * padded * BYTES_OF_AN_ENTRY;
+        // Out of core, there are packed blocks of L for the bands of all panels.
+        let rest = if outline.resting_place.is_some() { band_of_factors } else { block };
+        let workspace = (2 + outline.inboxes()) * band_of_factors + rest;
+        Self { band_of_factors, band_of_a: height * order * 8, workspace, block }
+    }
+
+    fn by_device(&self, placement: &Placement) -> Vec<usize> {
+        let mut bytes = placement.bytes.clone();
+        for owner in placement.team() {
+            bytes[owner] = self.workspace + placement.most_bands_on(owner) * self.band_of_factors;
+        }
+        let resting = placement.resting_place.map_or(0, |_| self.band_of_factors);
+        for &keeper in &placement.keepers {
+            let least = self.band_of_factors + self.block;
+            bytes[keeper] = bytes[keeper].max(least) + self.band_of_a + resting;
+        }
+        bytes
     }
 }

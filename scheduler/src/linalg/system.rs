@@ -1,8 +1,10 @@
 //! One rung of the ladder: A on the devices, its factors, and whether those are good enough.
 
+use super::arrival::Arrival;
 use super::cholesky::Cholesky;
 use super::condition::Condition;
-use super::equilibration::{Scales, equilibrate};
+use super::cost;
+use super::equilibration::{Findings, Scales, equilibrate, symmetric_exponents};
 use super::factorisation::{Factorisation, Pivots};
 use super::given::Given;
 use super::lu::Lu;
@@ -30,6 +32,8 @@ pub struct System {
     scales: Scales,
     /// Whether `a` and its scales are by now the transpose of what was factored.
     is_transposed: bool,
+    /// Whether A was scaled by its rows alone, where full equilibration might have done better.
+    is_scaled_roughly: bool,
     factors: Option<Factors>,
 }
 
@@ -47,12 +51,15 @@ impl System {
         context: &Context,
         matrix: &Given,
         method: Method,
-        placement: Placement,
+        mut placement: Placement,
         old: Option<Self>,
         uploading: &mut Duration,
     ) -> Result<Self, Halt> {
         let is_symmetric = method == Method::Cholesky;
-        let old = old.filter(|old| old.placement.map_of_a() == placement.map_of_a());
+        let may_start_early = old.is_none() && matches!(method, Method::Lu | Method::Cholesky);
+        let old = old.filter(|old| {
+            !old.is_scaled_roughly && old.placement.map_of_a() == placement.map_of_a()
+        });
         let old = old.filter(|old| (old.method == Method::Cholesky) == is_symmetric);
         let old = old.and_then(|mut old| old.plan.reserve(&placement.bytes).is_ok().then_some(old));
         let mut findings = None;
@@ -63,16 +70,29 @@ impl System {
             let mut plan = context.plan();
             plan.reserve(&placement.bytes)?;
             let started = plan.now();
-            let a = BandMatrix::upload(&mut plan, matrix, placement.map_of_a());
-            plan.drain()?;
-            *uploading += plan.now() - started;
-            plan.begin(Some(Step::Equilibrate), None);
-            findings = Some(equilibrate(&mut plan, &a, is_symmetric.then_some(matrix))?);
-            let scales = Scales::default();
-            Self { plan, placement, method, a, scales, is_transposed: false, factors: None }
+            let may_start_early = may_start_early && !context.options.experimental.upload_first;
+            let a = upload(&mut plan, matrix, is_symmetric, may_start_early, &placement);
+            if a.arrival.is_some() {
+                placement.panels = cost::panels_on_arrival(&placement, context.devices());
+            } else {
+                plan.drain()?;
+                *uploading += plan.now() - started;
+                plan.begin(Some(Step::Equilibrate), None);
+                findings = Some(equilibrate(&mut plan, &a, is_symmetric.then_some(matrix))?);
+            }
+            Self {
+                plan,
+                placement,
+                method,
+                a,
+                scales: Scales::default(),
+                is_transposed: false,
+                is_scaled_roughly: false,
+                factors: None,
+            }
         };
 
-        let Self { plan, placement, a, scales, .. } = &mut system;
+        let Self { plan, placement, a, scales, is_scaled_roughly, .. } = &mut system;
         let mut factorisation: Box<dyn Factorisation> = match method {
             Method::Triangular => Box::new(Triangular::factor(plan, a, placement)?),
             Method::Cholesky => Box::new(Cholesky::factor(plan, a, placement)?),
@@ -82,7 +102,14 @@ impl System {
         if let Some(findings) = findings {
             *scales = findings.receive(plan, matrix)?;
         }
+        let late = |it: Arrival| Findings::download(plan, &[it.exponents], &[it.row_sums]);
+        let late = a.arrival.take().map(late).transpose()?;
         let pivots = factorisation.finish(plan)?;
+        if let Some(findings) = late {
+            *scales = findings.receive(plan, matrix)?;
+            *is_scaled_roughly = !is_symmetric && !scales.has_even_rows();
+            *uploading += plan.stalled();
+        }
         system.factors = Some(Factors { factorisation, pivots, condition: None });
         Ok(system)
     }
@@ -138,7 +165,7 @@ impl System {
 
     /// Solves, or gives nothing if these factors cannot be relied on.
     pub fn solve(&mut self, rhs: &Rhs) -> Result<Option<Solution>, Halt> {
-        let Self { plan, placement, method, a, scales, is_transposed, factors } = self;
+        let Self { plan, placement, method, a, scales, is_transposed, factors, .. } = self;
         let Factors { factorisation, pivots, condition } =
             factors.as_mut().expect("it is factored");
         plan.begin(Some(Step::Refine), None);
@@ -187,5 +214,28 @@ impl System {
                 Ok(solution.filter(|it| rung == Rung::Robust || it.grade.quality.is_acceptable()))
             }
         }
+    }
+}
+
+/// Starts to upload `matrix`. It gets an arrival if it can be factored before it is all there.
+fn upload(
+    plan: &mut Plan,
+    matrix: &Given,
+    is_symmetric: bool,
+    may_start_early: bool,
+    placement: &Placement,
+) -> BandMatrix {
+    let device = placement.owners[0];
+    let pays =
+        plan.has_transfer_lane(device) && cost::repays_early_start(placement, plan.devices());
+    if !(may_start_early && pays && Arrival::can_take(matrix)) {
+        return BandMatrix::upload(plan, matrix, placement.map_of_a());
+    }
+    let a = BandMatrix::upload_beside(plan, matrix, placement.map_of_a());
+    let can_scale = is_symmetric || plan.is_simulated() || Arrival::has_even_columns(matrix);
+    let symmetric = is_symmetric.then(|| symmetric_exponents(matrix));
+    BandMatrix {
+        arrival: can_scale.then(|| Arrival::new(plan, device, matrix.order, symmetric)),
+        ..a
     }
 }

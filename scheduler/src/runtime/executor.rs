@@ -169,8 +169,8 @@ impl Executor {
 
     /// `sink`, for as long as `device` is not given up. One that wakes from a hang must not write
     /// over the work that replaced its own.
-    pub fn guard(&self, device: usize, sink: Arc<dyn Sink>) -> Arc<dyn Sink> {
-        Arc::new(Guarded { sink, link: self.link(device) })
+    pub fn guard(&self, device: usize, sink: Arc<dyn Sink>, is_reused: bool) -> Arc<dyn Sink> {
+        Arc::new(Guarded { sink, link: self.link(device), is_reused })
     }
 
     pub fn next_serial(&self) -> u64 {
@@ -363,9 +363,14 @@ pub fn spin_until(is_over: impl Fn() -> bool) -> bool {
 struct Guarded {
     sink: Arc<dyn Sink>,
     link: Arc<Link>,
+    is_reused: bool,
 }
 
 impl Sink for Guarded {
+    fn is_reused(&self) -> bool {
+        self.is_reused
+    }
+
     fn write(&self, visit: &mut dyn FnMut(&mut [u8])) {
         self.sink.write(&mut |bytes| {
             if !self.link.is_dismissed() {

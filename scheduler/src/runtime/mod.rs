@@ -22,6 +22,7 @@ pub(crate) use executor::Executor;
 pub use executor::Timeouts;
 pub use lane::Fence;
 pub use master::{Fault, Load};
+pub(crate) use plan::RELAY_BYTES;
 pub use plan::{Halt, Pending, Plan};
 pub(crate) use recorder::PlanRecorder;
 pub use simulator::Model;

@@ -26,7 +26,7 @@ use std::time::Duration;
 
 /// The bytes that a send has on the host at a time. A receiver starts on one such piece while the
 /// sender is on the next. They take 0.4 ms at 20 GB/s, or eight times the cost of their list.
-const RELAY_BYTES: usize = 8 << 20;
+pub const RELAY_BYTES: usize = 8 << 20;
 
 /// The pieces by which a sender may be ahead of its slowest receiver.
 const RELAYS: usize = 32;
@@ -126,6 +126,16 @@ impl Plan {
     /// Whether the devices compute nothing, so that every download is zeros.
     pub fn is_simulated(&self) -> bool {
         self.session.executor.is_simulated()
+    }
+
+    /// Whether `device` can compute while it transfers.
+    pub fn has_transfer_lane(&self, device: usize) -> bool {
+        self.session.executor.transfer_lane(device).is_transfer()
+    }
+
+    /// How long its compute lanes have stood idle for their transfer lanes.
+    pub fn stalled(&self) -> Duration {
+        self.session.executor.update(|master| master.stalled(self.id))
     }
 
     /// The engine's clock.
@@ -240,7 +250,7 @@ impl Plan {
     /// Writes the rows of `region` into `readback`, from `start` on.
     pub fn download_into(&mut self, region: Region, readback: &Arc<Readback>, start: usize) {
         let device = region.buffer.device;
-        let to = self.session.executor.guard(device, readback.clone());
+        let to = self.session.executor.guard(device, readback.clone(), false);
         for (offset, from) in pieces(region, LIST_BYTES) {
             let download = Command::Download { from, to: to.clone(), offset: start + offset };
             self.push(Lane::compute(device), download);
@@ -264,32 +274,46 @@ impl Plan {
         Ok(pending.readback.take())
     }
 
-    /// Copies `from`, through the host, to regions of its shape on other devices. It takes their
-    /// transfer lanes if it lasts longer than waiting for another lane does.
+    /// Copies `from`, through the host, to regions of its shape on other devices.
     pub fn send(&mut self, from: Region, targets: &[Region]) -> Result<(), Error> {
-        if targets.is_empty() {
-            return Ok(());
-        }
+        self.send_on(Lane::compute, from, targets)
+    }
+
+    /// The same on the transfer lanes, if it lasts longer than waiting for another lane does.
+    pub fn send_beside(&mut self, from: Region, targets: &[Region]) -> Result<(), Error> {
         let executor = self.session.executor.clone();
-        let sender = from.buffer.device;
         let lane_of = |device: usize| {
             let Rates { link, submit, .. } = executor.devices[device].rates;
             let is_long = from.bytes() as f64 / link > submit;
             if is_long { executor.transfer_lane(device) } else { Lane::compute(device) }
         };
+        self.send_on(lane_of, from, targets)
+    }
+
+    fn send_on(
+        &mut self,
+        lane_of: impl Fn(usize) -> Lane,
+        from: Region,
+        targets: &[Region],
+    ) -> Result<(), Error> {
+        if targets.is_empty() {
+            return Ok(());
+        }
+        let sender = from.buffer.device;
         let pieces_of = |&region: &Region| pieces(region, RELAY_BYTES);
         let targets = Vec::from_iter(targets.iter().map(pieces_of));
         for (index, (_, from)) in pieces_of(&from).into_iter().enumerate() {
             let is_kept = from.bytes() >= RELAY_BYTES / 2;
-            let memory = match self.relays[sender].len() {
-                RELAYS if is_kept => {
+            let is_reused = is_kept && self.relays[sender].len() == RELAYS;
+            let memory = match is_reused {
+                true => {
                     let relay = self.relays[sender].pop_front().expect("there are some");
                     relay.readers.into_iter().for_each(|reader| self.need(lane_of(sender), reader));
                     relay.memory
                 }
-                _ => Arc::new(Readback::new(if is_kept { RELAY_BYTES } else { from.bytes() })?),
+                false => Arc::new(Readback::new(if is_kept { RELAY_BYTES } else { from.bytes() })?),
             };
-            let to = executor.guard(sender, memory.clone());
+            let to = self.session.executor.guard(sender, memory.clone(), is_reused);
             self.push(lane_of(sender), Command::Download { from, to, offset: 0 });
             let sent = self.cut(lane_of(sender));
             let upload = |to: Region| {

@@ -6,10 +6,14 @@
 
 use super::lane::Lane;
 use super::master::Master;
-use rowband_core::internal::device::{DeviceInfo, Timing};
+use rowband_core::internal::device::{DeviceInfo, DeviceKind, Timing};
 use rowband_core::internal::list::{Command, List};
 use std::collections::VecDeque;
 use std::time::Duration;
+
+/// A GPU's transfer is a copy on the host and one over the link, and lists overlap them. The slower
+/// sets the rate. The faster delays a list that overlaps none, and is taken to last this part as long.
+const STAGING: f64 = 0.5;
 
 /// What a simulation needs to know of a device.
 pub trait Model: Send + 'static {
@@ -97,10 +101,13 @@ impl Simulator {
             let rates = &model.info().rates;
             station.recorded =
                 station.recorded.max(now) + rates.record * list.commands.len() as f64;
+            let transferred = list.commands.iter().map(Command::transferred).sum();
+            let is_staged = model.info().kind == DeviceKind::Gpu;
+            let staging = if is_staged { STAGING * transferred as f64 / rates.link } else { 0.0 };
             station.in_flight.push_back(Flight {
-                arrival: station.recorded + rates.submit,
+                arrival: station.recorded + rates.submit + staging,
                 seconds: model.seconds(&list),
-                transferred: list.commands.iter().map(Command::transferred).sum(),
+                transferred,
                 end: None,
             });
         }

@@ -70,9 +70,9 @@ impl Equilibrate {
     #[inline(always)]
     fn survey(&self, memory: &dyn Memory, parts: Range<usize>) {
         let (known, found) = self.known_and_found();
-        let bias = if self.pass == Pass::Survey { BIAS } else { 2 * BIAS };
+        let shift = |known: u32| if self.pass == Pass::Survey { 0 } else { BIAS - known as i32 };
         let stored =
-            |entry: f64, known: u32| exponent(entry).map_or(0, |of| (of + bias) as u32 - known);
+            |entry: f64, known| exponent(entry).map_or(0, |of| (of + BIAS + shift(known)) as u32);
         let view = |region: Region, columns: &Range<usize>| {
             memory.view::<u32>(region.columns(columns.clone()))
         };

@@ -130,7 +130,7 @@ impl Work<'_> {
             inverses: [None; 2],
         };
         let bands = self.placement.map_of_a().into_iter().map(band).collect();
-        let gram = BandMatrix { bands, triangle: None, is_complex: false };
+        let gram = BandMatrix::new(bands, false);
         let mut root = Cholesky::factor(&mut self.plan, &gram, &self.placement)?;
         if root.finish(&mut self.plan)? == Pivots::Sound {
             return Ok(Some(root));

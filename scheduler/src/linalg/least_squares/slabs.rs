@@ -113,8 +113,8 @@ impl Layout {
                 bytes[device].max(fixed) + each <= room[device]
                     && square.max(each) <= context.devices()[device].largest_buffer
             });
-            let owner = turns.next(roomy, weight)?;
-            turns.take(owner);
+            let owner = turns.next(roomy, weight, 1.0)?;
+            turns.take(owner, 1.0);
             bytes[owner] = bytes[owner].max(fixed) + each;
             slabs.push((index * height..long.min((index + 1) * height), owner));
         }

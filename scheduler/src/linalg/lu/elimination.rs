@@ -5,8 +5,7 @@ use crate::linalg::matrix::{Band, BandMatrix};
 use crate::linalg::packing::Packing;
 use crate::linalg::placement::Placement;
 use crate::linalg::sweep::Steps;
-use crate::report::Error;
-use crate::runtime::Plan;
+use crate::runtime::{Halt, Plan};
 use rowband_core::internal::array::Dtype;
 use rowband_core::internal::device::DeviceKind;
 use rowband_core::internal::kernels::complex::Expand;
@@ -33,7 +32,6 @@ pub struct Elimination(BTreeMap<usize, Workspace>);
 
 impl Elimination {
     pub fn new(plan: &mut Plan, matrix: &BandMatrix, placement: &Placement) -> Self {
-        matrix.bands.iter().for_each(|band| plan.run(Fill::counting(origins(band))));
         let workspace = |device| (device, Workspace::new(plan, device, matrix, placement));
         Self(matrix.devices().into_iter().map(workspace).collect())
     }
@@ -57,7 +55,8 @@ impl Elimination {
 }
 
 impl Steps for Elimination {
-    fn factor(&mut self, plan: &mut Plan, band: &Band) -> Result<(), Error> {
+    fn factor(&mut self, plan: &mut Plan, band: &Band) -> Result<(), Halt> {
+        plan.run(Fill::counting(origins(band)));
         self.0[&band.device()].eliminate(plan, band, band.rows.clone());
         Ok(())
     }

@@ -14,6 +14,7 @@ use super::blas::{self, Factor};
 use super::factorisation::{Factorisation, Pivots, diagonal, fetch};
 use super::matrix::{Band, BandMatrix, Vectors};
 use super::placement::Placement;
+use super::residence::Residence;
 use super::sweep::{Progress, sweep};
 use crate::report::Rung;
 use crate::runtime::{Halt, Pending, Plan};
@@ -47,15 +48,32 @@ impl Lu {
     }
 }
 
+/// Brings each owner's `phases` to where the factors rest, if those are out of core.
+fn follow(
+    plan: &mut Plan,
+    phases: BTreeMap<usize, Region>,
+    placement: &Placement,
+) -> Result<BTreeMap<usize, Region>, Halt> {
+    let Some((host, any)) = placement.resting_place.zip(phases.values().next()) else {
+        return Ok(phases);
+    };
+    let all = plan.allocate(host, any.dtype, 1, any.width);
+    for ((rows, _), owner) in placement.map_of_factors().into_iter().zip(&placement.owners) {
+        plan.send(phases[owner].columns(rows.clone()), &[all.columns(rows)])?;
+    }
+    phases.into_values().for_each(|phases| plan.free(phases));
+    Ok([(host, all)].into())
+}
+
 impl Factorisation for Lu {
     fn factor(plan: &mut Plan, a: &BandMatrix, placement: &Placement) -> Result<Self, Halt> {
-        let mut factors = a.copy(plan, placement.rung.dtype(), placement.map_of_factors())?;
-        let mut elimination = Elimination::new(plan, &factors, placement);
-        let progress = sweep(plan, &factors, placement.look_ahead, &mut elimination)?;
+        let residence = Residence::new(plan, a, placement);
+        let mut elimination = Elimination::new(plan, &residence.working, placement);
+        let (mut factors, progress) = sweep(plan, a, placement, residence, &mut elimination)?;
         blas::invert_diagonals(plan, &mut factors, &[L, U]);
         let flags = elimination.zero_pivots().filter(|_| placement.rung == Rung::F64);
         let zero_pivots = flags.map(|flag| plan.download(flag)).collect::<Result<_, _>>()?;
-        let phases = elimination.phases();
+        let phases = follow(plan, elimination.phases(), placement)?;
         elimination.free(plan);
         Ok(Self { factors, progress, zero_pivots, phases })
     }

@@ -71,6 +71,8 @@ struct PlanState {
     is_parked: bool,
     lanes: Vec<Backlog>,
     profile: Profile,
+    /// How long compute lanes stood idle before lists that needed their transfer lanes.
+    stalled: Duration,
 }
 
 struct Running {
@@ -156,7 +158,14 @@ impl Master {
         self.last_plan += 1;
         self.plans.insert(
             self.last_plan,
-            PlanState { owner, priority, is_parked: false, lanes, profile: Profile::default() },
+            PlanState {
+                owner,
+                priority,
+                is_parked: false,
+                lanes,
+                profile: Profile::default(),
+                stalled: Duration::ZERO,
+            },
         );
         self.last_plan
     }
@@ -201,6 +210,10 @@ impl Master {
         queue.loss = None;
         queue.last_stale = self.last_plan;
         self.plans.values_mut().for_each(|plan| plan.lanes[lane].reserved = 0);
+    }
+
+    pub fn stalled(&self, plan: PlanId) -> Duration {
+        self.plans[&plan].stalled
     }
 
     pub fn take_profile(&mut self, plan: PlanId) -> Profile {
@@ -284,6 +297,10 @@ impl Master {
                     plan.lanes[lane].queued.pop_front()?;
                 queue.turn = seconds + if goes_on(id) { queue.turn } else { 0.0 };
                 queue.last_served = id;
+                let is_fed = needs.iter().any(|need| need.lane == Lane::transfer(lane.device()));
+                if is_fed && !lane.is_transfer() && queue.running.is_empty() {
+                    plan.stalled += now.saturating_sub(queue.since);
+                }
                 let remote = needs.iter().find(|need| need.lane.device() != lane.device());
                 let source = remote
                     .filter(|_| phase != Phase::Download)

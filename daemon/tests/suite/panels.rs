@@ -1,0 +1,127 @@
+//! Sweeps of several panels: out of core, and while A arrives.
+
+use crate::common::*;
+use crate::faults::stand_in_with_lanes;
+use rowband_core::internal::array::Array;
+use rowband_core::internal::random::Random;
+use rowband_scheduler::engine::Engine;
+use rowband_scheduler::job::{Job, Options, Precision, Strategy};
+use rowband_scheduler::report::{Method, Outcome, Span, Status, Step};
+use rowband_setup::config::DeviceConfig;
+
+fn random_matrix(order: usize, scale: impl Fn(usize, usize) -> f64) -> Array {
+    let mut random = Random::new(order as u64);
+    let entry = |at| random.centred() * scale(at / order, at % order);
+    Array::new(&[order; 2], (0..order * order).map(entry).collect())
+}
+
+/// A general matrix, a positive definite one and a complex one, each of about this real order.
+fn matrices(order: usize) -> [(Array, Method); 3] {
+    let mut random = Random::new(1);
+    let entries = (0..order / 2 * (order / 2)).map(|_| [random.centred(), random.centred()]);
+    [
+        (random_matrix(order, |_, _| 1.0), Method::Lu),
+        (matrix(order, order, |i, j| 0.9f64.powi(i.abs_diff(j) as i32)), Method::Cholesky),
+        (Array::new(&[order / 2; 2], entries.collect()), Method::Lu),
+    ]
+}
+
+fn stand_ins(count: usize, memory: usize) -> Engine {
+    let devices = (0..count).map(|index| stand_in_with_lanes(index, Vec::new(), memory));
+    Engine::new(devices.collect(), Default::default())
+}
+
+fn job(a: &Array, options: &Options) -> Job {
+    Job::solve(a.clone(), matrix(a.shape()[0], 2, |i, j| (i + j) as f64), options.clone())
+}
+
+fn solve(engine: &Engine, a: &Array, options: &Options) -> Outcome {
+    let job = job(a, options);
+    let outcome = engine.run(&job, &Default::default()).unwrap();
+    assert_eq!(outcome.report.status, Status::Ok);
+    assert!(
+        a.dtype().is_complex() || error_over_bound(a, &job.inputs[1], &outcome.arrays[0]) <= 1.0
+    );
+    outcome
+}
+
+fn codes(outcome: &Outcome) -> Vec<&str> {
+    outcome.report.events.iter().map(|event| &*event.code).collect()
+}
+
+/// Any band that met a wrong update would make the ladder fall back, or change the estimate.
+#[test]
+fn factors_that_rest_on_the_host_are_those_of_a_roomy_device() {
+    for (a, method) in matrices(438) {
+        for (count, memory, look_ahead) in
+            [(1, 500_000, 0), (1, 900_000, 1), (2, 620_000, 1), (3, 640_000, 2)]
+        {
+            let options = Options {
+                strategy: Strategy::Sfr,
+                precision: Precision::F32,
+                look_ahead: Some(look_ahead),
+                band_height: Some(32),
+                ..Options::default()
+            };
+            let [cramped, roomy] =
+                [memory, 1 << 30].map(|it| solve(&stand_ins(count, it), &a, &options));
+            assert_eq!((codes(&cramped), codes(&roomy)), (vec!["out_of_core"], vec![]));
+            let [found, expected] = [cramped, roomy].map(|it| it.report.solve.unwrap());
+            assert_eq!(found.method, Some(method));
+            assert!((0.2..5.0).contains(&(found.rcond / expected.rcond)), "{found:?} {expected:?}");
+        }
+    }
+}
+
+#[test]
+fn a_vulkan_device_s_limit_sends_the_factors_to_the_host() {
+    if vulkan().is_none() {
+        return;
+    }
+    let engine = open(&[DeviceConfig { memory_mib: Some(1), ..DeviceConfig::plain("vk0") }]);
+    let outcome = solve(&engine, &random_matrix(450, |_, _| 1.0), &Options::default());
+    assert_eq!(codes(&outcome), ["out_of_core"]);
+    assert!(outcome.report.devices[0].share > 0.5, "{:?}", outcome.report.devices);
+}
+
+/// Whether a band was factored before the last one was scaled.
+fn starts_early(outcome: &Outcome) -> bool {
+    let spans = outcome.trace.timeline(0);
+    let is = |step| move |span: &Span| span.label.step == Some(step);
+    spans.iter().position(is(Step::Factor)) < spans.iter().rposition(is(Step::Equilibrate))
+}
+
+#[test]
+fn factoring_starts_before_a_has_arrived_unless_its_columns_need_scales() {
+    let engine = stand_ins(1, 1 << 30);
+    let options = Options { band_height: Some(32), ..Options::default() };
+    let power = |index: usize| 2f64.powi(index as i32 % 50 * 4);
+    let [general, positive, _] = matrices(201).map(|it| it.0);
+    for (a, is_early) in [
+        (general, true),
+        (positive, true),
+        (random_matrix(201, |row, _| power(row)), true),
+        (random_matrix(201, |_, column| power(column)), false),
+    ] {
+        let outcome = solve(&engine, &a, &options);
+        assert_eq!((starts_early(&outcome), codes(&outcome)), (is_early, vec![]));
+    }
+}
+
+/// Every fifth row is sampled, and only the others show that one column dwarfs the rest.
+#[test]
+fn a_sample_that_misleads_costs_only_time() {
+    let options = Options { band_height: Some(32), ..Options::default() };
+    let a = random_matrix(200, |row, column| if row % 5 != 0 && column == 7 { 1e40 } else { 1.0 });
+    solve(&stand_ins(1, 1 << 30), &a, &options);
+}
+
+#[test]
+fn a_bad_entry_in_a_late_band_is_named() {
+    let options = Options { band_height: Some(32), ..Options::default() };
+    for (value, code) in [(f64::NAN, "not_finite"), (0.0, "singular")] {
+        let a = random_matrix(200, |row, _| if row == 198 { value } else { 1.0 });
+        let error = stand_ins(1, 1 << 30).run(&job(&a, &options), &Default::default()).unwrap_err();
+        assert!(error.code == code && error.details.row == Some(198), "{error:?}");
+    }
+}

@@ -1,0 +1,127 @@
+//! The ways to give a solve's bands to a team of devices.
+
+use crate::assignment::Turns;
+use crate::job::{Bands, Strategy};
+use crate::report::Method;
+use crate::runtime::Context;
+
+/// The owner of each band, from the top down.
+pub type Owners = Vec<usize>;
+
+pub struct Dealer<'a> {
+    pub context: &'a Context,
+    pub team: &'a [usize],
+    pub method: Method,
+    /// Of bands.
+    pub count: usize,
+    /// What a device's share is in proportion to.
+    pub weight: &'a dyn Fn(usize) -> f64,
+    /// The most bands that a device has room for.
+    pub capacity: &'a dyn Fn(usize) -> usize,
+}
+
+impl Dealer<'_> {
+    /// The deals that the options allow and that have room, with the plainest first.
+    pub fn deals(&self) -> Vec<Owners> {
+        let options = &self.context.options;
+        let Some(in_turn) = self.deal(0..self.count, |_| 1.0) else { return Vec::new() };
+        let is_free = options.assigning_field().is_none() && self.team.len() > 1;
+        match options.bands {
+            Some(Bands::Equal) => vec![self.in_runs(in_turn)],
+            Some(Bands::Weighted) => vec![self.runs_by_work(&in_turn)],
+            None | Some(Bands::Adaptive) if is_free => {
+                // Bands that lie together share the work less evenly, but spare each solve its many hops.
+                let may_gather = options.bands.is_none() && options.strategy == Strategy::Auto;
+                let runs = may_gather.then(|| self.runs_by_work(&in_turn));
+                [in_turn.clone()].into_iter().chain(self.by_work()).chain(runs).collect()
+            }
+            _ => vec![in_turn],
+        }
+    }
+
+    /// In proportion to the arithmetic in a band's updates, and in factoring it.
+    fn work(&self, index: usize) -> f64 {
+        let above = index as f64 + 0.5;
+        let shrinking = if self.method == Method::Cholesky { above } else { above / 2.0 };
+        above * (self.count as f64 - shrinking)
+    }
+
+    /// Gives each band, in this `order`, to the device that the options name, or else to the one that
+    /// lags most behind its share, among those with room.
+    fn deal(
+        &self,
+        order: impl Iterator<Item = usize>,
+        size: impl Fn(usize) -> f64,
+    ) -> Option<Owners> {
+        let mut owners = vec![0; self.count];
+        let mut held = vec![0; self.context.devices().len()];
+        let mut turns = Turns::default();
+        for index in order {
+            let named = self.context.assignment.owner(index, self.count, self.team);
+            let allowed = if named.is_some() { named.as_slice() } else { self.team };
+            let roomy = allowed.iter().copied().filter(|&it| held[it] < (self.capacity)(it));
+            let owner = turns.next(roomy, self.weight, size(index))?;
+            turns.take(owner, size(index));
+            held[owner] += 1;
+            owners[index] = owner;
+        }
+        Some(owners)
+    }
+
+    /// Deals from the bottom up, so that the bands that are left at any step are shared fairly too.
+    /// The last steps are all chain, so a slow device may do best to have none of those.
+    fn by_work(&self) -> Vec<Owners> {
+        let Some(even) = self.deal((0..self.count).rev(), |index| self.work(index)) else {
+            return Vec::new();
+        };
+        let fastest = self.slowest_first()[self.team.len() - 1];
+        let shifted = |tail: usize| [&even[tail..], &vec![fastest; tail]].concat();
+        let tails =
+            [0, 1, 2, self.count / 8, self.count / 4].into_iter().filter(|&it| it < self.count);
+        tails.map(shifted).filter(|owners| self.has_room(owners)).collect()
+    }
+
+    fn has_room(&self, owners: &[usize]) -> bool {
+        let owned = |device| owners.iter().filter(|&&owner| owner == device).count();
+        self.team.iter().all(|&device| owned(device) <= (self.capacity)(device))
+    }
+
+    /// The top bands have the least work. Only equal devices keep the order in which they are listed.
+    fn slowest_first(&self) -> Vec<usize> {
+        let Context { assignment, .. } = self.context;
+        let speed = |device| {
+            assignment.weight(device).unwrap_or(self.context.devices()[device].rates.single)
+        };
+        let mut team = self.team.to_vec();
+        team.sort_by(|&a, &b| speed(a).total_cmp(&speed(b)));
+        team
+    }
+
+    /// Puts each device's bands together, but for those of the tail.
+    fn in_runs(&self, mut owners: Owners) -> Owners {
+        let team = self.slowest_first();
+        let head = self.context.assignment.head(self.count);
+        owners[..head].sort_by_key(|owner| team.iter().position(|device| device == owner));
+        owners
+    }
+
+    /// Runs whose work is in proportion to the weights, or else those that `in_turn` has found room for.
+    fn runs_by_work(&self, in_turn: &[usize]) -> Owners {
+        let head = self.context.assignment.head(self.count);
+        let team = self.slowest_first();
+        let total: f64 = (0..head).map(|index| self.work(index)).sum();
+        let unit = total / team.iter().copied().map(self.weight).sum::<f64>();
+        let mut owners = in_turn.to_vec();
+        let mut next = 0;
+        let mut due = 0.0;
+        for device in team {
+            due += unit * (self.weight)(device);
+            while next < head && due >= self.work(next) / 2.0 {
+                due -= self.work(next);
+                owners[next] = device;
+                next += 1;
+            }
+        }
+        if self.has_room(&owners) { owners } else { self.in_runs(in_turn.to_vec()) }
+    }
+}
