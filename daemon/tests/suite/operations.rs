@@ -1,9 +1,8 @@
 //! Every routine in the table, on every kind of team, under every strategy, against the
 //! reference code on one thread of work.
 
-use crate::common::{ENGINE, largest, teams, vulkan};
+use crate::common::{ENGINE, largest, teams};
 use rowband_core::internal::array::{Array, Dtype};
-use rowband_core::internal::device::DeviceKind;
 use rowband_core::internal::operation::Parameters;
 use rowband_core::internal::random::Random;
 use rowband_scheduler::devices::Cpu;
@@ -247,21 +246,37 @@ fn bad_arguments_are_refused_with_the_cause() {
 }
 
 #[test]
-fn work_that_a_software_driver_would_cut_short_is_right_or_refused() {
-    let Some(info) = vulkan() else { return };
-    let on_vulkan = |job: Job| {
-        let job = Job { options: teams(&["vk0"]).remove(0), ..job };
-        ENGINE.run(&job, &Arc::default())
-    };
+fn a_product_deeper_than_a_software_driver_s_loops_is_cut() {
     let ones = |shape: &[usize]| Array::new(shape, vec![1f32; shape.iter().product()]);
-    for (height, depth) in [(1, 479_000), (4, 479_000), (5, 479_000), (5, 1_200_000)] {
-        match on_vulkan(job("matmul", vec![ones(&[height, depth]), ones(&[depth])])) {
-            Ok(outcome) => assert_eq!(outcome.arrays[0].to_f64(), vec![depth as f64; height]),
-            Err(error) => assert!(error.code == "no_device" && depth > 480_000, "{error}"),
+    for (a, b) in [
+        (vec![1, 479_000], vec![479_000]),
+        (vec![5, 479_000], vec![479_000]),
+        (vec![5, 600_000], vec![600_000]),
+        (vec![1, 600_000], vec![2, 600_000, 1]),
+    ] {
+        for options in teams(&["vk0"]) {
+            let job = Job { options, ..job("matmul", vec![ones(&a), ones(&b)]) };
+            let found = ENGINE.run(&job, &Arc::default()).unwrap().arrays[0].to_f64();
+            assert!(
+                found.len() >= a[0] && found.iter().all(|&sum| sum == a[1] as f64),
+                "{found:?}"
+            );
         }
     }
-    if info.kind == DeviceKind::Software {
-        let sparse = job("md steps=0 particles=70000 box=10000", Vec::new());
-        assert_eq!(on_vulkan(sparse).unwrap_err().code, "no_device");
+}
+
+#[test]
+fn a_factor_larger_than_a_buffer_is_cut() {
+    let Some(mut adapter) = rowband_vulkan::adapters().into_iter().flatten().next() else { return };
+    adapter.info.largest_buffer = 160 << 10;
+    let engine = Engine::new(vec![adapter.open(None).unwrap()], Default::default());
+    let whole = |height: usize, width: usize| {
+        Array::new(&[height, width], (0..height * width).map(|at| (at % 7) as f32 - 3.0).collect())
+    };
+    for line in ["matmul", "matmul split-f16=true"] {
+        let job = job(line, vec![whole(9, 400), whole(400, 131)]);
+        let [found, expected] =
+            [&engine, &REFERENCE].map(|it| it.run(&job, &Arc::default()).unwrap());
+        assert_eq!(found.arrays, expected.arrays, "{line}");
     }
 }

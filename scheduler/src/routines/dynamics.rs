@@ -125,8 +125,7 @@ fn leg(
 ) -> Result<Bytes, Halt> {
     let mut wanted = vec![0; plan.devices().len()];
     for (device, own) in slabs {
-        wanted[*device] =
-            simulation.domain_bytes(own.len(), plan.devices()[*device].largest_buffer);
+        wanted[*device] = simulation.domain_bytes(own.len(), &plan.devices()[*device]);
     }
     plan.reserve(&wanted)?;
     let start = |(device, own): &Slab| {

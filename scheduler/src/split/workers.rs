@@ -92,6 +92,7 @@ pub fn choose_workers(
     let unit_bytes = unit_bytes(shape).max(1);
     let worker = |&device: &usize| {
         let room = devices[device].memory.saturating_sub(shape.shared_input) / (2 * AHEAD);
+        let room = room.min(devices[device].largest_buffer);
         let units =
             (CHUNK_BYTES.min(room) / unit_bytes).min((CHUNK_SECONDS * rate(device)) as usize);
         let most_units = (units / shape.granule).max(1) * shape.granule;

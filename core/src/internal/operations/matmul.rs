@@ -1,7 +1,7 @@
 //! The matrix product, with NumPy's rules for vectors and stacks.
 //!
-//! With one B, a unit is a row of A and every device holds all of B. With a stack of them, a unit
-//! is a whole product. A complex product is a real one of twice the depth and width.
+//! With one B, a unit is a row of A and every device holds all of B, in slabs of rows. With a stack of
+//! them, a unit is a whole product. A complex product is a real one of twice the depth and width.
 
 use super::map::{Map, Program};
 use super::numbers::{computes_in, exactly, precision, squares};
@@ -9,6 +9,7 @@ use crate::internal::array::{Array, Dtype};
 use crate::internal::device::DeviceInfo;
 use crate::internal::element::Real;
 use crate::internal::kernel::Cost;
+use crate::internal::kernels::convert::Convert;
 use crate::internal::kernels::product::{LEAST_SLAB, Product};
 use crate::internal::kernels::split_product::{GRANULE, Pack, Packed, SplitProduct};
 use crate::internal::layout::Region;
@@ -35,6 +36,12 @@ pub static OPERATION: Operation = Operation {
 
 /// The most depth in one split product. Tensor cores truncate as they add, so error grows with it.
 const SLAB: usize = 8192;
+
+/// The same for a driver that cuts long loops short.
+const SHORT_SLAB: usize = 1 << 18;
+
+/// The most bytes of A in the least chunk of its rows, unless one row has more.
+const GRANULE_BYTES: usize = 64 << 20;
 
 /// Real factors, and the extents of one product.
 struct Matmul {
@@ -127,45 +134,30 @@ impl Matmul {
         device.tensor_tile.filter(|_| self.is_split && self.stacks.is_none() && self.depth > 0)
     }
 
-    fn depths(&self) -> impl Iterator<Item = Range<usize>> {
-        (0..self.depth).step_by(SLAB).map(|start| start..self.depth.min(start + SLAB))
-    }
-
-    /// Packs a factor, and gives the space that each slab lies in.
-    fn pack(
-        &self,
-        recorder: &mut dyn Recorder,
-        factor: Region,
-        is_left: bool,
-        tile: usize,
-    ) -> Vec<Region> {
-        let length = |depths: Range<usize>| Packed::len(factor.height, depths.len(), tile);
-        let spaces: Vec<_> =
-            self.depths().map(|depths| recorder.allocate(Dtype::F32, 1, length(depths))).collect();
-        for (depths, packed) in self.depths().zip(self.slabs(&spaces, factor.height, tile)) {
-            recorder.run(Pack { source: factor.columns(depths), is_left, packed });
-        }
-        spaces
-    }
-
-    fn slabs(&self, spaces: &[Region], height: usize, tile: usize) -> impl Iterator<Item = Packed> {
-        self.depths()
-            .zip(spaces)
-            .map(move |(depths, &space)| Packed::new(space, height, depths.len(), tile))
+    /// The slabs that B is cut into, so that each fits a buffer, even when packed, and one dispatch.
+    fn depths(&self, device: &DeviceInfo) -> impl Iterator<Item = Range<usize>> + use<> {
+        let &Self { depth, width, .. } = self;
+        let (most, width) = match self.tile(device) {
+            Some(_) => (SLAB, 2 * width.next_multiple_of(GRANULE)),
+            None if device.allows_turns(depth / LEAST_SLAB) => (depth, width),
+            None => (SHORT_SLAB, width),
+        };
+        let step = most.min(device.largest_buffer / self.left.dtype().size() / width).max(1);
+        (0..depth.max(1)).step_by(step).map(move |start| start..depth.min(start + step))
     }
 
     fn rows(&self, recorder: &mut dyn Recorder, right: &[Region], rows: Range<usize>) -> Region {
         let left = recorder.upload_rows(&self.left, rows, self.depth);
         let Some(tile) = self.tile(recorder.device()) else {
             let result = recorder.allocate(left.dtype, left.height, self.width);
-            recorder.run(Product::assign(result, left, right[0]));
+            multiply(recorder, result, left, right);
             return result;
         };
         let [height, width] = [left.height, self.width].map(|side| side.next_multiple_of(GRANULE));
         let result = recorder.allocate(Dtype::F32, height, width);
-        let spaces = self.pack(recorder, left, true, tile);
-        let right = self.slabs(right, self.width, tile);
-        for (left, right) in self.slabs(&spaces, left.height, tile).zip(right) {
+        for (depths, &space) in self.depths(recorder.device()).zip(right) {
+            let right = Packed::new(space, self.width, depths.len(), tile);
+            let (_, left) = pack(recorder, left.columns(depths), true, tile);
             recorder.run(SplitProduct { result, left, right });
         }
         result.rows(..left.height).columns(..self.width)
@@ -186,10 +178,38 @@ impl Matmul {
         let result = recorder.allocate(left.dtype, left.height, width);
         for member in 0..members.len() {
             let of = |all: Region, height| all.rows(member * height..(member + 1) * height);
-            recorder.run(Product::assign(of(result, height), of(left, height), of(right, depth)));
+            let slabs = self.depths(recorder.device()).map(|depths| of(right, depth).rows(depths));
+            multiply(recorder, of(result, height), of(left, height), &Vec::from_iter(slabs));
         }
         result
     }
+}
+
+/// `result` = `left` times the matrix whose rows are in `slabs`.
+fn multiply(recorder: &mut dyn Recorder, result: Region, left: Region, slabs: &[Region]) {
+    let mut done = slabs[0].height;
+    recorder.run(Product::assign(result, left.columns(..done), slabs[0]));
+    let mut part = None;
+    for &slab in &slabs[1..] {
+        let part = *part
+            .get_or_insert_with(|| recorder.allocate(result.dtype, result.height, result.width));
+        recorder.run(Product::assign(part, left.columns(done..done + slab.height), slab));
+        recorder.run(Convert::sum(part, result));
+        done += slab.height;
+    }
+}
+
+/// Packs a slab of a factor, with its depth along the rows, in a space that it gives.
+fn pack(
+    recorder: &mut dyn Recorder,
+    source: Region,
+    is_left: bool,
+    tile: usize,
+) -> (Region, Packed) {
+    let space = recorder.allocate(Dtype::F32, 1, Packed::len(source.height, source.width, tile));
+    let packed = Packed::new(space, source.height, source.width, tile);
+    recorder.run(Pack { source, is_left, packed });
+    (space, packed)
 }
 
 /// Which member of `stack` goes into a member of the result.
@@ -226,12 +246,14 @@ impl Task for Matmul {
     fn shape(&self) -> TaskShape {
         let dtype = self.left.dtype();
         let &Self { height, depth, width, .. } = self;
+        let granule = (GRANULE_BYTES / dtype.size() / depth.max(width).max(1)).clamp(1, GRANULE);
         let (rows, input, granule, shared_input) = match self.stacks {
             Some(_) => (height, (height + width) * depth, 1, 0),
-            None => (1, depth, GRANULE, self.right.byte_len()),
+            None => (1, depth, granule, self.right.byte_len()),
         };
         let input = input * dtype.size();
         let result = rows * width * dtype.size();
+        let is_cut = depth > SHORT_SLAB || self.right.byte_len() > GRANULE_BYTES;
         let total = self.result_dtype.size() * self.result_shape.iter().product::<usize>();
         TaskShape {
             units: total.checked_div(result).unwrap_or(0),
@@ -239,17 +261,20 @@ impl Task for Matmul {
             has_frames: self.stacks.is_some(),
             unit_cost: Cost::new(dtype, 2 * rows * depth * width, input + result),
             unit_input: input,
-            unit_scratch: 0,
+            unit_scratch: if is_cut { result } else { 0 },
             unit_results: vec![result],
             shared_input,
         }
     }
 
     fn suits(&self, device: &DeviceInfo) -> bool {
-        let right_bytes = self.left.dtype().size() * self.depth * self.width;
+        let &Self { height, depth, width, .. } = self;
+        let uncut = match self.stacks {
+            Some(_) => (depth * height.max(width)).max(height * width),
+            None => depth.max(width),
+        };
         computes_in(device, self.result_dtype)
-            && right_bytes <= device.largest_buffer
-            && device.allows_turns(self.depth / LEAST_SLAB)
+            && uncut * self.left.dtype().size() <= device.largest_buffer
     }
 
     fn is_product(&self) -> bool {
@@ -260,15 +285,17 @@ impl Task for Matmul {
         if self.stacks.is_some() {
             return Vec::new();
         }
-        let right = recorder.upload_rows(&self.right, 0..self.depth, self.width);
-        let Some(tile) = self.tile(recorder.device()) else { return vec![right] };
-        // The split product subtracts from zeros, so B changes sign, by way of its scales.
-        let spaces = self.pack(recorder, right.transposed(), false, tile);
-        let negate = Program::new("-a", 1, false).expect("it is an expression");
-        for Packed { scales, .. } in self.slabs(&spaces, self.width, tile) {
-            recorder.run(Map { program: negate.clone(), inputs: vec![scales], result: scales });
-        }
-        spaces
+        let depths = self.depths(recorder.device());
+        let slab = |depths| {
+            let slab = recorder.upload_rows(&self.right, depths, self.width);
+            let Some(tile) = self.tile(recorder.device()) else { return slab };
+            // The split product subtracts from zeros, so B changes sign, by way of its scales.
+            let (space, Packed { scales, .. }) = pack(recorder, slab.transposed(), false, tile);
+            let program = Program::new("-a", 1, false).expect("it is an expression");
+            recorder.run(Map { program, inputs: vec![scales], result: scales });
+            space
+        };
+        depths.map(slab).collect()
     }
 
     fn band(

@@ -72,6 +72,23 @@ fn a_clump_too_dense_for_the_lists_is_still_summed() {
     }
 }
 
+/// In so large a box, a software driver's loops would not last for a walk through crowded cells.
+#[test]
+fn forces_that_are_summed_in_layers_are_whole() {
+    // Threes in a row, some of which straddle two layers.
+    let place = |row: usize, axis| {
+        2e2 * (row / 3 / 25usize.pow(axis as u32) % 25) as f64 + 0.7 * (row % 3) as f64
+    };
+    let places = [matrix(33_000, 3, place)];
+    let last = |options: &Options| {
+        run("md steps=2 box=5000 cutoff=3", &places, options).arrays[0].to_f64()
+    };
+    let all = Vec::from_iter(each_kind().iter().map(last));
+    for found in &all[1..] {
+        assert!(largest(found.iter().zip(&all[0]).map(|(a, b)| a - b)) < 1e-3);
+    }
+}
+
 #[test]
 fn energy_is_kept_for_ten_thousand_steps() {
     let is_fast = vulkan().is_some_and(|device| device.kind == DeviceKind::Gpu);

@@ -2,11 +2,15 @@
 //!
 //! The device itself decides when to make new lists, so the host never waits for a step. Nothing can
 //! overflow: cells are linked lists, and a particle whose list is too short walks its cells instead.
+//!
+//! Where a driver would cut so long a walk short, the particles form layers. Each has cells of its own
+//! and a dispatch for its forces, and there are no lists.
 
 use super::reference;
 use super::settings::{DENSE, SKIN, Settings};
 use super::state::{Buffers, Constants, OVERLAP, Particle, Stage, WHOLE};
 use crate::internal::array::{Dtype, bytes_of};
+use crate::internal::device::DeviceInfo;
 use crate::internal::kernel::{Arguments, Cost, Gpu, Kernel, Launch};
 use crate::internal::layout::{Memory, Region};
 use crate::internal::operation::Recorder;
@@ -14,23 +18,38 @@ use crate::internal::random::Random;
 use alloc::vec::Vec;
 use core::ops::Range;
 
+/// The particles in a layer. Walking past them all takes two turns for each.
+const LAYER: usize = 1 << 14;
+
+/// The words of a particle's sums between two layers: five of 64 bits, and its partner.
+const SUM_WORDS: usize = 12;
+
 /// One device's part of a simulation.
 #[derive(Clone, Copy)]
 pub struct Domain {
     buffers: Buffers,
     constants: Constants,
+    layers: usize,
     step_cost: Cost,
 }
 
 impl Domain {
-    pub(super) fn bytes(settings: &Settings, own: usize, largest_buffer: usize) -> usize {
+    pub(super) fn bytes(settings: &Settings, own: usize, device: &DeviceInfo) -> usize {
         let cells: u32 = settings.cells().iter().product();
-        let own_words = 16 + Self::capacity(settings, own, largest_buffer);
-        4 * (8 * settings.count + cells as usize + own * own_words)
+        let heads = Self::layers(settings, device) * cells as usize;
+        let own_words = 16 + Self::capacity(settings, own, device).max(SUM_WORDS);
+        4 * (8 * settings.count + heads + own * own_words)
     }
 
-    fn capacity(settings: &Settings, own: usize, largest_buffer: usize) -> usize {
-        settings.neighbours(DENSE.max(1.2 * settings.density())).min(largest_buffer / (4 * own))
+    fn layers(settings: &Settings, device: &DeviceInfo) -> usize {
+        let is_whole = device.allows_turns(2 * settings.most_candidates());
+        if is_whole { 1 } else { settings.count.div_ceil(LAYER) }
+    }
+
+    fn capacity(settings: &Settings, own: usize, device: &DeviceInfo) -> usize {
+        let most =
+            if Self::layers(settings, device) == 1 { device.largest_buffer / (4 * own) } else { 0 };
+        settings.neighbours(DENSE.max(1.2 * settings.density())).min(most)
     }
 
     pub(super) fn new(
@@ -40,7 +59,8 @@ impl Domain {
         recorder: &mut dyn Recorder,
         own: Range<usize>,
     ) -> Self {
-        let capacity = Self::capacity(settings, own.len(), recorder.device().largest_buffer);
+        let capacity = Self::capacity(settings, own.len(), recorder.device());
+        let layers = Self::layers(settings, recorder.device());
         let keep = settings.bath.map_or(1.0, |damping| libm::exp(-settings.time_step / damping));
         let constants = Constants {
             grain: settings.sides.map(|side| (side / WHOLE) as f32),
@@ -58,17 +78,18 @@ impl Domain {
             noise: libm::sqrt(3.0 * (1.0 - keep * keep) * settings.temperature) as f32,
             seed: Random::new(settings.seed).bits() as u32,
             is_observed: 0,
+            layer: 0,
         };
         let mut words = |height, width| recorder.allocate(Dtype::U32, height, width);
         let buffers = Buffers {
             places: words(particles.len(), 4),
             particles: words(own.len(), 16),
             anchors: words(particles.len(), 4),
-            heads: words(constants.cells.iter().product::<u32>() as usize, 1),
-            lists: words(capacity, own.len()),
+            heads: words(layers * constants.cells.iter().product::<u32>() as usize, 1),
+            lists: words(if layers == 1 { capacity } else { SUM_WORDS }, own.len()),
             stale_at: words(1, 1),
         };
-        let domain = Self { buffers, constants, step_cost: settings.step_cost() };
+        let domain = Self { buffers, constants, layers, step_cost: settings.step_cost() };
         let places = particles.iter().map(|is| [is.place[0], is.place[1], is.place[2], is.id]);
         recorder.upload(bytes_of(places.collect::<Vec<_>>()), buffers.places);
         recorder.upload(bytes_of(particles[own].to_vec()), buffers.particles);
@@ -108,7 +129,13 @@ impl Domain {
     }
 
     fn record(&self, recorder: &mut dyn Recorder, stages: &[Stage]) {
-        stages.iter().for_each(|&stage| recorder.run(Dispatch { domain: *self, stage }));
+        for &stage in stages {
+            let layers = if matches!(stage, Stage::Force) { self.layers as u32 } else { 1 };
+            for layer in (0..layers).rev() {
+                let domain = Self { constants: Constants { layer, ..self.constants }, ..*self };
+                recorder.run(Dispatch { domain, stage });
+            }
+        }
     }
 }
 
@@ -145,7 +172,7 @@ impl Kernel for Dispatch {
         let each = self.domain.step_cost;
         let count = self.invocations();
         match self.stage {
-            Stage::Force => each.times(count as f64),
+            Stage::Force => each.times(count as f64 / self.domain.layers as f64),
             Stage::Move => Cost::moving(96 * count),
             Stage::Watch | Stage::Clear | Stage::Link => Cost::moving(8 * count),
         }
@@ -153,7 +180,10 @@ impl Kernel for Dispatch {
 
     fn launch(&self, _: &Gpu) -> Launch<'_> {
         let launch = Launch::new(&[include_str!("md.comp")], self.invocations().div_ceil(128));
-        launch.define_text("STAGE", self.name())
+        launch
+            .define_text("STAGE", self.name())
+            .define("IS_LAYERED", self.domain.layers > 1)
+            .define("LAYER", LAYER)
     }
 
     fn parts(&self) -> usize {

@@ -11,6 +11,9 @@ struct Particle {
 layout(buffer_reference, buffer_reference_align = 16) buffer Places { uvec4 at[]; };
 layout(buffer_reference, buffer_reference_align = 16) buffer Particles { Particle at[]; };
 
+struct Sums { int64_t force[3], energy, virial; uint partner, padding; };
+layout(buffer_reference, buffer_reference_align = 8) buffer AllSums { Sums at[]; };
+
 layout(push_constant) uniform Arguments {
     Places places;
     Particles particles;
@@ -19,12 +22,13 @@ layout(push_constant) uniform Arguments {
     float grains[3];
     uint cell_counts[3], count, first, own, capacity, step;
     float cutoff, skin, overlap, time_step, keep, noise;
-    uint seed, is_observed;
+    uint seed, is_observed, layer;
 };
 
 #define GRAIN vec3(grains[0], grains[1], grains[2])
 #define CELLS uvec3(cell_counts[0], cell_counts[1], cell_counts[2])
 #define IS_STALE (stale_at.at[0] == step)
+#define LAYER_OF(index) (IS_LAYERED != 0 ? (index) / LAYER : 0)
 #define FIXED 16777216.0
 #define NOBODY 0xffffffffu
 
@@ -32,7 +36,7 @@ vec3 gap(uvec4 to, uvec4 from) { return vec3(ivec3(to.xyz - from.xyz)) * GRAIN; 
 
 uvec3 cell_of(uvec4 place) { return uvec3(u64vec3(place.xyz) * u64vec3(CELLS) >> 32); }
 
-uint cell_index(uvec3 cell) { return (cell.z * CELLS.y + cell.y) * CELLS.x + cell.x; }
+uint cell_index(uint of_layer, uvec3 cell) { return ((of_layer * CELLS.z + cell.z) * CELLS.y + cell.y) * CELLS.x + cell.x; }
 
 uvec3 scramble(uvec3 bits) {
     bits = (bits ^ bits >> 16) * 0x7feb352du;
@@ -58,13 +62,13 @@ void md_watch(uint index) {
 }
 
 void md_clear(uint cell) {
-    if (cell < CELLS.x * CELLS.y * CELLS.z && IS_STALE) heads.at[cell] = 0;
+    if (cell <= cell_index(LAYER_OF(count - 1), CELLS - 1) && IS_STALE) heads.at[cell] = 0;
 }
 
 void md_link(uint index) {
     if (index >= count || !IS_STALE) return;
     uvec4 place = places.at[index];
-    anchors.at[index] = uvec4(place.xyz, atomicExchange(heads.at[cell_index(cell_of(place))], index + 1));
+    anchors.at[index] = uvec4(place.xyz, atomicExchange(heads.at[cell_index(LAYER_OF(index), cell_of(place))], index + 1));
 }
 
 // What the pairs of one particle add up to.
@@ -102,7 +106,7 @@ uint walk_cells(uint mine, uvec4 place) {
     uvec3 before = cell_of(anchor) + CELLS - 1, spans = min(CELLS, 3);
     uint found = 0;
     for (uint z = 0; z < spans.z; z++) for (uint y = 0; y < spans.y; y++) for (uint x = 0; x < spans.x; x++) {
-        for (uint link = heads.at[cell_index((before + uvec3(x, y, z)) % CELLS)]; link != 0;) {
+        for (uint link = heads.at[cell_index(layer, (before + uvec3(x, y, z)) % CELLS)]; link != 0;) {
             uint other = link - 1;
             uvec4 other_anchor = anchors.at[other];
             link = other_anchor.w;
@@ -120,7 +124,19 @@ void md_force(uint mine) {
     if (mine >= own) return;
     uvec4 place = places.at[first + mine];
     uint neighbours = particles.at[mine].neighbours;
-    if (IS_STALE || neighbours > capacity) particles.at[mine].neighbours = neighbours = walk_cells(mine, place);
+    if (IS_LAYERED != 0 || IS_STALE || neighbours > capacity) particles.at[mine].neighbours = neighbours = walk_cells(mine, place);
+#if IS_LAYERED
+    if (layer < LAYER_OF(count - 1)) {
+        Sums before = AllSums(lists).at[mine];
+        force += i64vec3(before.force[0], before.force[1], before.force[2]);
+        energy_and_virial += i64vec2(before.energy, before.virial);
+        partner = min(partner, before.partner);
+    }
+    if (layer > 0) {
+        AllSums(lists).at[mine] = Sums(int64_t[](force.x, force.y, force.z), energy_and_virial.x, energy_and_virial.y, partner, 0);
+        return;
+    }
+#endif
 
     // Four loads are in flight at once, since each waits for its index.
     uint listed = min(neighbours, capacity);

@@ -135,8 +135,8 @@ impl Simulation {
     }
 
     /// The most bytes that a domain of `own` particles holds on a device.
-    pub fn domain_bytes(&self, own: usize, largest_buffer: usize) -> usize {
-        Domain::bytes(&self.settings, own, largest_buffer)
+    pub fn domain_bytes(&self, own: usize, device: &DeviceInfo) -> usize {
+        Domain::bytes(&self.settings, own, device)
     }
 
     /// The size of the whole trajectory.
@@ -230,7 +230,6 @@ impl Task for Simulation {
 
     fn suits(&self, device: &DeviceInfo) -> bool {
         size_of_val(&self.particles[..]) <= device.largest_buffer
-            && device.allows_turns(2 * self.settings.most_candidates())
     }
 
     fn band(&self, recorder: &mut dyn Recorder, _: &[Region], _: Range<usize>) -> Vec<Region> {

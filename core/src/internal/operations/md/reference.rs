@@ -87,6 +87,8 @@ pub fn run(
             heads.set(cell, 0, index as u32 + 1);
         }),
         Stage::Clear | Stage::Link => {}
+        // This takes all layers at once.
+        Stage::Force if of.layer > 0 => {}
         Stage::Force => {
             let mut neighbours = Vec::new();
             update(&mut |own, particle| {

@@ -39,9 +39,9 @@ pub struct Buffers {
     pub particles: Region,
     /// Every particle's place when the lists were made, and the next in its cell, counted from one.
     pub anchors: Region,
-    /// The first particle of each cell, counted from one.
+    /// The first particle of each cell of each layer, counted from one.
     pub heads: Region,
-    /// A column of neighbours for each of its own particles.
+    /// A column of neighbours for each of its own particles or, with several layers, its sums so far.
     pub lists: Region,
     /// The latest step that needed new lists.
     pub stale_at: Region,
@@ -69,6 +69,8 @@ pub struct Constants {
     pub seed: u32,
     /// Whether to sum energies and record places.
     pub is_observed: u32,
+    /// That whose forces are summed now. They count down.
+    pub layer: u32,
 }
 
 #[derive(Clone, Copy)]
