@@ -11,7 +11,7 @@ use rowband_lab::generate::{Kind, Recipe};
 use rowband_scheduler::devices::{Cpu, Faulty, Mishap};
 use rowband_scheduler::engine::Engine;
 use rowband_scheduler::job::{Bands, Dealing, Job, Options, Precision, Strategy};
-use rowband_scheduler::report::{Outcome, Status};
+use rowband_scheduler::report::{Method, Outcome, Status};
 use rowband_scheduler::routines::{ROUTINES, find};
 use rowband_scheduler::runtime::Timeouts;
 use rowband_setup::config::{DeviceConfig, Handicap};
@@ -88,12 +88,9 @@ fn positive(order: usize, options: Options) -> Job {
     job
 }
 
-/// One that only QR solves. Pivots are taken along rows, so it is the transpose of Wilkinson's that grows.
-fn growing(order: usize, options: Options) -> Job {
-    let growth = Recipe::new(order, 0).make(Kind::Growth).unwrap().to_f64();
-    let mut job = system(order, None, options);
-    job.inputs[0] = matrix(order, order, |row, column| growth[column * order + row]);
-    job
+/// So many that no factors survive them, and QR must take over.
+fn ruinous_flips() -> impl Iterator<Item = (usize, Mishap)> {
+    (0..200).map(|seed| (0, Mishap::Flip(seed)))
 }
 
 /// Runs the schedule of one seed, and gives the codes of its events or its error, and what a loss struck.
@@ -114,8 +111,9 @@ fn run_schedule(seed: u64) -> Vec<String> {
         ..Options::default()
     };
     let mut memory = 1 << 30;
+    let ends_in_qr = seed % 25 == 4;
     let job = match random.below(16) {
-        _ if seed % 25 == 4 => growing(200, options),
+        _ if ends_in_qr => system(96, None, Options { precision: Precision::F64, ..options }),
         8..10 => positive(33 + random.below(130), options),
         10..12 => {
             // Room for its workspace, and for one band or a few.
@@ -142,7 +140,8 @@ fn run_schedule(seed: u64) -> Vec<String> {
             let horizon = pick(random, &[4, 12, 60]);
             (random.below(horizon), pick(random, &mishaps))
         };
-        let schedule = (0..(seed as usize + index) % 4).map(entry).collect();
+        let mut schedule = Vec::from_iter((0..(seed as usize + index) % 4).map(entry));
+        schedule.extend(ruinous_flips().filter(|_| ends_in_qr));
         devices.push(match seed / 4 % 4 {
             0 => stand_in(index, schedule),
             _ => stand_in_with_lanes(index, schedule, memory),
@@ -246,6 +245,39 @@ fn compiling_does_not_count_toward_a_hang() {
     };
     assert!(run(slow()).unwrap_err().message.contains("hung"));
     assert!(run(Box::new(Compiling(slow()))).unwrap().report.events.is_empty());
+}
+
+/// QR runs on the host, which nothing can stand in for.
+#[test]
+fn a_host_that_is_lost_at_any_list_of_qr_is_named() {
+    let job = system(
+        96,
+        None,
+        Options {
+            precision: Precision::F64,
+            band_height: Some(32),
+            devices: vec!["vk0".into()],
+            ..Options::default()
+        },
+    );
+    let run = |lists| {
+        let host = Faulty::new(Box::new(Cpu::default()), vec![(lists, Mishap::Vanish)], 1.0);
+        let devices = vec![stand_in(0, ruinous_flips().collect()), Box::new(host)];
+        Engine::new(devices, Timeouts::default()).run(&job, &Arc::default())
+    };
+    for lists in 0.. {
+        match run(lists) {
+            Err(error) => {
+                assert!(error.code == "no_device" && error.message.contains("cpu was lost"))
+            }
+            Ok(outcome) => {
+                assert_right(&job, &outcome);
+                return assert!(
+                    lists > 3 && outcome.report.solve.unwrap().method == Some(Method::Qr)
+                );
+            }
+        }
+    }
 }
 
 #[test]
@@ -363,7 +395,11 @@ fn robust_factors_that_do_not_fit_the_host_are_refused() {
     worker.info.id = "vk0".into();
     worker.info.kind = DeviceKind::Software;
     let engine = Engine::new(vec![Box::new(host), Box::new(worker)], Timeouts::default());
-    let job = growing(1100, Options { devices: vec!["vk0".into()], ..Options::default() });
+    // Pivots are taken along rows, so it is the transpose of Wilkinson's matrix that grows.
+    let growth = Recipe::new(1100, 0).make(Kind::Growth).unwrap().to_f64();
+    let a = matrix(1100, 1100, |row, column| growth[column * 1100 + row]);
+    let options = Options { devices: vec!["vk0".into()], ..Options::default() };
+    let job = Job::solve(a, Recipe::new(1100, 0).make(Kind::Vector).unwrap(), options);
     let refusal = engine.run(&job, &Arc::default()).unwrap_err();
     assert!(
         refusal.message.contains("need 9.2 MiB") && refusal.message.ends_with("cpu has 1.0 MiB"),

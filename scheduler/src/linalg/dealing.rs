@@ -14,8 +14,8 @@ pub struct Dealer<'a> {
     pub method: Method,
     /// Of bands.
     pub count: usize,
-    /// What a device's share is in proportion to.
-    pub weight: &'a dyn Fn(usize) -> f64,
+    /// A device's rate, or the weight that stands for it.
+    pub speed: &'a dyn Fn(usize) -> f64,
     /// The most bands that a device has room for.
     pub capacity: &'a dyn Fn(usize) -> usize,
 }
@@ -56,11 +56,13 @@ impl Dealer<'_> {
         let mut owners = vec![0; self.count];
         let mut held = vec![0; self.context.devices().len()];
         let mut turns = Turns::default();
+        let is_equal = self.context.options.bands == Some(Bands::Equal);
+        let weight = |device| if is_equal { 1.0 } else { (self.speed)(device) };
         for index in order {
             let named = self.context.assignment.owner(index, self.count, self.team);
             let allowed = if named.is_some() { named.as_slice() } else { self.team };
             let roomy = allowed.iter().copied().filter(|&it| held[it] < (self.capacity)(it));
-            let owner = turns.next(roomy, self.weight, size(index))?;
+            let owner = turns.next(roomy, weight, size(index))?;
             turns.take(owner, size(index));
             held[owner] += 1;
             owners[index] = owner;
@@ -88,12 +90,8 @@ impl Dealer<'_> {
 
     /// The top bands have the least work. Only equal devices keep the order in which they are listed.
     fn slowest_first(&self) -> Vec<usize> {
-        let Context { assignment, .. } = self.context;
-        let speed = |device| {
-            assignment.weight(device).unwrap_or(self.context.devices()[device].rates.single)
-        };
         let mut team = self.team.to_vec();
-        team.sort_by(|&a, &b| speed(a).total_cmp(&speed(b)));
+        team.sort_by(|&a, &b| (self.speed)(a).total_cmp(&(self.speed)(b)));
         team
     }
 
@@ -105,17 +103,17 @@ impl Dealer<'_> {
         owners
     }
 
-    /// Runs whose work is in proportion to the weights, or else those that `in_turn` has found room for.
+    /// Runs whose work is in proportion to the speeds, or else those that `in_turn` has found room for.
     fn runs_by_work(&self, in_turn: &[usize]) -> Owners {
         let head = self.context.assignment.head(self.count);
         let team = self.slowest_first();
         let total: f64 = (0..head).map(|index| self.work(index)).sum();
-        let unit = total / team.iter().copied().map(self.weight).sum::<f64>();
+        let unit = total / team.iter().copied().map(self.speed).sum::<f64>();
         let mut owners = in_turn.to_vec();
         let mut next = 0;
         let mut due = 0.0;
         for device in team {
-            due += unit * (self.weight)(device);
+            due += unit * (self.speed)(device);
             while next < head && due >= self.work(next) / 2.0 {
                 due -= self.work(next);
                 owners[next] = device;

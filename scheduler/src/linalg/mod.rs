@@ -29,6 +29,7 @@ mod ladder;
 mod least_squares;
 mod lu;
 mod matrix;
+mod pace;
 mod packing;
 mod placement;
 mod probe;

@@ -6,9 +6,10 @@
 
 use super::cost::{self, product_rate};
 use super::dealing::{Dealer, Owners};
+use super::pace;
 use super::packing::Encoding;
 use super::placement::Placement;
-use crate::job::{Bands, Precision, Strategy};
+use crate::job::{Precision, Strategy};
 use crate::report::{Code, Error, Method, Rung};
 use crate::runtime::Context;
 use crate::split::{self, Choice};
@@ -54,19 +55,24 @@ pub fn place(
     shape: Shape,
     are_kept: bool,
 ) -> Result<Placement, Error> {
-    let first = place_from(context, (method, least), shape)?;
+    let mut first = place_from(context, context.devices(), (method, least), shape)?;
+    let paced = pace::measure(context, &first);
+    if let Some(devices) = &paced {
+        first = place_from(context, devices, (method, least), shape)?;
+    }
     let may_skip = context.options.precision == Precision::Auto && first.rung < Rung::F64;
     let expected = if are_kept { shape.order } else { shape.rhs_count };
-    let devices = context.devices();
+    let devices = paced.as_deref().unwrap_or(context.devices());
     let is_futile = first.rung == Rung::Sliced && !cost::repays_slicing(&first, devices, method);
     if may_skip && (is_futile || cost::repays_f64(&first, devices, expected)) {
-        return place_from(context, (method, Rung::F64), shape).or(Ok(first));
+        return place_from(context, devices, (method, Rung::F64), shape).or(Ok(first));
     }
     Ok(first)
 }
 
 fn place_from(
     context: &Context,
+    devices: &[DeviceInfo],
     (method, least): (Method, Rung),
     Shape { order, rhs_count, is_complex }: Shape,
 ) -> Result<Placement, Error> {
@@ -86,6 +92,7 @@ fn place_from(
     };
     let site = Site {
         context,
+        devices,
         method,
         least,
         order,
@@ -103,8 +110,8 @@ fn place_from(
         }
         asked => asked,
     };
-    let choice = split::choose(context.devices(), &candidates, asked, Strategy::Sfr, |team| {
-        Some(cost::seconds(&site.fit(team)?, context.devices()))
+    let choice = split::choose(devices, &candidates, asked, Strategy::Sfr, |team| {
+        Some(cost::seconds(&site.fit(team)?, devices))
     });
     let everyone = Choice {
         devices: candidates,
@@ -131,6 +138,7 @@ pub fn commands(order: usize, rhs_count: usize, height: usize) -> f64 {
 /// What every candidate placement starts from.
 struct Site<'a> {
     context: &'a Context,
+    devices: &'a [DeviceInfo],
     method: Method,
     least: Rung,
     order: usize,
@@ -142,7 +150,7 @@ struct Site<'a> {
 
 impl Site<'_> {
     fn info(&self, device: usize) -> &DeviceInfo {
-        &self.context.devices()[device]
+        &self.devices[device]
     }
 
     fn height(&self, team: &[usize]) -> usize {
@@ -229,7 +237,6 @@ impl Site<'_> {
     }
 
     fn fill(&self, team: &[usize], holding: Holding) -> Option<Placement> {
-        let Context { options, assignment, .. } = self.context;
         let outline = self.outline(team, holding);
         let sizes = Sizes::new(&outline, self.rhs_count);
         let host = self.context.host();
@@ -239,15 +246,11 @@ impl Site<'_> {
             self.room[owner].saturating_sub(sizes.workspace) / (sizes.band_of_factors + kept)
         };
         let count = outline.padded.div_ceil(outline.height);
-        let weight = |device| match options.bands {
-            Some(Bands::Equal) => 1.0,
-            _ => assignment
-                .weight(device)
-                .unwrap_or_else(|| product_rate(self.info(device), outline.rung)),
-        };
+        let rate = |device| product_rate(self.info(device), outline.rung);
+        let speed = |device| self.context.assignment.weight(device).unwrap_or_else(|| rate(device));
         let capacity = |owner| room_for(owner) * if holding == Holding::Panel { count } else { 1 };
         let Self { context, method, .. } = *self;
-        let dealer = Dealer { context, team, method, count, weight: &weight, capacity: &capacity };
+        let dealer = Dealer { context, team, method, count, speed: &speed, capacity: &capacity };
         let place = |owners: Owners| {
             let keepers = owners.iter().map(|&it| if keeps(it) { it } else { host }).collect();
             let panels = panels(&owners, room_for);
@@ -257,7 +260,7 @@ impl Site<'_> {
         };
         let mut placements = Vec::from_iter(dealer.deals().into_iter().filter_map(place));
         if placements.len() > 1 {
-            let seconds = |placement: &_| cost::seconds(placement, context.devices()).to_bits();
+            let seconds = |placement: &_| cost::seconds(placement, self.devices).to_bits();
             placements.sort_by_cached_key(seconds);
         }
         placements.into_iter().next()
