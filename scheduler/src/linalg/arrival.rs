@@ -28,9 +28,11 @@ pub struct Arrival {
 }
 
 impl Arrival {
-    /// Whether the bands of `given` are of use just as they are uploaded.
+    /// Whether the bands of `given` have far to come, and are of use just as they arrive.
     pub fn can_take(given: &Given) -> bool {
-        given.stored.dtype() == Dtype::F64 && given.form == Form::default()
+        !given.stored.is_resident()
+            && given.stored.dtype() == Dtype::F64
+            && given.form == Form::default()
     }
 
     /// Whether a sample of the rows proves that no column needs a scale.
