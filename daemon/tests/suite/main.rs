@@ -22,5 +22,6 @@ mod solver;
 mod structure;
 mod traces;
 mod tuning;
+mod uneven;
 mod wide;
 mod workloads;

@@ -8,6 +8,7 @@
 //! A `determinant` or a Cholesky `root` is read from factors that the `probe` has vouched for.
 //! `least_squares` has its own two methods.
 
+mod alternation;
 mod arrival;
 mod batch;
 mod blas;

@@ -70,6 +70,13 @@ pub fn place(
     Ok(first)
 }
 
+/// The seconds for the first rung of a general system, if it fits in core.
+pub fn estimate(context: &Context, shape: Shape) -> Option<f64> {
+    let placement =
+        place_from(context, context.devices(), (Method::Lu, Rung::SplitF16), shape).ok()?;
+    placement.resting_place.is_none().then(|| cost::seconds(&placement, context.devices()))
+}
+
 fn place_from(
     context: &Context,
     devices: &[DeviceInfo],

@@ -4,9 +4,9 @@
 use super::given::Given;
 use super::problem::Matrices;
 use super::solution::{Grade, Solution, Subject};
-use super::{site, small};
+use super::{alternation, site, small};
 use crate::host::HostBuffer;
-use crate::job::{Dealing, Strategy};
+use crate::job::Strategy;
 use crate::report::{Code, Error, Member, Status};
 use crate::runtime::Context;
 use parking_lot::Mutex;
@@ -15,7 +15,6 @@ use rowband_core::internal::array::Dtype;
 use rowband_core::internal::element::Real;
 use rowband_core::internal::kernels::batch::SMALL_ORDER;
 use rowband_core::internal::with_real;
-use std::collections::VecDeque;
 
 /// The largest order at which each of a CPU's cores does best with a member of its own. Such a member
 /// and its factors take 2.25 MiB, about a second-level cache.
@@ -27,9 +26,6 @@ const FEW_MEMBERS: usize = 32;
 
 /// The members that the host settles between two looks at whether the job was cancelled.
 const MEMBERS_BETWEEN_CHECKS: usize = 1024;
-
-/// Members that are still to be solved.
-type Queue = Mutex<VecDeque<usize>>;
 
 /// What a batch may be asked for, beyond its answers.
 #[derive(Clone, Copy, Default)]
@@ -202,8 +198,7 @@ pub fn on_the_host(
     Ok(())
 }
 
-/// Under alternate-frame each device, or each team, takes whole members. Otherwise they go one after
-/// another. Each has `width` right-hand sides.
+/// Has the devices work on each of the `members`. Each has `width` right-hand sides.
 pub fn one_by_one(
     context: &mut Context,
     tally: &mut Tally,
@@ -217,46 +212,13 @@ pub fn one_by_one(
     let height = context.options.band_height.unwrap_or(512);
     let each = site::commands(tally.matrices.order, width, height);
     context.check_simulation(each * members.len() as f64)?;
+    let Matrices { order, form, .. } = *tally.matrices;
+    let shape = site::Shape { order, rhs_count: width, is_complex: form.is_complex };
     let tally = Mutex::new(tally);
-    let work = |context: &mut Context, queue: &Queue| loop {
-        let Some(index) = queue.lock().pop_front() else { return Ok::<_, Error>(()) };
-        context.label_frame(index);
+    alternation::run(context, shape, members, |context, index| {
         let solved = on_devices(context, index);
-        tally.lock().enter(index, solved).inspect_err(|_| queue.lock().push_front(index))?;
-    };
-    let common = Mutex::new(VecDeque::from_iter(members.iter().copied()));
-    if context.options.strategy_or(Strategy::Afr) == Strategy::Afr {
-        let (teams, queues) = deal(context, &common);
-        // What a team cannot do stays in its queue, for the others or for a final error.
-        context.side_by_side(&teams, |team, own| {
-            _ = work(own, &queues[team]).and_then(|()| work(own, &common));
-        });
-        queues.iter().chain([&common]).try_for_each(|queue| work(context, queue))?;
-        context.report.strategy = Strategy::Afr;
-        context.report.reason = "as asked".into();
-    } else {
-        work(context, &common)?;
-    }
+        tally.lock().enter(index, solved)
+    })?;
     context.resident = None;
     Ok(())
-}
-
-/// Gives the teams, and takes from `members` those that are fixed in advance for each.
-fn deal(context: &Context, members: &Queue) -> (Vec<Vec<usize>>, Vec<Queue>) {
-    let Context { options, assignment, usable, .. } = context;
-    let mut members = members.lock();
-    let is_fixed = options.dealing == Dealing::RoundRobin || options.assigning_field().is_some();
-    let count = if is_fixed { members.len() } else { members.len().min(usable.len()) };
-    let (teams, turns): (_, Vec<_>) = if options.teams.is_some() {
-        let teams = assignment.teams(usable);
-        let turns = (0..teams.len()).cycle().take(count).collect();
-        (teams, turns)
-    } else {
-        let place = |owner| usable.iter().position(|&device| device == owner);
-        let turns = assignment.deal(count, usable).into_iter().filter_map(place).collect();
-        (usable.iter().map(|&device| vec![device]).collect(), turns)
-    };
-    let mut queues = Vec::from_iter(teams.iter().map(|_| Queue::default()));
-    turns.into_iter().for_each(|team| queues[team].get_mut().extend(members.pop_front()));
-    (teams, queues)
 }

@@ -117,7 +117,10 @@ impl Context {
         let work = &work;
         let planners = contexts.iter_mut().enumerate().map(|(team, own)| move || work(team, own));
         self.session.executor.side_by_side(planners.collect());
-        self.usable = contexts.iter().flat_map(|own| own.usable.clone()).collect();
+        let is_lost = |device: &usize, (team, own): (&Vec<_>, &Self)| {
+            team.contains(device) && !own.usable.contains(device)
+        };
+        self.usable.retain(|device| !teams.iter().zip(&contexts).any(|pair| is_lost(device, pair)));
         self.report.events.extend(contexts.into_iter().flat_map(|own| own.report.events));
     }
 

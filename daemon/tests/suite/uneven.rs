@@ -1,0 +1,35 @@
+//! Splits on devices of unequal speed. The times are simulated, and so exact.
+
+use crate::common::*;
+use std::fs;
+
+/// The milliseconds of each case, in the order of the sets and then of the strategies.
+fn compare(work: &str, sets: &str, strategies: &str) -> Vec<f64> {
+    let folder = tempfile::tempdir().unwrap();
+    let experiment = format!("({work}, sets: [{sets}], strategies: [{strategies}])");
+    fs::write(folder.path().join("e.ron"), experiment).unwrap();
+    let (_, report) = report_of(rowband(folder.path()).args(["compare", "e.ron"]));
+    let rows = report["rows"].as_array().unwrap_or_else(|| panic!("{report}"));
+    rows.iter().map(|row| row["total_ms"].as_f64().unwrap()).collect()
+}
+
+#[test]
+fn auto_is_near_the_best_strategy_and_beats_the_fast_device_alone() {
+    let fast = "(f32_tflops: 3.0)";
+    let strategies =
+        "(strategy: auto), (strategy: sfr, bands: equal), (strategy: sfr, bands: weighted),
+        (strategy: sfr, bands: interleaved), (strategy: sfr, bands: adaptive), (strategy: afr)";
+    for work in
+        ["sizes: [12288]", "sizes: [1536], count: 9", "operation: \"matmul\", sizes: [4096]"]
+    {
+        let alone = compare(work, &format!("(simulated: [{fast}])"), "()")[0];
+        // The second one's rates do not say that it is slow.
+        for slow in ["(f32_tflops: 1.0)", "(f32_tflops: 3.0, slowdown: 3.0)"] {
+            let sets = format!("(simulated: [{fast}, {slow}]), (simulated: [{slow}, {fast}])");
+            for times in compare(work, &sets, strategies).chunks(6) {
+                let is_near_best = times.iter().all(|&time| times[0] < 1.1 * time);
+                assert!(is_near_best && times[0] < alone, "{work} with {slow}: {times:?}, {alone}");
+            }
+        }
+    }
+}
