@@ -2,12 +2,14 @@
 
 use crate::cache::Cache;
 use crate::capabilities::{
-    TENSOR_FEATURES, compute_family, integer_depth, lack, main_heap, tensor_tile, transfer_family,
+    self, TENSOR_FEATURES, compute_family, integer_depth, lack, main_heap, tensor_tile,
+    transfer_family,
 };
 use crate::compiler::Compiler;
 use crate::device::VulkanDevice;
 use crate::error::fault;
 use rowband_core::internal::device::{Device, DeviceError, DeviceInfo, DeviceKind, Rates};
+use rowband_core::internal::kernel::Gpu;
 use std::path::Path;
 use std::sync::Arc;
 use vulkano::device::physical::{PhysicalDevice, PhysicalDeviceType};
@@ -38,6 +40,8 @@ pub struct Adapter {
     pub uuid: String,
     /// The maker's PCI id.
     pub vendor: u32,
+    /// Whether it is part of the processor.
+    pub is_integrated: bool,
     /// Its PCI domain and bus, if the driver tells.
     pub bus: Option<(u32, u32)>,
     /// The driver's name and version.
@@ -133,6 +137,7 @@ fn describe(
         info,
         uuid: [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-"),
         vendor: properties.vendor_id,
+        is_integrated: properties.device_type == PhysicalDeviceType::IntegratedGpu,
         bus: properties.pci_domain.zip(properties.pci_bus),
         driver: driver.join(" "),
         problem: lack(&physical).map(|what| format!("it lacks {what}")),
@@ -153,6 +158,11 @@ impl Adapter {
             self.messenger.clone(),
             cache,
         )?))
+    }
+
+    /// What its shaders are written for.
+    pub fn gpu(&self) -> Gpu {
+        capabilities::gpu(&self.physical)
     }
 
     /// The device's compiler alone. SPIR-V is kept in `cache`.

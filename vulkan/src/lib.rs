@@ -16,6 +16,7 @@ mod pipelines;
 
 pub use adapter::{Adapter, LoadError, adapters};
 pub use cache::Cache;
+pub use capabilities::INTEL;
 pub use compiler::Compiler;
 pub use export::{Exported, Span};
 pub use import::Importable;

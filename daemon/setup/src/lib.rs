@@ -1,7 +1,8 @@
 //! How Rowband is set up on a machine. It may change in any release.
 //!
 //! A [`config`] file, with [`flags`] laid over it, names devices and the daemon's [`limits`]. The
-//! [`machine`] opens those devices, and keeps their calibrations in the [`cache`].
+//! [`machine`] opens those devices that [`visibility`] leaves it, after a [`self_test`], and keeps their
+//! calibrations in the [`cache`].
 
 pub mod cache;
 pub mod config;
@@ -9,3 +10,5 @@ pub mod document;
 pub mod flags;
 pub mod limits;
 pub mod machine;
+pub mod self_test;
+pub mod visibility;

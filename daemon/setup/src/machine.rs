@@ -2,6 +2,8 @@
 
 use crate::cache;
 use crate::config::{DeviceConfig, Handicap};
+use crate::self_test::SelfTest;
+use crate::visibility::{Card, withheld};
 use procfs::{CpuInfo, Current};
 use rowband_core::internal::device::{Device, DeviceInfo, DeviceKind, Rates};
 use rowband_scheduler::calibration::{Calibration, calibrate};
@@ -12,10 +14,6 @@ use rowband_scheduler::runtime::Timeouts;
 use rowband_vulkan::{Adapter, LoadError, adapters};
 use std::cell::LazyCell;
 use std::time::{Duration, Instant};
-
-/// The PCI id of NVIDIA.
-pub const NVIDIA: u32 = 0x10de;
-const AMD: u32 = 0x1002;
 
 /// This machine. Vulkan is loaded only when something asks for it, since that takes a while.
 pub struct Machine {
@@ -44,33 +42,20 @@ impl Machine {
         if adapter.info.kind == DeviceKind::Software && adapter.problem.is_none() {
             return Some("it is a software driver".into());
         }
-        let variables: &[&str] = match adapter.vendor {
-            NVIDIA => &["CUDA_VISIBLE_DEVICES"],
-            AMD => &["ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"],
-            _ => &[],
-        };
-        let index = self
-            .adapters()
-            .iter()
-            .filter(|other| other.vendor == adapter.vendor && other.bus < adapter.bus)
-            .count();
-        let setting = variables.iter().find_map(|name| Some((name, std::env::var(name).ok()?)));
-        let is_set = |name| std::env::var_os(name).is_some();
-        adapter.problem.clone().or_else(|| match setting {
-            Some((name, list)) => {
-                (!is_listed(&list, index, &adapter.uuid)).then(|| format!("{name} withholds it"))
-            }
-            None => {
-                (is_set("SLURM_JOB_ID") && !is_set("SLURM_JOB_GPUS") && !is_set("SLURM_STEP_GPUS"))
-                    .then(|| "Slurm gave this job no GPU".into())
-            }
-        })
+        let cards = Vec::from_iter(self.adapters().iter().map(Card::from));
+        let variable = |name: &str| Some(std::env::var_os(name)?.to_string_lossy().into());
+        adapter.problem.clone().or_else(|| withheld(&adapter.into(), &cards, variable))
     }
 
     /// What `auto` stands for: every GPU that is not passed over, and the CPU.
     pub fn automatic(&self) -> Vec<DeviceConfig> {
         let gpus = self.adapters().iter().filter(|adapter| self.passed_over(adapter).is_none());
         gpus.map(|adapter| &*adapter.info.id).chain(["cpu"]).map(DeviceConfig::plain).collect()
+    }
+
+    /// `devices`, or the automatic ones if there are none.
+    pub fn or_automatic(&self, devices: &[DeviceConfig]) -> Vec<DeviceConfig> {
+        if devices.is_empty() { self.automatic() } else { devices.to_vec() }
     }
 
     /// Opens `devices`, or the automatic ones if there are none. Also says what a user should know.
@@ -80,7 +65,7 @@ impl Machine {
         timeouts: Timeouts,
     ) -> Result<(Engine, Vec<String>), Error> {
         let is_automatic = devices.is_empty();
-        let devices = if is_automatic { self.automatic() } else { devices.to_vec() };
+        let devices = self.or_automatic(devices);
         let infos =
             devices.iter().map(|config| self.info(config)).collect::<Result<Vec<_>, _>>()?;
         // Rates matter once there is a GPU, and are worth measuring once it has a rival.
@@ -90,7 +75,7 @@ impl Machine {
         let mut notes = Vec::new();
         for config in &devices {
             let rates = has_gpu.then(|| self.rates(config, has_rival, &mut notes)).flatten();
-            match self.open_at(config, rates) {
+            match self.open_noting(config, rates, &mut notes) {
                 Ok(device) => opened.push(device),
                 Err(error) if is_automatic => notes.push(error.message),
                 Err(error) => return Err(error),
@@ -135,6 +120,17 @@ impl Machine {
         Ok(calibration)
     }
 
+    /// Tries a Vulkan device afresh. Only a pass is kept, since a failure may be a passing want of memory.
+    pub fn self_test(&self, config: &DeviceConfig) -> Result<SelfTest, Error> {
+        let adapter = self.find(&config.select)?;
+        let info = self.info(config)?;
+        let found = SelfTest::run(&info, || open(adapter, &info));
+        if found.faults.is_empty() {
+            self.cache_entry(config)?.store_self_test(&found);
+        }
+        Ok(found)
+    }
+
     fn cache_entry(&self, config: &DeviceConfig) -> Result<cache::Entry, Error> {
         let info = self.info(config)?;
         let adapter = (info.id != "cpu").then(|| self.find(&config.select)).transpose()?;
@@ -164,22 +160,27 @@ impl Machine {
         config: &DeviceConfig,
         rates: Option<Rates>,
     ) -> Result<Box<dyn Device>, Error> {
+        self.open_noting(config, rates, &mut Vec::new())
+    }
+
+    fn open_noting(
+        &self,
+        config: &DeviceConfig,
+        rates: Option<Rates>,
+        notes: &mut Vec<String>,
+    ) -> Result<Box<dyn Device>, Error> {
         let mut info = self.info(config)?;
+        if info.kind == DeviceKind::Gpu {
+            let kept = self.cache_entry(config)?.load_self_test();
+            notes.extend(kept.map_or_else(|| self.self_test(config), Ok)?.amend(&mut info)?);
+        }
         info.rates = rates.unwrap_or(info.rates);
         let device: Box<dyn Device> = if info.kind == DeviceKind::Cpu {
             let mut cpu = Cpu::default();
             cpu.info = info;
             Box::new(cpu)
         } else {
-            let mut adapter = self.find(&config.select)?.clone();
-            adapter.info = info;
-            let cannot = |error| {
-                Error::failed(
-                    Code::NoDevice,
-                    format!("cannot open {}: it {error}", adapter.info.id),
-                )
-            };
-            adapter.open(cache::folder().as_deref()).map_err(cannot)?
+            open(self.find(&config.select)?, &info)?
         };
         if config.experimental == Handicap::default() {
             return Ok(device);
@@ -204,6 +205,15 @@ impl Machine {
     }
 }
 
+/// Opens a Vulkan device, as `info` describes it.
+fn open(adapter: &Adapter, info: &DeviceInfo) -> Result<Box<dyn Device>, Error> {
+    let mut adapter = adapter.clone();
+    adapter.info = info.clone();
+    let cannot =
+        |error| Error::failed(Code::NoDevice, format!("cannot open {}: it {error}", info.id));
+    adapter.open(cache::folder().as_deref()).map_err(cannot)
+}
+
 /// The device with the id or UUID `select`, or else the first with that in its name.
 pub fn selected<'a, T>(
     select: &str,
@@ -220,17 +230,6 @@ pub fn selected<'a, T>(
     found.filter(|_| !wanted.is_empty())
 }
 
-/// Whether a list such as `0,2` or `GPU-1f3a` names a GPU, by its place on the bus or its UUID.
-fn is_listed(list: &str, index: usize, uuid: &str) -> bool {
-    let entries = list.split(',').map(|entry| entry.trim().to_lowercase());
-    // As in CUDA, a list ends at its first entry that names nothing, such as -1.
-    let verdicts = entries.map_while(|entry| match entry.strip_prefix("gpu-") {
-        Some(start) => Some(uuid.starts_with(start)),
-        None => entry.parse::<usize>().ok().map(|place| place == index),
-    });
-    verdicts.into_iter().any(|is_match| is_match)
-}
-
 /// The CPU device, with this machine's name for it.
 pub fn cpu() -> Cpu {
     let mut cpu = Cpu::default();
@@ -238,22 +237,4 @@ pub fn cpu() -> Cpu {
         cpu.info.name = name.into();
     }
     cpu
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_visibility_list_names_gpus_by_place_or_uuid() {
-        for (list, is_listed) in [
-            ("1", true),
-            ("0, 1", true),
-            ("GPU-1F3a", true),
-            ("0", false),
-            ("", false),
-            ("-1,1", false),
-            ("GPU-2", false),
-        ] {
-            assert_eq!(super::is_listed(list, 1, "1f3a0000-0000"), is_listed, "{list:?}");
-        }
-    }
 }

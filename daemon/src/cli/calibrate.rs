@@ -20,10 +20,7 @@ pub struct Arguments {
 
 pub fn run(Arguments { output, setup }: &Arguments, console: &Console) -> Result<Status, Error> {
     let machine = Machine::default();
-    let mut devices = setup.config()?.devices;
-    if devices.is_empty() {
-        devices = machine.automatic();
-    }
+    let devices = machine.or_automatic(&setup.config()?.devices);
     if output.is_some() && devices.len() > 1 {
         return Err(Error::bad_input(
             "a file holds one device's calibration: name it with --devices",

@@ -5,38 +5,60 @@ use rowband_core::internal::device::DeviceInfo;
 use rowband_core::internal::text::size_text;
 use rowband_scheduler::report::{Error, Status};
 use rowband_setup::machine::{self, Machine};
+use rowband_setup::visibility::NVIDIA;
 use rowband_vulkan::LoadError;
 use serde_json::{Value, json};
 
 pub fn run(console: &Console) -> Result<Status, Error> {
-    let machine = Machine::default();
-    let mut entries = Vec::new();
-    let mut text = String::new();
-    for adapter in machine.adapters() {
-        let passed_over = machine.passed_over(adapter);
-        let mut entry = describe(&adapter.info, &mut text);
-        text += &format!("     {}, UUID {}\n", adapter.driver, adapter.uuid);
-        match (&adapter.problem, &passed_over) {
-            (Some(problem), _) => {
-                text += &format!("     unusable: {problem}; a newer driver may help\n")
-            }
-            (None, Some(why)) => text += &format!("     used only if named, since {why}\n"),
-            (None, None) => {}
-        }
-        if !adapter.info.has_f64 {
-            text += "     no f64 here: it makes f32 factors, and the CPU does the f64 work\n";
-        }
-        entry["uuid"] = json!(adapter.uuid);
-        entry["driver"] = json!(adapter.driver);
-        entry["usable"] = json!(adapter.problem.is_none());
-        entry["auto"] = json!(passed_over.is_none());
-        entry["reason"] = json!(passed_over);
-        entries.push(entry);
-    }
-    entries.push(describe(&machine::cpu().info, &mut text));
-    let advice = advice(&machine);
-    text.extend(advice.iter().map(|line| format!("{line}\n")));
+    let Survey { entries, advice, text } = Survey::of(&Machine::default(), true);
     console.print(&json!({"status": Status::Ok, "devices": entries, "advice": advice}), text)
+}
+
+/// The devices, and what to do about missing ones.
+pub struct Survey {
+    pub entries: Vec<Value>,
+    pub advice: Vec<String>,
+    /// Both, for people.
+    pub text: String,
+}
+
+impl Survey {
+    /// A UUID tells one card from all others, so a report that will be shared leaves it out.
+    pub fn of(machine: &Machine, has_uuids: bool) -> Self {
+        let mut entries = Vec::new();
+        let mut text = String::new();
+        for adapter in machine.adapters() {
+            let passed_over = machine.passed_over(adapter);
+            let mut entry = describe(&adapter.info, &mut text);
+            text += &format!("     {}", adapter.driver);
+            if has_uuids {
+                text += &format!(", UUID {}", adapter.uuid);
+                entry["uuid"] = json!(adapter.uuid);
+            }
+            text += "\n";
+            match (&adapter.problem, &passed_over) {
+                (Some(problem), _) => {
+                    text += &format!("     unusable: {problem}; a newer driver may help\n")
+                }
+                (None, Some(why)) => text += &format!("     used only if named, since {why}\n"),
+                (None, None) => {}
+            }
+            if !adapter.info.has_f64 {
+                text += "     no f64 here: it makes f32 factors, and the CPU does the f64 work\n";
+            }
+            entry["subgroup"] = json!(adapter.gpu().subgroup);
+            entry["shared_memory_bytes"] = json!(adapter.gpu().shared_memory);
+            entry["driver"] = json!(adapter.driver);
+            entry["usable"] = json!(adapter.problem.is_none());
+            entry["auto"] = json!(passed_over.is_none());
+            entry["reason"] = json!(passed_over);
+            entries.push(entry);
+        }
+        entries.push(describe(&machine::cpu().info, &mut text));
+        let advice = advice(machine);
+        text.extend(advice.iter().map(|line| format!("{line}\n")));
+        Self { entries, advice, text }
+    }
 }
 
 fn describe(info: &DeviceInfo, text: &mut String) -> Value {
@@ -65,7 +87,7 @@ fn advice(machine: &Machine) -> Vec<String> {
             }
         })
         .collect();
-    let has_nvidia = machine.adapters().iter().any(|adapter| adapter.vendor == machine::NVIDIA);
+    let has_nvidia = machine.adapters().iter().any(|adapter| adapter.vendor == NVIDIA);
     if std::fs::exists("/dev/nvidiactl").unwrap_or(false) && !has_nvidia {
         advice.push(
             "an NVIDIA GPU is present, but Vulkan does not list it: in a container, set \

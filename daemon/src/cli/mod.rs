@@ -6,6 +6,7 @@ mod compare;
 mod config;
 mod convert;
 mod devices;
+mod doctor;
 mod flags;
 mod generate;
 mod interrupt;
@@ -50,6 +51,8 @@ enum Command {
     Gen(generate::Arguments),
     /// List the devices, and why any is unusable
     Devices,
+    /// Check and time each device, and write a report to attach to a bug
+    Doctor(doctor::Arguments),
     /// Time work, with and without transfers
     #[command(subcommand)]
     Bench(bench::Subject),
@@ -102,6 +105,7 @@ fn dispatch(command: Command, console: &Console) -> Result<Status, Error> {
         Command::Convert(arguments) => convert::run(&arguments, console),
         Command::Gen(arguments) => generate::run(&arguments, console),
         Command::Devices => devices::run(console),
+        Command::Doctor(arguments) => doctor::run(&arguments, console),
         Command::Bench(subject) => bench::run(&subject, console),
         Command::Compare(arguments) => compare::run(&arguments, console),
         Command::Tune(arguments) => tune::run(&arguments, console),

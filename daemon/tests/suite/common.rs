@@ -1,8 +1,14 @@
 //! Devices to test on, a way to run the binary, and a check of answers that shares no code with
 //! the solver's own.
 
+use crate::compilers;
 use rowband_core::internal::array::{Array, Dtype};
-use rowband_core::internal::device::DeviceInfo;
+use rowband_core::internal::device::{Device, DeviceError, DeviceInfo, SinceCompiling, Timing};
+use rowband_core::internal::list::{
+    Command::{Allocate, Free},
+    List,
+};
+use rowband_scheduler::devices::Cpu;
 use rowband_scheduler::engine::Engine;
 use rowband_scheduler::job::{Job, Options, Precision, Strategy};
 use rowband_scheduler::report::{Error, Outcome, Status};
@@ -13,6 +19,7 @@ use std::io::Write;
 use std::path::Path;
 use std::process::Command;
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 pub const PRECISIONS: [Precision; 4] =
     [Precision::Auto, Precision::Mixed, Precision::F32, Precision::F64];
@@ -45,8 +52,53 @@ pub fn open(devices: &[DeviceConfig]) -> Engine {
     Machine::default().engine(devices, Timeouts::default()).unwrap().0
 }
 
+/// A device whose lists first pass through a function.
+pub struct Hooked<F>(Cpu, F);
+
+impl<F: FnMut(&mut List)> Hooked<F> {
+    /// The CPU, which planners take for the device of `info`.
+    pub fn cpu(info: DeviceInfo, hook: F) -> Self {
+        let mut cpu = Cpu::default();
+        cpu.info = info;
+        Self(cpu, hook)
+    }
+}
+
+impl<F: FnMut(&mut List) + Send> Device for Hooked<F> {
+    fn info(&self) -> DeviceInfo {
+        self.0.info()
+    }
+
+    fn submit(&mut self, mut list: List) -> Result<(), DeviceError> {
+        self.1(&mut list);
+        self.0.submit(list)
+    }
+
+    fn wait(&mut self) -> Result<Timing, DeviceError> {
+        self.0.wait()
+    }
+
+    fn since_compiling(&self) -> SinceCompiling {
+        // As far as the watchdog knows, a hook is a compiler at work.
+        Box::new(|| Duration::ZERO)
+    }
+}
+
 /// One engine for most tests, so that shaders are compiled once: the CPU, and `vk0` four times.
 pub static ENGINE: LazyLock<Engine> = LazyLock::new(|| {
+    if compilers::FOLDER.is_some() {
+        let idle = |info: DeviceInfo| {
+            let is_card = info.id != "cpu";
+            let compile = move |list: &mut List| {
+                is_card.then(|| compilers::compile(list));
+                list.commands.retain(|command| matches!(command, Allocate(_) | Free(_)));
+            };
+            Box::new(Hooked::cpu(info, compile)) as Box<dyn Device>
+        };
+        let cards = std::iter::repeat_n(vulkan().unwrap().clone(), 4);
+        let devices = [Cpu::default().info].into_iter().chain(cards).map(idle);
+        return Engine::new(devices.collect(), Timeouts::default());
+    }
     let ids = ["cpu", "vk0", "vk0", "vk0", "vk0"];
     open(&ids.map(DeviceConfig::plain)[..if vulkan().is_some() { 5 } else { 1 }])
 });

@@ -2,10 +2,7 @@
 
 use crate::common::*;
 use rowband_core::internal::array::Array;
-use rowband_core::internal::device::{
-    Device, DeviceError, DeviceInfo, DeviceKind, SinceCompiling, Timing,
-};
-use rowband_core::internal::list::List;
+use rowband_core::internal::device::{Device, DeviceKind};
 use rowband_core::internal::random::Random;
 use rowband_lab::generate::{Kind, Recipe};
 use rowband_scheduler::devices::{Cpu, Faulty, Mishap};
@@ -223,28 +220,13 @@ fn a_thousand_schedules_give_right_answers_or_a_clear_error() {
 
 #[test]
 fn compiling_does_not_count_toward_a_hang() {
-    /// Spends its first list in the compiler.
-    struct Compiling(Box<dyn Device>);
-    impl Device for Compiling {
-        fn info(&self) -> DeviceInfo {
-            self.0.info()
-        }
-        fn submit(&mut self, list: List) -> Result<(), DeviceError> {
-            self.0.submit(list)
-        }
-        fn wait(&mut self) -> Result<Timing, DeviceError> {
-            self.0.wait()
-        }
-        fn since_compiling(&self) -> SinceCompiling {
-            Box::new(|| Duration::ZERO)
-        }
-    }
-    let slow = || stand_in(0, vec![(0, Mishap::Hang(300))]);
+    let pause = Duration::from_millis(300);
     let run = |device| {
         Engine::new(vec![device], IMPATIENT).run(&product(8, Options::default()), &Arc::default())
     };
-    assert!(run(slow()).unwrap_err().message.contains("hung"));
-    assert!(run(Box::new(Compiling(slow()))).unwrap().report.events.is_empty());
+    assert!(run(stand_in(0, vec![(0, Mishap::Hang(300))])).unwrap_err().message.contains("hung"));
+    let compiling = Hooked::cpu(stand_in(0, Vec::new()).info(), move |_| std::thread::sleep(pause));
+    assert!(run(Box::new(compiling)).unwrap().report.events.is_empty());
 }
 
 /// QR runs on the host, which nothing can stand in for.

@@ -2,6 +2,7 @@
 //! reference code. Whole buffers are compared, so a stray write shows too.
 
 use crate::common::{ENGINE, largest, vulkan};
+use crate::compilers::only_compiles;
 use rowband_client::shared::Shared;
 use rowband_core::internal::accuracy::Standard;
 use rowband_core::internal::array::{Array, Dtype};
@@ -93,6 +94,9 @@ fn conform(name: &str, tolerance: f64, case: impl Fn(&mut Rig) -> Vec<Region>) {
             Rig { plan: engine.plan(&Default::default()), device, random: Random::new(7) };
         case(&mut rig).into_iter().map(|region| rig.fetch(region)).collect::<Vec<_>>()
     };
+    if only_compiles(|| run(&ENGINE, 1)) {
+        return;
+    }
     let mut plain = Cpu::default();
     plain.is_plain = true;
     let expected = run(&Engine::new(vec![Box::new(plain)], Default::default()), 0);

@@ -3,6 +3,7 @@
 mod blocks;
 mod cli;
 mod common;
+mod compilers;
 mod dense;
 mod experiments;
 mod faults;
@@ -16,6 +17,7 @@ mod measurements;
 mod offsets;
 mod operations;
 mod panels;
+mod portability;
 mod schedules;
 mod service;
 mod solver;

@@ -1,15 +1,17 @@
 //! Every routine in the table, on every kind of team, under every strategy, against the
 //! reference code on one thread of work.
 
-use crate::common::{ENGINE, largest, teams};
+use crate::common::{ENGINE, teams};
+use crate::compilers::only_compiles;
 use rowband_core::internal::array::{Array, Dtype};
 use rowband_core::internal::operation::Parameters;
 use rowband_core::internal::random::Random;
+use rowband_lab::doctor::compare;
 use rowband_scheduler::devices::Cpu;
 use rowband_scheduler::engine::Engine;
 use rowband_scheduler::job::{Bands, Dealing, Job, Options, Strategy};
 use rowband_scheduler::report::Status;
-use rowband_scheduler::routines::{ROUTINES, find};
+use rowband_scheduler::routines::ROUTINES;
 use std::sync::{Arc, LazyLock};
 
 static REFERENCE: LazyLock<Engine> = LazyLock::new(|| {
@@ -29,7 +31,10 @@ fn strategies(team: &Options) -> Vec<Options> {
 
 /// Requires the reference's answer under each of the options.
 fn conform(job: &Job, all_options: impl IntoIterator<Item = Options>) {
-    let tolerance = find(&job.operation).unwrap().tolerance;
+    let on_card = || Job { options: teams(&["vk0"]).remove(0), ..job.clone() };
+    if only_compiles(|| ENGINE.run(&on_card(), &Arc::default())) {
+        return;
+    }
     let shapes: Vec<_> = job.inputs.iter().map(|input| (input.dtype(), input.shape())).collect();
     let expected = REFERENCE.run(job, &Arc::default()).unwrap();
     for options in all_options {
@@ -37,25 +42,7 @@ fn conform(job: &Job, all_options: impl IntoIterator<Item = Options>) {
         let found = ENGINE
             .run(&Job { options, ..job.clone() }, &Arc::default())
             .unwrap_or_else(|error| panic!("{case}: {error}"));
-        assert_eq!(found.report.events, [], "{case}");
-        assert_eq!(
-            (found.arrays.len(), &found.report.fields),
-            (expected.arrays.len(), &expected.report.fields),
-            "{case}"
-        );
-        for (found, expected) in found.arrays.iter().zip(&expected.arrays) {
-            assert_eq!(
-                (found.dtype(), found.shape()),
-                (expected.dtype(), expected.shape()),
-                "{case}"
-            );
-            let found = found.to_f64();
-            let expected = expected.to_f64();
-            let differ = |(a, b): &(&f64, &f64)| a != b && !(a.is_nan() && b.is_nan());
-            let error = largest(found.iter().zip(&expected).filter(differ).map(|(a, b)| a - b));
-            let scale = largest(expected.iter().copied().filter(|value| value.is_finite()));
-            assert!(error <= tolerance * scale, "{case}: off by {error:e}");
-        }
+        compare(job, &found, &expected).unwrap_or_else(|error| panic!("{case}: {error}"));
     }
 }
 
