@@ -20,6 +20,19 @@ pub enum Status {
     BadInput,
 }
 
+impl Status {
+    /// Its number, for a shell or for C.
+    pub fn exit_code(self) -> u8 {
+        match self {
+            Self::Ok => 0,
+            Self::Failed => 1,
+            Self::BadInput => 2,
+            Self::Singular => 3,
+            Self::IllConditioned => 4,
+        }
+    }
+}
+
 /// A job that has no answer.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]

@@ -5,6 +5,7 @@ mod dense;
 mod dynamics;
 mod factors;
 mod least_squares;
+mod lapack;
 mod routine;
 mod solve;
 
@@ -37,6 +38,7 @@ pub static ROUTINES: &[Routine] = &[
     Routine::from_operation(&operations::md5::OPERATION),
     Routine::from_operation(&operations::raster::OPERATION),
     dynamics::ROUTINE,
+    lapack::ROUTINE,
 ];
 
 /// The routine of this name.

@@ -7,7 +7,7 @@ pub mod kernel;
 pub mod kernels;
 pub mod layout;
 pub mod random;
-mod scalar;
+pub mod scalar;
 mod simd;
 pub mod small;
 

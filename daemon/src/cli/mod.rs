@@ -89,13 +89,7 @@ pub fn main() -> ExitCode {
         }
         Err(error) => error.exit(),
     };
-    ExitCode::from(match result.unwrap_or_else(|error| console.fail(&error)) {
-        Status::Ok => 0,
-        Status::Failed => 1,
-        Status::BadInput => 2,
-        Status::Singular => 3,
-        Status::IllConditioned => 4,
-    })
+    result.unwrap_or_else(|error| console.fail(&error)).exit_code().into()
 }
 
 fn dispatch(command: Command, console: &Console) -> Result<Status, Error> {

@@ -10,6 +10,7 @@ mod faults;
 mod files;
 mod hard_systems;
 mod kernels;
+mod lapack;
 mod manual;
 mod map;
 mod matrix_kinds;

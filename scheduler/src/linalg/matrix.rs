@@ -72,10 +72,17 @@ impl BandMatrix {
         Self { bands, triangle: None, is_complex, arrival: None }
     }
 
-    fn zeros(plan: &mut Plan, dtype: Dtype, map: BandMap, spare_rows: usize) -> Self {
-        let order = map.iter().map(|(rows, _)| rows.len()).sum();
+    /// It is square, or as wide as `width` if that is more.
+    pub fn zeros(
+        plan: &mut Plan,
+        dtype: Dtype,
+        map: BandMap,
+        spare_rows: usize,
+        width: usize,
+    ) -> Self {
+        let width = width.max(map.iter().map(|(rows, _)| rows.len()).sum());
         let band = |(rows, device): (Range<usize>, usize)| Band {
-            store: plan.allocate(device, dtype, rows.len() + spare_rows, order),
+            store: plan.allocate(device, dtype, rows.len() + spare_rows, width),
             rows,
             inverses: [None; 2],
         };
@@ -85,7 +92,7 @@ impl BandMatrix {
     /// Uploads a matrix as it is stored, and has the devices make it plain and `f64`.
     pub fn upload(plan: &mut Plan, given: &Given, map: BandMap) -> Self {
         let Given { stored, order, form, .. } = given;
-        let zeros = Self::zeros(plan, Dtype::F64, map, 0);
+        let zeros = Self::zeros(plan, Dtype::F64, map, 0, given.order);
         let matrix = Self { triangle: given.triangle(), is_complex: form.is_complex, ..zeros };
         for (index, source) in matrix.bands.iter().enumerate() {
             plan.begin(None, Some(index));
@@ -117,7 +124,7 @@ impl BandMatrix {
 
     /// Starts to upload a plain matrix on the transfer lanes.
     pub fn upload_beside(plan: &mut Plan, given: &Given, map: BandMap) -> Self {
-        let matrix = Self::zeros(plan, Dtype::F64, map, 0);
+        let matrix = Self::zeros(plan, Dtype::F64, map, 0, given.order);
         for (index, Band { rows, store, .. }) in matrix.bands.iter().enumerate() {
             plan.begin(None, Some(index));
             let [start, end] = [rows.start, rows.end].map(|row| 8 * row * given.order);
@@ -146,7 +153,7 @@ impl BandMatrix {
 
     /// Such a copy, still all zeros.
     pub fn room_for_copy(&self, plan: &mut Plan, dtype: Dtype, map: BandMap) -> Self {
-        Self { is_complex: self.is_complex, ..Self::zeros(plan, dtype, map, 1) }
+        Self { is_complex: self.is_complex, ..Self::zeros(plan, dtype, map, 1, self.order()) }
     }
 
     /// Fills `some` of its bands.

@@ -28,6 +28,7 @@ mod householder;
 mod kept;
 mod ladder;
 mod least_squares;
+pub(crate) mod lapack;
 mod lu;
 mod matrix;
 mod pace;

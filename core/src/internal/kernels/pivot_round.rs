@@ -19,7 +19,7 @@ pub const STRIP: usize = 32;
 pub const LARGEST_GROUP: usize = 1024;
 
 /// What stands in for a zero pivot, so that the factors can still be tested for growth.
-const STAND_IN: f64 = f64::EPSILON / 2.0;
+pub const STAND_IN: f64 = f64::EPSILON / 2.0;
 
 /// A round over a strip whose width is a multiple of [`STRIP`].
 pub struct PivotRound {

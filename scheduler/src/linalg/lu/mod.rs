@@ -7,6 +7,7 @@
 //! A complex matrix has S A Q = L U, where the diagonal S holds the phases that make its pivots real.
 
 mod elimination;
+mod explicit;
 #[cfg(test)]
 mod tests;
 
@@ -21,6 +22,7 @@ use crate::runtime::{Halt, Pending, Plan};
 use elimination::{Elimination, exchange, origins};
 use faer::c64;
 use rowband_core::internal::accuracy::determinant::Determinant;
+pub use explicit::Exchanges;
 use rowband_core::internal::form::Half;
 use rowband_core::internal::kernels::complex::Rotate;
 use rowband_core::internal::layout::Region;
@@ -121,8 +123,7 @@ impl Factorisation for Lu {
         let bands = &self.factors.bands;
         let parts = 1 + usize::from(self.factors.is_complex);
         let signs = fetch(plan, bands.iter().map(origins))?.into_iter().map(|it| sign(&it, parts));
-        let own = |band: &Band| Some(self.phases.get(&band.device())?.columns(band.rows.clone()));
-        let phases = fetch(plan, bands.iter().filter_map(own))?.concat();
+        let phases = self.fetch_phases(plan)?;
         let phases = phases.chunks(2).map(|phase| c64::new(phase[0], phase[1]));
         Ok(Determinant::of(diagonal(plan, &self.factors)?).times(signs).times(phases))
     }

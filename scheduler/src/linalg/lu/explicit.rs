@@ -1,0 +1,60 @@
+//! What it takes to hand the factors out, and not only to solve with them.
+
+use super::elimination::{exchange, origins};
+use super::{Lu, U};
+use crate::linalg::blas;
+use crate::linalg::factorisation::fetch;
+use crate::linalg::matrix::{Band, Vectors};
+use crate::report::Error;
+use crate::runtime::{Halt, Plan};
+use rowband_core::internal::layout::Region;
+use rowband_core::internal::scalar::Scalar;
+
+/// Q and S, on the host.
+pub struct Exchanges<S> {
+    /// For each band, the column of A that each of its columns belongs to.
+    pub orders: Vec<Vec<usize>>,
+    /// One for each row, if the matrix is complex.
+    pub phases: Vec<S>,
+}
+
+impl Lu {
+    pub fn bands(&self) -> &[Band] {
+        &self.factors.bands
+    }
+
+    /// Those of factors in `f64`, unless a device names a column that is not there.
+    pub fn exchanges<S: Scalar<Part = f64>>(
+        &self,
+        plan: &mut Plan,
+    ) -> Result<Option<Exchanges<S>>, Halt> {
+        let mut order = Vec::from_iter(0..self.factors.order() / S::PARTS);
+        let mut orders = Vec::new();
+        for origins in fetch(plan, self.bands().iter().map(origins))? {
+            let before = order.split_off(order.len() - origins.len() / S::PARTS);
+            for &origin in origins.iter().step_by(S::PARTS) {
+                let Some(&column) = before.get(origin as usize / S::PARTS) else { return Ok(None) };
+                order.push(column);
+            }
+            orders.push(order.clone());
+        }
+        let phases = bytemuck::pod_collect_to_vec(&self.fetch_phases(plan)?);
+        Ok(Some(Exchanges { orders, phases }))
+    }
+
+    /// The parts of each row's phase.
+    pub(super) fn fetch_phases(&self, plan: &mut Plan) -> Result<Vec<f64>, Halt> {
+        let own = |band: &Band| Some(self.phases.get(&band.device())?.columns(band.rows.clone()));
+        Ok(fetch(plan, self.bands().iter().filter_map(own))?.concat())
+    }
+
+    /// The rows of L that `vectors` would get as further rows of A: `vectors` Q / U.
+    pub fn multipliers(&self, plan: &mut Plan, vectors: &mut Vectors) -> Result<Region, Error> {
+        for band in self.bands() {
+            let [rows, lower] = vectors.visit(plan, band.device())?;
+            plan.run(exchange(band, rows, false));
+            blas::substitute(plan, band, U, false, [rows, lower]);
+        }
+        Ok(vectors.visit(plan, vectors.device)?[1])
+    }
+}
