@@ -187,6 +187,9 @@ pub struct DeviceState {
     pub reserved_bytes: usize,
     pub busy_seconds: f64,
     pub fault: Option<String>,
+    /// Operations a second in an `f64` product, or 0 if it has none.
+    #[serde(default)]
+    pub f64_rate: f64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -105,6 +105,11 @@ impl Machine {
         Some(kept.or_else(|| (may_measure && cache::is_writable()).then(measure)?)?.info.rates)
     }
 
+    /// Those of the calibration that was kept, if there is one.
+    pub fn kept_rates(&self, config: &DeviceConfig) -> Option<Rates> {
+        self.rates(config, false, &mut Vec::new())
+    }
+
     /// A device's calibration: the one that was kept, or else a new one.
     pub fn calibration(&self, config: &DeviceConfig) -> Result<Calibration, Error> {
         self.cache_entry(config)?.load().map_or_else(|| self.calibrate(config), Ok)

@@ -57,6 +57,7 @@ impl Service {
             memory_bytes: info.memory,
             reserved_bytes: load.reserved,
             busy_seconds: load.busy.as_secs_f64(),
+            f64_rate: if info.has_f64 { info.rates.double } else { 0.0 },
             fault: load.loss.map(|loss| loss.to_string()),
         };
         let (queued, running) = self.queue.lock().totals();

@@ -1,0 +1,133 @@
+//! Decides who answers a call: Rowband, `xerbla_` or the system's LAPACK.
+
+use crate::call::Call;
+use crate::policy::{self, Demand};
+use crate::system::{self, Caller};
+use crate::threads;
+use once_cell::race::OnceBox;
+use rowband_scheduler::report::Error;
+
+/// The `info` of a call that nobody could do. LAPACKE has it for a want of memory.
+const NO_ANSWER: i32 = -1010;
+
+/// Does a call that is not empty and has legal arguments. It gives `info`, or nothing if the system
+/// should be faster.
+type Driver = fn(&Call, Demand) -> Result<Option<i32>, Error>;
+
+pub struct Routine {
+    name: &'static str,
+    arguments: &'static [&'static str],
+    driver: Driver,
+    forward: unsafe fn(function: usize, &Call),
+    /// The head of a list that only grows, and so needs no lock that a fork could leave held.
+    sites: OnceBox<Site>,
+}
+
+/// A place in the program that calls a routine.
+struct Site {
+    caller: Caller,
+    /// The routine that it would have reached without this library.
+    function: Option<usize>,
+    /// The least order that is not passed on at once.
+    least: u32,
+    is_logged: bool,
+    next: OnceBox<Site>,
+}
+
+impl Routine {
+    pub const fn new(
+        name: &'static str,
+        arguments: &'static [&'static str],
+        driver: Driver,
+        forward: unsafe fn(usize, &Call),
+    ) -> Self {
+        Self { name, arguments, driver, forward, sites: OnceBox::new() }
+    }
+
+    /// # Safety
+    ///
+    /// `call` has this routine's arguments, and keeps its invariant.
+    #[inline(always)]
+    pub unsafe fn enter(&self, call: &Call, address: usize) {
+        let site = self.site(Caller(address));
+        let is_small = call.order() < site.least;
+        if let Some(function) = site.function.filter(|_| is_small && !site.is_logged) {
+            // SAFETY: as the caller promises.
+            return unsafe { (self.forward)(function, call) };
+        }
+        if self.answer(call, site, is_small) {
+            return;
+        }
+        match site.function {
+            // SAFETY: the same, and nothing has been written.
+            Some(function) => unsafe { (self.forward)(function, call) },
+            None => call.set_info(NO_ANSWER),
+        }
+    }
+
+    #[inline(always)]
+    fn site(&self, caller: Caller) -> &Site {
+        let mut link = &self.sites;
+        loop {
+            let site = link.get_or_init(|| self.new_site(caller));
+            if site.caller == caller {
+                return site;
+            }
+            link = &site.next;
+        }
+    }
+
+    #[cold]
+    fn new_site(&self, caller: Caller) -> Box<Site> {
+        let function = caller.find(self.name);
+        let least = match function {
+            None => 0,
+            Some(_) if caller.has_wide_integers() => u32::MAX,
+            Some(_) => policy::stated_order().unwrap_or(policy::LEAST_ORDER),
+        };
+        let is_logged = std::env::var_os("ROWBAND_LAPACK_LOG").is_some_and(|it| it == "1");
+        Box::new(Site { caller, function, least, is_logged, next: OnceBox::new() })
+    }
+
+    /// Says whether Rowband has answered.
+    #[cold]
+    fn answer(&self, call: &Call, site: &Site, is_small: bool) -> bool {
+        let log = |who: &str, note: &str| {
+            if site.is_logged {
+                system::complain(&format!("{} {who} n={}{note}", self.name, call.sides()[1]));
+            }
+        };
+        if is_small || site.least == u32::MAX {
+            log("system", "");
+            return false;
+        }
+        if let Some(place) = self.arguments.iter().position(|name| call.is_illegal(name)) {
+            log("rowband", "");
+            call.set_iter(0);
+            call.set_info(-(place as i32 + 1));
+            site.caller.xerbla(self.name, place as i32 + 1);
+            return true;
+        }
+        let is_stated = site.function.is_none() || policy::stated_order().is_some();
+        let demand = if is_stated { Demand::Always } else { Demand::IfFaster };
+        let result = if call.order() == 0 {
+            call.set_iter(0);
+            Ok(Some(0))
+        } else {
+            threads::apart(|| (self.driver)(call, demand))
+        };
+        match &result {
+            Ok(Some(info)) => {
+                log("rowband", "");
+                call.set_info(*info);
+            }
+            Ok(None) => log("system", ""),
+            Err(error) if site.function.is_some() => log("system", &format!(" ({})", error.code)),
+            Err(error) => system::complain(&format!(
+                "{} failed, with no LAPACK to turn to: {error}",
+                self.name
+            )),
+        }
+        matches!(result, Ok(Some(_)))
+    }
+}
