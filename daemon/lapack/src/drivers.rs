@@ -11,7 +11,7 @@ use rowband_core::internal::array::{Array, Dtype};
 use rowband_core::internal::form::Half;
 use rowband_core::internal::operation::Parameters;
 use rowband_scheduler::linalg::Assume;
-use rowband_scheduler::report::{Code, Error, Outcome, Rung, Status};
+use rowband_scheduler::report::{Code, Error, Outcome, Rung, SolveReport, Status};
 
 /// What `iter` says of a mixed driver that fell back: an entry overflows `f32`, the factors in `f32`
 /// failed, or refinement did not converge.
@@ -143,8 +143,15 @@ fn refine<T: Entry<Part = f64>, Single: Entry<Part = f32>>(
         }
         outcome => outcome?,
     };
-    match outcome.report.solve.as_ref().filter(|solve| solve.factors <= Rung::F32) {
+    match outcome.report.solve.as_ref().filter(|solve| has_converged(solve)) {
         Some(solve) => deliver(&outcome, &call.x::<T>()).and(Ok(solve.refinement_steps as i32)),
         None => Ok(NOT_CONVERGED),
     }
+}
+
+/// LAPACK's test is ‖r‖ <= sqrt(n) ‖A‖ ‖x‖ roundoffs. Here ‖r‖ is within twice the componentwise
+/// error times that product, and a caller's own r has about one roundoff more.
+fn has_converged(solve: &SolveReport) -> bool {
+    let roundoffs = solve.componentwise_error.unwrap_or(f64::INFINITY) / Dtype::F64.roundoff();
+    solve.factors <= Rung::F32 && 2.0 * roundoffs + 1.0 <= (solve.n as f64).sqrt()
 }
