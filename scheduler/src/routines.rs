@@ -4,8 +4,8 @@
 mod dense;
 mod dynamics;
 mod factors;
-mod least_squares;
 mod lapack;
+mod least_squares;
 mod routine;
 mod solve;
 

@@ -6,7 +6,7 @@ use super::transfer::{self, Piece};
 use super::{Answer, Factored};
 use crate::host::HostBuffer;
 use crate::linalg::factorisation::{Factorisation, Pivots};
-use crate::linalg::lu::{Exchanges, Lu};
+use crate::linalg::lu::Lu;
 use crate::report::Error;
 use crate::runtime::{Context, Halt};
 use rayon::prelude::*;
@@ -76,7 +76,8 @@ fn unpack<S: Entry>(
 ) -> Result<Vec<i32>, Halt> {
     let has_zero_pivot = factors.finish(plan)? == Pivots::Zero;
     factors.stabilise(plan);
-    let Exchanges { orders, phases } = factors.exchanges::<S>(plan)?.ok_or_else(rejection)?;
+    let orders = factors.orders(plan)?.ok_or_else(rejection)?;
+    let phases: Vec<S> = bytemuck::pod_collect_to_vec(&factors.fetch_phases(plan)?);
     let pivots = a.height.min(a.width);
     let order = Order::new(&orders[orders.len() - 1][..pivots], a.width).ok_or_else(rejection)?;
     let places: Vec<_> = orders.par_iter().map(|it| order.places_in(it)).collect();

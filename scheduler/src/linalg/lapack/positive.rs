@@ -55,7 +55,8 @@ fn factor<S: Entry>(
     let mut targets = a.rows_of(output);
     let mut image: Vec<S> = Vec::new();
     let padded = factors.first_band().width / S::PARTS;
-    let bands = factors.root().expect("it is R").bands.iter().map(|band| transfer::own_rows(a, band));
+    let bands =
+        factors.root().expect("it is R").bands.iter().map(|band| transfer::own_rows(a, band));
     transfer::download(plan, bands, |mut piece: Piece<S>| {
         let left = padded - piece.width;
         let targets = &mut targets[piece.top..];

@@ -8,42 +8,31 @@ use crate::linalg::matrix::{Band, Vectors};
 use crate::report::Error;
 use crate::runtime::{Halt, Plan};
 use rowband_core::internal::layout::Region;
-use rowband_core::internal::scalar::Scalar;
-
-/// Q and S, on the host.
-pub struct Exchanges<S> {
-    /// For each band, the column of A that each of its columns belongs to.
-    pub orders: Vec<Vec<usize>>,
-    /// One for each row, if the matrix is complex.
-    pub phases: Vec<S>,
-}
 
 impl Lu {
     pub fn bands(&self) -> &[Band] {
         &self.factors.bands
     }
 
-    /// Those of factors in `f64`, unless a device names a column that is not there.
-    pub fn exchanges<S: Scalar<Part = f64>>(
-        &self,
-        plan: &mut Plan,
-    ) -> Result<Option<Exchanges<S>>, Halt> {
-        let mut order = Vec::from_iter(0..self.factors.order() / S::PARTS);
+    /// For each band of factors in `f64`, the column of A that each of its columns belongs to, unless a
+    /// device names one that is not there.
+    pub fn orders(&self, plan: &mut Plan) -> Result<Option<Vec<Vec<usize>>>, Halt> {
+        let parts = 1 + usize::from(self.factors.is_complex);
+        let mut order = Vec::from_iter(0..self.factors.order() / parts);
         let mut orders = Vec::new();
         for origins in fetch(plan, self.bands().iter().map(origins))? {
-            let before = order.split_off(order.len() - origins.len() / S::PARTS);
-            for &origin in origins.iter().step_by(S::PARTS) {
-                let Some(&column) = before.get(origin as usize / S::PARTS) else { return Ok(None) };
+            let before = order.split_off(order.len() - origins.len() / parts);
+            for &origin in origins.iter().step_by(parts) {
+                let Some(&column) = before.get(origin as usize / parts) else { return Ok(None) };
                 order.push(column);
             }
             orders.push(order.clone());
         }
-        let phases = bytemuck::pod_collect_to_vec(&self.fetch_phases(plan)?);
-        Ok(Some(Exchanges { orders, phases }))
+        Ok(Some(orders))
     }
 
-    /// The parts of each row's phase.
-    pub(super) fn fetch_phases(&self, plan: &mut Plan) -> Result<Vec<f64>, Halt> {
+    /// The parts of each row's phase, if the matrix is complex.
+    pub fn fetch_phases(&self, plan: &mut Plan) -> Result<Vec<f64>, Halt> {
         let own = |band: &Band| Some(self.phases.get(&band.device())?.columns(band.rows.clone()));
         Ok(fetch(plan, self.bands().iter().filter_map(own))?.concat())
     }

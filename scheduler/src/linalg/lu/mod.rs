@@ -22,7 +22,6 @@ use crate::runtime::{Halt, Pending, Plan};
 use elimination::{Elimination, exchange, origins};
 use faer::c64;
 use rowband_core::internal::accuracy::determinant::Determinant;
-pub use explicit::Exchanges;
 use rowband_core::internal::form::Half;
 use rowband_core::internal::kernels::complex::Rotate;
 use rowband_core::internal::layout::Region;
