@@ -1,9 +1,9 @@
 //! A Q = L U of any shape, with Q as swaps and all of U in one order of columns.
 
+use super::factored::{Answer, Factored};
 use super::probe::{Entry, dot, rejection};
-use super::stored::Stored;
+use super::stored::{Stored, runs};
 use super::transfer::{self, Piece};
-use super::{Answer, Factored};
 use crate::host::HostBuffer;
 use crate::linalg::factorisation::{Factorisation, Pivots};
 use crate::linalg::lu::Lu;
@@ -108,7 +108,7 @@ fn unpack<S: Entry>(
     let bands = factors.bands().iter().map(|band| transfer::own_rows(a, band));
     transfer::download(plan, bands, &mut deliver)?;
     // Rows beyond the last pivot are all L.
-    for rows in transfer::runs(pivots..a.height, placement.block) {
+    for rows in runs(pivots..a.height, placement.block) {
         let mut vectors = transfer::upload_vectors(plan, a, rows.clone(), factors.first_band())?;
         let lower = factors.multipliers(plan, &mut vectors)?;
         transfer::download(plan, [(rows.start, lower)], &mut deliver)?;

@@ -1,9 +1,9 @@
 //! A = R' R for a packed triangle, as far as it is positive definite.
 
+use super::factored::{Answer, Factored};
 use super::probe::{Entry, dot, rejection};
 use super::stored::Stored;
 use super::transfer::{self, Piece};
-use super::{Answer, Factored};
 use crate::host::{self, HostBuffer};
 use crate::linalg::cholesky::Cholesky;
 use crate::linalg::factorisation::{Factorisation, Pivots};

@@ -3,8 +3,7 @@
 //! All of it is the host's own arithmetic on the caller's own entries, before any result is rounded
 //! to `f32`. The tolerances are those of LAPACK's tests: some multiple of n roundoffs of a norm.
 
-use super::stored::Stored;
-use super::transfer::{least_rows, runs};
+use super::stored::{Stored, least_rows, runs};
 use crate::report::{Code, Error};
 use rayon::prelude::*;
 use rowband_core::internal::array::Dtype;

@@ -1,12 +1,22 @@
 //! A matrix on the host, as the C library passes it and gets it back.
 
-use crate::host::HostBuffer;
+use crate::host::{HostBuffer, SHARE};
 use bytemuck::Pod;
 use bytes::Bytes;
 use rowband_core::internal::array::{Array, Dtype};
 use rowband_core::internal::element::Real;
 use rowband_core::internal::with_real;
 use std::ops::Range;
+
+/// A range in runs of at most a `length`.
+pub fn runs(whole: Range<usize>, length: usize) -> impl Iterator<Item = Range<usize>> {
+    whole.clone().step_by(length).map(move |start| start..whole.end.min(start + length))
+}
+
+/// The rows of this width that are worth a thread.
+pub fn least_rows(width: usize) -> usize {
+    (SHARE / size_of::<f64>()).div_ceil(width)
+}
 
 /// Whole rows, or the upper triangle of a Hermitian matrix with each row from its diagonal on.
 #[derive(Clone)]

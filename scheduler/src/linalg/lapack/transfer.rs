@@ -5,7 +5,7 @@
 //! conjugate matrix, whose factors' even rows are in turn the ones that are wanted.
 
 use super::probe::{Entry, rejection};
-use super::stored::Stored;
+use super::stored::{Stored, least_rows, runs};
 use crate::host::{HostBuffer, Readback, SHARE};
 use crate::linalg::blas::distinct;
 use crate::linalg::matrix::{Band, BandMap, BandMatrix, Vectors};
@@ -28,11 +28,6 @@ const PIECE_BYTES: usize = 32 << 20;
 const PIECES_AT_ONCE: usize = 3;
 
 const PAGE: usize = 4096;
-
-/// A range in runs of at most a `length`.
-pub fn runs(whole: Range<usize>, length: usize) -> impl Iterator<Item = Range<usize>> {
-    whole.clone().step_by(length).map(move |start| start..whole.end.min(start + length))
-}
 
 /// A region in runs of whole rows, each with its first row. The first of all is `top`.
 fn pieces((top, region): (usize, Region)) -> impl Iterator<Item = (usize, Region)> {
@@ -138,11 +133,6 @@ impl Source for Widened {
         });
         visit(bytemuck::cast_slice(piece));
     }
-}
-
-/// The rows of this width that are worth a thread.
-pub fn least_rows(width: usize) -> usize {
-    (SHARE / size_of::<f64>()).div_ceil(width)
 }
 
 /// Some rows that have come from a device.
