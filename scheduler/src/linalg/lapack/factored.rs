@@ -44,7 +44,7 @@ impl<F: Factorisation, S: Entry> Factored<F, S> {
         let shape = Shape { order: (height * width).isqrt(), rhs_count, is_complex: S::PARTS == 2 };
         let method = if a.is_packed { Method::Cholesky } else { Method::Lu };
         let square = site::place(context, (method, Rung::F64), shape, false)?;
-        let placement = Placement { order: height, padded: height, ..square };
+        let placement = top_of(square, height);
         placement.choice.report(&mut context.report);
 
         let mut plan = context.plan();
@@ -87,4 +87,13 @@ impl<F: Factorisation, S: Entry> Factored<F, S> {
         }
         Ok(b.like(output))
     }
+}
+
+/// The placement of the first `rows` alone.
+fn top_of(mut placement: Placement, rows: usize) -> Placement {
+    let count = rows.div_ceil(placement.height);
+    placement.owners.truncate(count);
+    placement.panels.retain(|panel| panel.start < count);
+    placement.panels.iter_mut().for_each(|panel| panel.end = panel.end.min(count));
+    Placement { order: rows, padded: rows, ..placement }
 }
