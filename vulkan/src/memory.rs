@@ -191,18 +191,18 @@ fn raw_buffer(
     usage: BufferUsage,
 ) -> Result<RawBuffer, DeviceError> {
     let usage = usage | BufferUsage::TRANSFER_SRC | BufferUsage::TRANSFER_DST;
+    RawBuffer::new(device.clone(), for_every_queue(device, size, usage)).map_err(fault)
+}
+
+fn for_every_queue(device: &Device, size: usize, usage: BufferUsage) -> BufferCreateInfo {
     let sharing = match device.active_queue_family_indices() {
         [_] => Sharing::Exclusive,
         families => Sharing::Concurrent(families.into()),
     };
-    RawBuffer::new(
-        device.clone(),
-        BufferCreateInfo { size: size as u64, usage, sharing, ..Default::default() },
-    )
-    .map_err(fault)
+    BufferCreateInfo { size: size as u64, usage, sharing, ..Default::default() }
 }
 
-/// A buffer for every queue, and an opaque descriptor by which another process can map it.
+/// A buffer, and an opaque descriptor by which another process can map it.
 pub fn exportable(device: &Arc<Device>, size: usize) -> Result<(Buffer, OwnedFd), DeviceError> {
     let kind = ExternalMemoryHandleType::OpaqueFd;
     let usage = BufferUsage::TRANSFER_SRC | BufferUsage::TRANSFER_DST;
@@ -215,14 +215,8 @@ pub fn exportable(device: &Arc<Device>, size: usize) -> Result<(Buffer, OwnedFd)
         return Err(refusal());
     }
     let create_info = BufferCreateInfo {
-        size: size as u64,
-        usage,
-        sharing: match device.active_queue_family_indices() {
-            [_] => Sharing::Exclusive,
-            families => Sharing::Concurrent(families.into()),
-        },
         external_memory_handle_types: kind.into(),
-        ..Default::default()
+        ..for_every_queue(device, size, usage)
     };
     let raw = RawBuffer::new(device.clone(), create_info).map_err(fault)?;
     let memory = own_memory(device, &raw)?;

@@ -23,6 +23,7 @@ pub enum Request {
     Detach(JobSpec),
     Factor(JobSpec),
     SolveFactored(JobSpec),
+    SlogdetFactored(JobSpec),
     Export {
         device: String,
         bytes: usize,

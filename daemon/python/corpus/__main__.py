@@ -5,6 +5,8 @@ answers further off than twice their error_bound, and `worse` those that are sil
 times worse than gesv's. `said` counts warnings and failures. `easy` systems are those where gesv
 has half its digits right, and `alarms` the warnings and failures among them. The exit code is 1
 if a promise is broken. `corpus.systems.system(FAMILY, INDEX)` gives any system again.
+
+With --routine, another routine meets its own rival in LAPACK, and may be only 10 times worse.
 """
 
 import argparse
@@ -15,11 +17,12 @@ from pathlib import Path
 
 from .families import FAMILIES
 from .references import References, default_file
+from .routines import ROUTINES, try_routine
 from .systems import PER_FAMILY, QUICK_PER_FAMILY, System, system
 from .trial import Trial, attempt, broken_promises, medians
 
 ROW = "{:<17}{:>8}{:>9}{:>9}{:>7}{:>6}{:>5}{:>5}{:>7}  {}"
-HEADINGS = "systems median gesv beyond worse said easy alarms factors"
+HEADINGS = "systems median LAPACK beyond worse said easy alarms factors"
 FIGURES = ("error_bound", "rcond", "backward_error", "componentwise_error", "refinement_steps")
 
 
@@ -48,7 +51,7 @@ def print_offence(trial: Trial) -> None:
         report = trial.report
         print(
             f"    {', '.join(names)}: {trial.name}:",
-            f"error {trial.error:.1e}, gesv {trial.gesv_error:.1e};",
+            f"error {trial.error:.1e}, LAPACK {trial.lapack_error:.1e};",
             report["status"],
             report.get("factors", ""),
             *(f"{figure}={report[figure]:.2g}" for figure in FIGURES if figure in report),
@@ -57,14 +60,21 @@ def print_offence(trial: Trial) -> None:
 
 def run(systems: dict[str, list[System]], flags: argparse.Namespace, way: str) -> list[str]:
     """Prints one table, and gives the promises that it shows broken."""
-    options = {"devices": flags.devices, "precision": flags.precision, "way": way}
+    options = {"devices": flags.devices, "precision": flags.precision}
     print(ROW.format(way, *HEADINGS.split()))
     families: dict[str, list[Trial]] = {}
     with References(flags.references) as references:
         for family, members in systems.items():
-            families[family] = [attempt(it, references.of(it), **options) for it in members]
-            print(row(family, families[family]), flush=True)
-            for trial in families[family] if flags.verbose else []:
+            if way in ROUTINES:
+                trials = list(
+                    filter(None, (try_routine(way, it, references, **options) for it in members))
+                )
+            else:
+                trials = [attempt(it, references.of(it), way, **options) for it in members]
+            if trials:
+                families[family] = trials
+                print(row(family, trials), flush=True)
+            for trial in trials if flags.verbose else []:
                 print_offence(trial)
     print(row("all", [trial for trials in families.values() for trial in trials]))
     broken = broken_promises(families)
@@ -81,12 +91,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     add("--family", action="append", choices=FAMILIES, metavar="NAME", help="may be repeated")
     add("--batch", action="store_true", help="run again, with each system in a stack")
     add("--many", action="store_true", help="and with many right-hand sides, from order 65")
+    add("--routine", action="append", choices=ROUTINES, help="in place of solve; may be repeated")
     add("--verbose", action="store_true", help="list each offending system")
     add("--references", type=Path, default=default_file(), metavar="FILE", help="exact solutions")
     flags = parser.parse_args(arguments)
     indices = range(QUICK_PER_FAMILY if flags.quick else PER_FAMILY)
     systems = {it: [system(it, index) for index in indices] for it in flags.family or FAMILIES}
-    broken = run(systems, flags, "alone")
+    broken = [it for way in flags.routine or ["alone"] for it in run(systems, flags, way)]
     if flags.batch:
         broken += run(systems, flags, "stacked")
     if flags.many:

@@ -1,6 +1,7 @@
 """Exact solutions of the systems as they are stored, from FLINT's ball arithmetic."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -33,7 +34,16 @@ class Exact:
         return float(errors.max()) if np.isfinite(errors).all() else np.inf
 
 
-def solve_exactly(system: System) -> Array:
+# From FLINT's matrices A and B, the columns of a result as lists of balls.
+Formula = Callable[[Any, Any], list[list[Any]]]
+
+
+def solution(a: Any, b: Any) -> list[list[Any]]:
+    columns: list[list[Any]] = a.solve(b, nonstop=True).transpose().tolist()
+    return columns
+
+
+def solve_exactly(system: System, formula: Formula) -> Array:
     """X's high parts, its low parts and its row of scales, one under the other."""
     # A machine that has the file of references needs no FLINT.
     try:
@@ -51,8 +61,7 @@ def solve_exactly(system: System) -> Array:
     matrix = flint.acb_mat if np.iscomplexobj(system.a) else flint.arb_mat
     for bits in WORKING_BITS:
         with flint.ctx.workprec(bits):
-            x = matrix(system.a.tolist()).solve(matrix(system.b.tolist()), nonstop=True)
-            columns = x.transpose().tolist()
+            columns = formula(matrix(system.a.tolist()), matrix(system.b.tolist()))
             if all(map(is_tight, columns)):
                 return np.array([split(column) for column in columns]).T
     raise ArithmeticError(f"{system} is singular")
@@ -83,10 +92,10 @@ class References:
                 self.arrays.update(stored)
         self.stored = len(self.arrays)
 
-    def of(self, system: System) -> Exact:
-        key = system.key
+    def of(self, system: System, formula: Formula = solution) -> Exact:
+        key = system.key if formula is solution else f"{formula.__name__}-{system.key}"
         if key not in self.arrays:
-            self.arrays[key] = solve_exactly(system)
+            self.arrays[key] = solve_exactly(system, formula)
         high, low = np.split(self.arrays[key][:-1], 2)
         return Exact(high, low, self.arrays[key][-1].real)
 

@@ -2,7 +2,7 @@
 
 import statistics
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ from scipy.linalg import get_lapack_funcs
 
 import rowband
 
+from .portable import Array
 from .references import Exact
 from .systems import System
 
@@ -32,10 +33,12 @@ class Trial:
     name: str
     roundoff: float
     error: float
-    gesv_error: float
+    lapack_error: float
     #: Rowband's report. If it raised, this has the exception as its `status`.
     report: dict[str, Any]
     warned: bool
+    most_median_ratio: float = MOST_MEDIAN_RATIO
+    most_silent_ratio: float = MOST_SILENT_RATIO
 
     def roundoffs(self, error: float) -> float:
         return max(error / self.roundoff, EQUAL_ROUNDOFFS)
@@ -51,13 +54,13 @@ class Trial:
 
     @property
     def is_silently_worse(self) -> bool:
-        most = MOST_SILENT_RATIO * self.roundoffs(self.gesv_error)
+        most = self.most_silent_ratio * self.roundoffs(self.lapack_error)
         return not self.says_so and self.roundoffs(self.error) > most
 
     @property
     def is_easy(self) -> bool:
-        """Whether ?gesv has half of its digits right."""
-        return bool(self.gesv_error <= np.sqrt(self.roundoff))
+        """Whether LAPACK has half of its digits right."""
+        return bool(self.lapack_error <= np.sqrt(self.roundoff))
 
     @property
     def is_false_alarm(self) -> bool:
@@ -68,7 +71,7 @@ def attempt(system: System, exact: Exact, way: str = "alone", **options: Any) ->
     """In the way `stacked`, the system follows an identity in a batch, whose report has the figures
     of its worst member. In the way `repeated`, B is repeated until it is a block."""
     *_, x, info = get_lapack_funcs("gesv", [system.a])(system.a, system.b)
-    gesv_error = exact.error_of(x) if info == 0 else np.inf
+    lapack_error = exact.error_of(x) if info == 0 else np.inf
     a = system.a
     b = system.b
     if way == "repeated":
@@ -76,22 +79,31 @@ def attempt(system: System, exact: Exact, way: str = "alone", **options: Any) ->
     if way == "stacked":
         a = np.stack([np.eye(len(a), dtype=a.dtype), a])
         b = np.stack([np.ones_like(b), b])
+
+    def error_of(x: Array) -> float:
+        return exact.error_of(x[1] if way == "stacked" else x)
+
+    outcome = observe(lambda: rowband.solve(a, b, return_report=True, **options), error_of)
+    return Trial(str(system), system.roundoff, outcome[0], lapack_error, *outcome[1:])
+
+
+def observe(
+    call: Callable[[], Any], error_of: Callable[[Any], float]
+) -> tuple[float, dict[str, Any], bool]:
+    """The error of one of Rowband's results, its report, and whether it came with a warning."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:
-            x, report = rowband.solve(a, b, return_report=True, **options)
-            error = exact.error_of(x[1] if way == "stacked" else x)
+            result, report = call()
         except (ValueError, rowband.Error) as refusal:
-            error = np.inf
-            report = {"status": repr(refusal)}
-    warned = bool(caught or report.get("warnings"))
-    return Trial(str(system), system.roundoff, error, gesv_error, report, warned)
+            return np.inf, {"status": repr(refusal)}, False
+    return error_of(result), report, bool(caught or report["warnings"])
 
 
 def medians(trials: Sequence[Trial]) -> tuple[float, float]:
-    """Rowband's median error and ?gesv's, in roundoffs."""
+    """Rowband's median error and LAPACK's, in roundoffs."""
     ours = statistics.median(it.roundoffs(it.error) for it in trials)
-    return ours, statistics.median(it.roundoffs(it.gesv_error) for it in trials)
+    return ours, statistics.median(it.roundoffs(it.lapack_error) for it in trials)
 
 
 def broken_promises(families: dict[str, list[Trial]]) -> list[str]:
@@ -100,12 +112,14 @@ def broken_promises(families: dict[str, list[Trial]]) -> list[str]:
         if count := sum(it.is_beyond_bound for it in trials):
             broken.append(f"{family}: {count} ok but beyond {BOUND_SLACK} x error_bound")
         if count := sum(it.is_silently_worse for it in trials):
-            broken.append(f"{family}: {count} silently over {MOST_SILENT_RATIO} x gesv's error")
+            broken.append(
+                f"{family}: {count} silently over {trials[0].most_silent_ratio} x LAPACK's error"
+            )
         ours, theirs = medians(trials)
-        if ours > MOST_MEDIAN_RATIO * theirs:
-            broken.append(f"{family}: the median error is {ours / theirs:.3g} x gesv's")
+        if ours > trials[0].most_median_ratio * theirs:
+            broken.append(f"{family}: the median error is {ours / theirs:.3g} x LAPACK's")
     easy = [it for trials in families.values() for it in trials if it.is_easy]
     alarms = sum(it.says_so for it in easy)
     if alarms and alarms >= MOST_FALSE_ALARMS * len(easy):
-        broken.append(f"{alarms} alarms among the {len(easy)} where gesv has half its digits")
+        broken.append(f"{alarms} alarms among the {len(easy)} where LAPACK has half its digits")
     return broken

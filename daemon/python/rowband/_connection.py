@@ -140,7 +140,12 @@ class Connection:
         """Sends any request, and gives the arrays of its reply, and that reply."""
         buffers: list[Buffer] = []
         descriptors: list[Json] = [{"dtype": NAMES[it.dtype], "shape": it.shape} for it in inputs]
-        others = self.place_on_card(list(zip(inputs, descriptors, strict=True)))
+        others = list(zip(inputs, descriptors, strict=True))
+        if card := next((it.card for it in inputs if it.card), None):
+            others = self.place_on(card, others)
+            if not request["options"].keys() & {"devices", "strategy"}:
+                # Any other device could get its share only through the host.
+                request = request | {"options": request["options"] | {"devices": [card.uuid]}}
         try:
             inline = place(others, scratch, buffers)
             request = {**request, "arrays": descriptors}
@@ -175,11 +180,8 @@ class Connection:
             self.close()
         raise exception_for(**reply)
 
-    def place_on_card(self, inputs: list[tuple[Input, Json]]) -> list[tuple[Input, Json]]:
-        """Copies those on the first card into the window, and gives the others."""
-        card = next((it.card for it, _ in inputs if it.card), None)
-        if not card:
-            return inputs
+    def place_on(self, card: Card, inputs: list[tuple[Input, Json]]) -> list[tuple[Input, Json]]:
+        """Copies those on this card into the window, and gives the others."""
         window = self.window_on(card, sum(it.room for it, _ in inputs if it.card is card))
         offset = 0
         for it, descriptor in inputs:

@@ -12,12 +12,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._arrays import aligned, axes_of, operand
-from ._connection import Answer, Connection, Input, Json, room_for
+from ._connection import Answer, Connection, Input, Json
 from ._devices import home_of
 from ._memory import Array
 from ._options import Options, request_for, switches
 from ._results import Destination, judge
-from ._routines import SlogdetResult, sign_and_size
+from ._routines import SlogdetResult, room_for_pairs, sign_and_size
 from ._session import SESSION, patiently, through_host_if_need_be
 from ._shapes import Sides, answer_type, members, order_of, working_type
 from ._structure import Kind, described
@@ -122,7 +122,7 @@ class Factors:
     def slogdet(self, *, return_report: bool = False) -> Any:
         """Gives what `rowband.slogdet(a)` would. Factors under f64 are first made again in f64."""
         stack = self._stack or ()
-        room = room_for(2 * int(np.prod(stack)), self._like.dtype)
+        room = room_for_pairs(stack)
         with self._job({"type": "slogdet_factored"}, [], room) as ((pairs,), report):
             judge(report)
             result = sign_and_size(pairs.reshape(*stack, 2), self._home)

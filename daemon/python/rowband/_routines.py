@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, overload
 
@@ -11,11 +12,11 @@ from numpy.linalg import LinAlgError
 from numpy.typing import ArrayLike
 
 from ._arrays import aligned, axes_of, like, operand
-from ._connection import Input, Json
+from ._connection import Input, Json, room_for
 from ._devices import Home, Operand, home_of
 from ._memory import Array
 from ._options import Options, StackOptions, request_for, stack_request, switches, wants_members
-from ._results import Destination, judge, owned
+from ._results import Destination, judge, owned, warn
 from ._session import SESSION
 from ._shapes import answer_type, members, order_of, working_type
 from ._structure import Kind, described, laid_out
@@ -44,13 +45,11 @@ class LstsqResult(NamedTuple):
 
 
 @contextlib.contextmanager
-def performed(request: Json, a: Operand) -> Iterator[tuple[Array, Json]]:
-    """The result of a routine of one matrix or stack, which is no larger than that."""
+def performed(request: Json, a: Operand, room: int) -> Iterator[tuple[Array, Json]]:
+    """The result of a routine of one matrix or stack, which takes `room` bytes."""
     is_batch = a.ndim > 2 or wants_members(request)
     matrices = members(a, a.shape[:-2] if is_batch else None, working_type(a))
-    with SESSION.job(
-        request, [matrices], 2 * matrices.room if a.shape[-1] < 2 else matrices.room
-    ) as ((result,), report):
+    with SESSION.job(request, [matrices], room) as ((result,), report):
         judge(report, is_partial="partial" in request["parameters"])
         yield result, report
 
@@ -93,7 +92,8 @@ def inv(
     """The inverse, as `numpy.linalg.inv` gives it. Its keywords and checks are those of `solve`."""
     matrix, parameters = described(square(a), assume_a, lower)
     destination = Destination(matrix.shape, working_type(matrix), home_of(a), [a], out)
-    with performed(stack_request("inv", parameters, options), matrix) as (inverse, report):
+    request = stack_request("inv", parameters, options)
+    with performed(request, matrix, destination.room) as (inverse, report):
         result = destination.take(inverse)
     return (result, report) if return_report else result
 
@@ -129,7 +129,7 @@ def cholesky(
     matrix, parameters = laid_out(square(a))
     destination = Destination(matrix.shape, working_type(matrix), home_of(a), [a], out)
     request = stack_request("cholesky", parameters | switches(upper=upper), options)
-    with performed(request, matrix) as (root, report):
+    with performed(request, matrix, destination.room) as (root, report):
         result = destination.take(root)
     return (result, report) if return_report else result
 
@@ -163,9 +163,14 @@ def slogdet(
     """The determinant's sign and the logarithm of its size, as `numpy.linalg.slogdet` gives them.
     A singular matrix has (0, -inf)."""
     matrix, parameters = described(square(a), assume_a, lower)
-    with performed(stack_request("slogdet", parameters, options), matrix) as (pairs, report):
+    request = stack_request("slogdet", parameters, options)
+    with performed(request, matrix, room_for_pairs(matrix.shape[:-2])) as (pairs, report):
         result = sign_and_size(pairs.reshape(*matrix.shape[:-2], 2), home_of(a))
     return (result, report) if return_report else result
+
+
+def room_for_pairs(stack: tuple[int, ...]) -> int:
+    return room_for(2 * math.prod(stack), np.dtype(np.complex128))
 
 
 def sign_and_size(pairs: Array, home: Home | None) -> SlogdetResult:
@@ -200,7 +205,10 @@ def det(
 ) -> Any:
     """The determinant, as `numpy.linalg.det` gives it. No partial product overflows."""
     matrix, parameters = described(square(a), assume_a, lower)
-    with performed(stack_request("det", parameters, options), matrix) as (values, report):
+    request = stack_request("det", parameters, options)
+    with performed(request, matrix, room_for_pairs(matrix.shape[:-2])) as (values, report):
+        if report["warnings"] and (np.isinf(values).any() or not values.all()):
+            warn("a determinant is out of range: slogdet gives its logarithm", RuntimeWarning)
         result = owned(values.reshape(matrix.shape[:-2]), home_of(a))
     return (result, report) if return_report else result
 

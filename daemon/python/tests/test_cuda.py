@@ -84,6 +84,15 @@ def test_the_host_fetches_what_it_must_confirm_or_work_on(driver):
     assert Array.downloaded == 0
 
 
+def test_work_goes_to_the_array_s_device_unless_others_are_named(driver, serve, monkeypatch):
+    monkeypatch.setenv("ROWBAND_DEVICES", "cpu,vk0")
+    serve()
+    monkeypatch.delenv("ROWBAND_DEVICES")
+    for options, worker in [({}, "vk0"), ({"devices": "cpu"}, "cpu")]:
+        report = rowband.solve(Array(A), B, return_report=True, **options)[1]
+        assert [it["id"] for it in report["devices"]] == [worker]
+
+
 def test_kept_factors_own_their_matrix(driver):
     with rowband.factor(Array(A)) as factors:
         assert not driver.mappings

@@ -18,6 +18,8 @@ use rowband_scheduler::report::{Code, Error, Outcome};
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
+const TRANSPOSED: &str = "transposed";
+
 /// Factors that last as long as their connection.
 struct Kept {
     factored: Factored,
@@ -60,19 +62,21 @@ impl Requests {
         let (job, ticket) = match *request {
             Request::Run(ref spec)
             | Request::Factor(ref spec)
-            | Request::SolveFactored(ref spec) => {
+            | Request::SolveFactored(ref spec)
+            | Request::SlogdetFactored(ref spec) => {
                 let mut job = self.service.job(user, spec, inputs)?;
                 match request {
                     Request::Factor(_) => {
                         self.keep(None)?;
-                        only_input(&job, &Structure::PARAMETERS)?;
+                        check_kept(&job, 1, &Structure::PARAMETERS)?;
                         Structure::read(&job.parameters)?;
                     }
-                    Request::SolveFactored(_) => {
-                        only_input(&job, &[])?;
-                        job.options.priority = self.kept.as_ref().ok_or_else(no_factors)?.priority;
-                    }
+                    Request::SolveFactored(_) => check_kept(&job, 1, &[TRANSPOSED])?,
+                    Request::SlogdetFactored(_) => check_kept(&job, 0, &[])?,
                     _ => {}
+                }
+                if matches!(request, Request::SolveFactored(_) | Request::SlogdetFactored(_)) {
+                    job.options.priority = self.kept.as_ref().ok_or_else(no_factors)?.priority;
                 }
                 let ticket = self.enqueue(spec, &mut job)?;
                 (Some(job), Some(ticket))
@@ -127,7 +131,8 @@ impl Requests {
         Ok(match *request {
             Request::Run(ref spec)
             | Request::Factor(ref spec)
-            | Request::SolveFactored(ref spec) => {
+            | Request::SolveFactored(ref spec)
+            | Request::SlogdetFactored(ref spec) => {
                 let ticket = ticket.expect("an attached job has a ticket");
                 Reply::done(self.attached(request, brought(), &ticket)?, spec.trace)
             }
@@ -198,7 +203,9 @@ impl Requests {
         let result = service.perform(ticket, || {
             let outcome = match request {
                 Request::Factor(_) => self.factor(job, ticket),
-                Request::SolveFactored(_) => self.solve_factored(job, ticket),
+                Request::SolveFactored(_) | Request::SlogdetFactored(_) => {
+                    self.use_factors(job, ticket)
+                }
                 _ => self.run(job, ticket),
             };
             let kept = self.kept.iter().flat_map(|kept| &kept.window);
@@ -240,12 +247,18 @@ impl Requests {
         Ok(outcome)
     }
 
-    fn solve_factored(&mut self, job: &Job, ticket: &Ticket) -> Result<Outcome, Error> {
+    /// Solves for the job's array, or with none gives the determinant.
+    fn use_factors(&mut self, job: &Job, ticket: &Ticket) -> Result<Outcome, Error> {
+        let is_transposed = job.parameters.get(TRANSPOSED)?.unwrap_or_default();
         let mut kept = self.kept.take().ok_or_else(no_factors)?;
         let Options { owner, time_limit, .. } = job.options;
         let options = Options { owner, time_limit, ..kept.factored.options().clone() };
         let context = kept.engine.context(&options, &ticket.control);
-        let outcome = context.and_then(|context| kept.factored.solve(context, &job.inputs[0]));
+        let outcome = context.and_then(|context| match job.inputs.first() {
+            Some(b) if is_transposed => kept.factored.solve_transposed(context, b),
+            Some(b) => kept.factored.solve(context, b),
+            None => kept.factored.slogdet(context),
+        });
         self.kept = Some(kept);
         outcome
     }
@@ -274,12 +287,16 @@ fn no_factors() -> Error {
     Error::bad_input("this connection keeps no factors")
 }
 
-fn only_input(job: &Job, parameters: &[&str]) -> Result<(), Error> {
+/// Checks the arguments of a request that makes or uses kept factors.
+fn check_kept(job: &Job, arrays: usize, parameters: &[&str]) -> Result<(), Error> {
     if let Some(name) = job.parameters.0.keys().find(|name| !parameters.contains(&name.as_str())) {
         return Err(Error::bad_input(format!("this request has no parameter {name:?}")));
     }
-    match &job.inputs[..] {
-        [_] if job.operation == JobSpec::default().operation => Ok(()),
-        _ => Err(Error::bad_input("kept factors take one array, and no operation")),
+    if job.inputs.len() != arrays || job.operation != JobSpec::default().operation {
+        let count = ["no", "one"][arrays];
+        return Err(Error::bad_input(format!(
+            "this request takes {count} array, and no operation"
+        )));
     }
+    Ok(())
 }
