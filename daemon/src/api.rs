@@ -28,7 +28,7 @@ mod sealed {
 
 /// An immutable array in row-major order. Clones share their elements.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Array(array::Array);
+pub struct Array(pub(crate) array::Array);
 
 impl Array {
     /// Takes `values` without a copy. It is an error if they do not fill `shape`.
@@ -121,7 +121,7 @@ impl Job {
 #[derive(Clone, Debug)]
 pub struct Outcome {
     arrays: Vec<Array>,
-    report: report::Report,
+    pub(crate) report: report::Report,
     ran_in: &'static str,
 }
 
@@ -129,6 +129,10 @@ impl Outcome {
     fn new(outcome: report::Outcome, ran_in: &'static str) -> Self {
         let arrays = outcome.arrays.into_iter().map(Array).collect();
         Self { arrays, report: outcome.report, ran_in }
+    }
+
+    pub(crate) fn figures(&self) -> &report::SolveReport {
+        self.report.solve.as_ref().expect("every dense routine reports them")
     }
 
     /// Its arrays. A solve has one, X, in the shape of B.
@@ -156,7 +160,7 @@ pub struct Error {
 }
 
 impl Error {
-    fn new(error: report::Error) -> Self {
+    pub(crate) fn new(error: report::Error) -> Self {
         Self { code: error.code.to_string(), message: error.message }
     }
 

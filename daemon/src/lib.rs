@@ -1,6 +1,7 @@
 //! Checked dense solves, and other array work, on all the GPUs of a machine.
 //!
 //! A [`Job`] runs in this process on an [`Engine`], or in the machine's daemon through a [`Client`].
+//! The module [`linalg`] has typed calls on slices, for either.
 //!
 //! ```
 //! use rowband::{Array, Engine, Job};
@@ -14,5 +15,10 @@
 //! ```
 
 mod api;
+pub mod linalg;
 
 pub use api::{Array, Client, Element, Engine, Error, Job, Outcome};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/rust.md")]
+struct Manual;

@@ -231,6 +231,8 @@ fn summary(report: &Report) -> String {
             solve.rcond,
             solve.error_bound
         );
+        text.extend(solve.rank.map(|rank| format!(", rank {rank}")));
+        text.extend(solve.singular_values.iter().map(|all| format!("\n  singular values {all:?}")));
     }
     text
 }

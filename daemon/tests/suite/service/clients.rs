@@ -247,3 +247,38 @@ fn a_crowd_gets_its_own_answers_and_leaves_nothing_behind() {
     println!("resident KiB after each round: {resident_kib:?}");
     assert!(resident_kib[4] < resident_kib[1] + 4096, "{resident_kib:?}");
 }
+
+#[test]
+fn typed_calls_work_in_the_process_and_through_the_daemon() {
+    use rowband::linalg::{Complex, Solver, Triangle, View};
+    let site = Site::serving("");
+    let client = rowband::Client::connect(Some(&site.socket())).unwrap();
+    for mut solver in [Solver::from(client), Solver::from(rowband::Engine::open(&["cpu"]).unwrap())]
+    {
+        // [[4, 2], [2, 10]] and [[2, 0], [1, 3]], with padding that must not be read.
+        let padded = [4.0, 2.0, f32::NAN, 2.0, 10.0];
+        let a = View::strided(&padded, [2, 2], [1, 3]).unwrap();
+        let lower = solver.cholesky(a).unwrap().value;
+        assert_eq!(lower.clone().into_vec(), [2.0, 0.0, 1.0, 3.0]);
+        assert_eq!(solver.det(a).unwrap().value, 36.0);
+        let b = View::column(&[4.0, 6.0]);
+        let x = solver.solve_triangular(lower.view().transposed(), b, Triangle::Upper).unwrap();
+        assert!(x.warnings.is_empty() && x.error_bound < 1e-6);
+        assert_eq!(x.value.into_vec(), [1.0, 2.0]);
+        assert_eq!(solver.solve(lower.view().transposed(), b).unwrap().value[(1, 0)], 2.0);
+
+        let entries = [Complex::new(0.0, 2.0), 0.0.into(), 1.0.into(), 4.0.into()];
+        let a = View::column_major(&entries, [2, 2]).unwrap();
+        assert_eq!(solver.slogdet(a).unwrap().value, (Complex::I, 8f64.ln()));
+        assert_eq!(solver.inv(a).unwrap().value[(0, 1)], Complex::new(0.0, 0.125));
+
+        let ones = View::strided(&[1.0f32], [3, 2], [0, 0]).unwrap();
+        let fit = solver.lstsq(ones, View::column(&[1.0, 2.0, 3.0]), Some(1e-6)).unwrap().value;
+        assert_eq!((fit.rank, fit.x.shape(), fit.x.into_vec()), (1, [2, 1], vec![1.0, 1.0]));
+        assert_eq!(solver.inv(ones).unwrap_err().code(), "bad_input");
+        let vast = View::strided(&[1.0], [1 << 30; 2], [0, 0]).unwrap();
+        assert_eq!(solver.det(vast).unwrap_err().code(), "no_memory");
+    }
+    assert!(View::row_major(&[1.0; 5], [2, 3]).is_err());
+    assert!(View::strided(&[1.0; 5], [3, 2], [usize::MAX / 2 + 1, 1]).is_err());
+}
