@@ -14,8 +14,10 @@ pub trait Scalar: sealed::Sealed {
 }
 
 mod sealed {
+    use rowband_core::internal::array::Dtype;
+
     pub trait Sealed: bytemuck::Pod {
-        const DTYPE: super::Dtype;
+        const DTYPE: Dtype;
     }
 }
 

@@ -33,10 +33,10 @@ pub fn solve(
     let mut tally;
     let mut is_for_host = matrices.order <= SMALL_ORDER;
     let open = if let Some([x, verdicts]) = results.and_then(|it| <[_; 2]>::try_from(it).ok()) {
-        tally = Tally::new(matrices, options, x, rhs.dtype());
+        tally = Tally::new(matrices, options, x, rhs.dtype())?;
         if context.is_simulated() { Vec::new() } else { read(problem, &mut tally, verdicts) }
     } else {
-        tally = Tally::new(matrices, options, HostBuffer::new(rhs.byte_len())?, rhs.dtype());
+        tally = Tally::new(matrices, options, HostBuffer::new(rhs.byte_len())?, rhs.dtype())?;
         is_for_host &= *width == 0;
         Vec::from_iter(0..if matrices.order == 0 { 0 } else { matrices.count })
     };

@@ -4,6 +4,7 @@ use super::given::Given;
 use super::ladder::Ladder;
 use super::problem::Matrices;
 use super::solution::{Grade, Solution, Subject};
+use super::solver::Solver;
 use super::stack::{self, BatchOptions};
 use super::structure::Structure;
 use crate::host::HostBuffer;
@@ -68,7 +69,7 @@ impl Figure {
             return self.on_host(&matrix);
         }
         let found = ladder.exact(context, |system, grade| {
-            let (plan, factors, scaling) = system.factors();
+            let (Solver { plan, factors, .. }, scaling) = system.solver();
             let power = scaling.determinant_exponent() / matrix.form.parts() as i64;
             let found = Some(factors.determinant(plan)?.scaled(power)).filter(|it| it.is_finite());
             Ok(found.map(|found| self.deliver(&matrix, found, grade)).transpose()?)

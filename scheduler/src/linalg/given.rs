@@ -185,9 +185,10 @@ impl Given {
 
     /// The error for its first entry that is not finite, from `row` on.
     pub fn non_finite(&self, row: usize) -> Option<Error> {
-        let mut places =
-            (row..self.order).flat_map(|row| (0..self.order).map(move |column| (row, column)));
-        let (row, column) = places.find(|&(row, column)| !self.get(row, column).is_finite())?;
+        let in_row = |row| Some((row, (0..self.order).find(|&at| !self.get(row, at).is_finite())?));
+        let rows = (row..self.order).into_par_iter();
+        let least = ENTRIES_FOR_A_THREAD / self.order.max(1);
+        let (row, column) = rows.with_min_len(least).find_map_first(in_row)?;
         let stored = self.form.locate(row, column)?;
         let mut place = [stored.row, stored.column / self.form.parts()];
         if self.structure.is_column_major {

@@ -83,7 +83,7 @@ impl Factored {
             batch::solve(context, problem, BatchOptions::default())
         } else if self.matrices.is_batch {
             let x = HostBuffer::new(problem.rhs.byte_len())?;
-            let mut tally = Tally::new(&self.matrices, Default::default(), x, problem.rhs.dtype());
+            let mut tally = Tally::new(&self.matrices, Default::default(), x, problem.rhs.dtype())?;
             let members = Vec::from_iter(0..self.ladders.len());
             stack::one_by_one(context, &mut tally, &members, problem.width, solve)?;
             Ok(problem.deliver(tally.deliver(context, Subject::Solution)?))

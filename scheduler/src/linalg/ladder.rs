@@ -18,7 +18,7 @@ use std::time::Duration;
 const SLOW_F64: f64 = 8.0;
 
 /// What is done with each set of factors. It gives nothing if they cannot be relied on.
-type Work<'a> = &'a dyn Fn(&mut System) -> Result<Option<Solution>, Halt>;
+pub type Work<'a> = &'a dyn Fn(&mut System) -> Result<Option<Solution>, Halt>;
 
 /// A matrix, and the best factors made of it so far.
 pub struct Ladder {
@@ -27,6 +27,8 @@ pub struct Ladder {
     is_kept: bool,
     /// The fastest method and rung that have not failed.
     least: Option<(Method, Rung)>,
+    /// The fastest rung that may be tried, with any method.
+    pub floor: Rung,
     system: Option<System>,
     /// The time that this solve has spent on uploads.
     uploading: Duration,
@@ -34,7 +36,14 @@ pub struct Ladder {
 
 impl Ladder {
     pub fn new(matrix: Given) -> Self {
-        Self { matrix, is_kept: false, least: None, system: None, uploading: Duration::ZERO }
+        Self {
+            matrix,
+            is_kept: false,
+            least: None,
+            floor: Rung::SplitF16,
+            system: None,
+            uploading: Duration::ZERO,
+        }
     }
 
     pub fn kept(matrix: Given) -> Self {
@@ -73,11 +82,7 @@ impl Ladder {
         context: &mut Context,
         read: impl Fn(&mut System, Grade) -> Result<Option<Solution>, Halt>,
     ) -> Result<Solution, Error> {
-        let (method, least) = match self.least {
-            Some(least) => least,
-            None => (self.first_method(context)?, Rung::F64),
-        };
-        self.least = Some((method, least.max(Rung::F64)));
+        self.floor = Rung::F64;
         self.system.take_if(|system| system.placement.rung < Rung::F64);
         let standard = self.matrix.standard();
         self.run(context, 0, &|system| match system.examine(standard)? {
@@ -86,7 +91,13 @@ impl Ladder {
         })
     }
 
-    fn run(&mut self, context: &mut Context, width: usize, work: Work) -> Result<Solution, Error> {
+    /// Goes down until some `work`, with room for `width` right-hand sides, gives a final answer.
+    pub fn run(
+        &mut self,
+        context: &mut Context,
+        width: usize,
+        work: Work,
+    ) -> Result<Solution, Error> {
         self.system.iter_mut().for_each(|system| context.resume(&mut system.plan));
         let started = context.now();
         let solution = self.descend(context, width, work);
@@ -162,7 +173,8 @@ impl Ladder {
                     rhs_count: width,
                     is_complex: self.matrix.form.is_complex,
                 };
-                let placement = site::place(context, (method, least), shape, self.is_kept)?;
+                let placement =
+                    site::place(context, (method, least.max(self.floor)), shape, self.is_kept)?;
                 let next = placement.rung;
                 if let Some(failed) =
                     old.as_ref().map(|it| it.placement.rung).filter(|&it| it < next)

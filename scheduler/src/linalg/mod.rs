@@ -5,7 +5,7 @@
 //! a band `matrix` on devices, and makes a `factorisation` of it, by `lu`, `cholesky` or `qr`.
 //! `refine` then gets a `solution` from those factors, which may be `kept`.
 //!
-//! A `determinant` or a Cholesky `root` is read from factors that the `probe` has vouched for.
+//! A `determinant`, a Cholesky `root` or a large `inverse` is read from factors that the `probe` has vouched for.
 //! `least_squares` has its own two methods.
 
 mod alternation;
@@ -25,6 +25,7 @@ mod fused;
 mod given;
 mod gmres;
 mod householder;
+mod inverse;
 mod kept;
 mod ladder;
 pub(crate) mod lapack;
@@ -98,5 +99,8 @@ pub(crate) fn invert(
 ) -> Result<Array, Error> {
     let matrices = Matrices::new(a, structure)?;
     context.check_result(matrices.stored.byte_len())?;
+    if inverse::suits(context, &matrices) {
+        return inverse::invert(context, &matrices);
+    }
     solve(context, a, &problem::identities(&matrices)?, structure, options)
 }

@@ -84,19 +84,29 @@ impl Rhs {
         columns: &[usize],
         entry: impl Fn(usize, usize) -> f64 + Sync,
     ) {
-        let Self { width, form, .. } = *self;
-        let least = ENTRIES_FOR_A_THREAD / (TILE * columns.len().max(1));
-        with_real!(self.values.dtype(), T => {
-            let tiles = x.values_mut::<T>().par_chunks_mut(TILE * width.max(1)).enumerate();
-            tiles.with_min_len(least).for_each(|(tile, x)| {
-                for (index, &column) in columns.iter().enumerate() {
-                    for row in 0..x.len() / width {
-                        x[form.rhs_index(row, column, width)] = T::of(entry(index, tile * TILE + row));
-                    }
-                }
-            });
-        })
+        scatter(x, self.values.dtype(), (self.form, self.width), columns, entry);
     }
+}
+
+/// [`Rhs::scatter`], for an X of this `form` and `width`, whose reals have the type `part`.
+pub fn scatter(
+    x: &mut HostBuffer,
+    part: Dtype,
+    (form, width): (Form, usize),
+    columns: &[usize],
+    entry: impl Fn(usize, usize) -> f64 + Sync,
+) {
+    let least = ENTRIES_FOR_A_THREAD / (TILE * columns.len().max(1));
+    with_real!(part, T => {
+        let tiles = x.values_mut::<T>().par_chunks_mut(TILE * width.max(1)).enumerate();
+        tiles.with_min_len(least).for_each(|(tile, x)| {
+            for (index, &column) in columns.iter().enumerate() {
+                for row in 0..x.len() / width {
+                    x[form.rhs_index(row, column, width)] = T::of(entry(index, tile * TILE + row));
+                }
+            }
+        });
+    })
 }
 
 fn first_non_finite<T: Real>(values: &[T]) -> Option<(usize, f64)> {

@@ -8,6 +8,7 @@ use super::probe::{self, Probed};
 use super::problem::Matrices;
 use super::rhs::ENTRIES_FOR_A_THREAD;
 use super::solution::{Grade, Solution, Subject};
+use super::solver::Solver;
 use super::stack::{self, BatchOptions};
 use super::structure::{Assume, Structure};
 use super::system::System;
@@ -24,6 +25,7 @@ use rowband_core::internal::accuracy::{Stability, norm};
 use rowband_core::internal::array::Array;
 use rowband_core::internal::element::Real;
 use rowband_core::internal::with_real;
+use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::sync::Arc;
 
@@ -74,7 +76,7 @@ fn on_devices(context: &mut Context, matrix: &Given) -> Result<Solution, Error> 
 
 /// Brings R to the host. One band is turned into the result while the next arrives.
 fn download(system: &mut System, matrix: &Given) -> Result<HostBuffer, Halt> {
-    let (plan, factors, scaling) = system.factors();
+    let (Solver { plan, factors, .. }, scaling) = system.solver();
     let bands = &factors.root().expect("they are Cholesky's").bands;
     let Given { order, form, .. } = *matrix;
     let scales = Vec::from_iter((0..order).map(|column| scaling.unscale(1.0, column, 0)));
@@ -89,7 +91,7 @@ fn download(system: &mut System, matrix: &Given) -> Result<HostBuffer, Halt> {
     let blocks = Vec::from_iter(blocks);
     let mut result = HostBuffer::new(matrix.stored.byte_len()).map_err(Error::from)?;
     let first_two = blocks.iter().take(2).map(|&(_, block)| plan.download(block));
-    let mut pending = first_two.collect::<Result<std::collections::VecDeque<_>, _>>()?;
+    let mut pending = first_two.collect::<Result<VecDeque<_>, _>>()?;
     for (index, &(first, block)) in blocks.iter().enumerate() {
         let mut room = plan.receive(pending.pop_front().expect("each block is on its way"))?;
         let columns = &room.values_mut::<f64>()[..block.height * block.width];

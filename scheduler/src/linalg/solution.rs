@@ -23,6 +23,7 @@ pub struct Grade {
 pub enum Subject {
     Solution,
     Fit,
+    Inverse,
     Determinant,
     Factor,
 }
@@ -118,6 +119,7 @@ impl Grade {
     fn warning(&self, subject: Subject) -> Option<String> {
         let (whole, x) = match subject {
             Subject::Solution | Subject::Fit => ("system", "x"),
+            Subject::Inverse => ("matrix", "the inverse"),
             Subject::Determinant => ("matrix", "the determinant"),
             Subject::Factor => ("matrix", "the factor"),
         };

@@ -60,7 +60,7 @@ pub fn each(
     }
     context.check_result(count.saturating_mul(bytes))?;
     let results = HostBuffer::new(count.saturating_mul(bytes))?;
-    let mut tally = Tally::new(matrices, options, results, matrices.stored.dtype());
+    let mut tally = Tally::new(matrices, options, results, matrices.stored.dtype())?;
     // There may be any number of empty members, which take no memory.
     let members = Vec::from_iter(0..if bytes == 0 { 0 } else { count });
     if !is_for_host {
@@ -89,9 +89,18 @@ pub struct Tally<'a> {
 }
 
 impl<'a> Tally<'a> {
-    pub fn new(matrices: &'a Matrices, options: BatchOptions, x: HostBuffer, part: Dtype) -> Self {
-        let rconds = vec![None; if options.lists_rcond { matrices.count } else { 0 }];
-        Self {
+    pub fn new(
+        matrices: &'a Matrices,
+        options: BatchOptions,
+        x: HostBuffer,
+        part: Dtype,
+    ) -> Result<Self, Error> {
+        // Empty members take no memory, so there may be more than could be listed.
+        let listed = if options.lists_rcond { matrices.count } else { 0 };
+        let mut rconds = Vec::new();
+        rconds.try_reserve_exact(listed).map_err(std::io::Error::from)?;
+        rconds.resize(listed, None);
+        Ok(Self {
             matrices,
             options,
             x,
@@ -100,7 +109,7 @@ impl<'a> Tally<'a> {
             failed: Vec::new(),
             bad_input: None,
             rconds,
-        }
+        })
     }
 
     /// Takes one member's result. Only what spoils the whole batch is an error.

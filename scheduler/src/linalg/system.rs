@@ -134,10 +134,15 @@ impl System {
         Ok(())
     }
 
-    /// The factors, the plan that holds them, and how A was scaled for them.
-    pub fn factors(&mut self) -> (&mut Plan, &dyn Factorisation, Scaling<'_>) {
-        let factors = self.factors.as_ref().expect("it is factored");
-        (&mut self.plan, &*factors.factorisation, self.scales.scaling())
+    /// The matrix with its factors, and how it was scaled.
+    pub fn solver(&mut self) -> (Solver<'_>, Scaling<'_>) {
+        let factors = &*self.factors.as_ref().expect("it is factored").factorisation;
+        (Solver { plan: &mut self.plan, a: &self.a, factors }, self.scales.scaling())
+    }
+
+    /// Makes later solves as stable as they can be.
+    pub fn stabilise(&mut self) {
+        self.factors.iter_mut().for_each(|it| _ = it.factorisation.stabilise(&mut self.plan));
     }
 
     /// Grades the factors themselves, by the probe. It gives nothing if they have broken down.

@@ -145,3 +145,14 @@ fn each_member_of_a_stack_has_its_own() {
         }
     }
 }
+
+/// Cholesky's method is tried first, and LU must not then start again from factors in `f32`.
+#[test]
+fn a_matrix_that_only_looks_positive_definite() {
+    // It has the eigenvalues 1.1 and, once, 1.1 - 7.
+    let a = Matrix::new(70, 70, |row, column| if row == column { 1.0 } else { -0.1 });
+    for options in everywhere() {
+        let found = numbers(&run_well("slogdet", &[&a.array(Dtype::F64)], &options).arrays[0]);
+        assert_near(&found, (-1.0).into(), 69.0 * 1.1f64.ln() + 5.9f64.ln(), Dtype::F64);
+    }
+}

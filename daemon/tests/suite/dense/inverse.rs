@@ -79,3 +79,23 @@ fn small_systems_that_others_get_wrong() {
         ));
     }
 }
+
+/// The inverse of I + u v' is I - u v' / (1 + v' u).
+#[test]
+fn a_large_inverse_is_right_in_any_units() {
+    let cases = [(Dtype::F64, 515, 4096.0), (Dtype::Complex128, 259, 1.0), (Dtype::F32, 515, 1.0)];
+    for (options, (dtype, order, unit)) in teams(&["cpu", "cpu", "vk0,cpu"]).iter().zip(cases) {
+        let pair = Matrix::random(2, order, dtype).0;
+        let dot: Number = pair[0].iter().zip(&pair[1]).map(|(u, v)| u * v).sum();
+        let with = |weight: Number| {
+            Matrix::new(order, order, |i, j| f64::from(i == j) + weight * pair[0][i] * pair[1][j])
+        };
+        let units = |at: usize| [unit, 2.0, 1.0][at % 3];
+        let a = with(0.125.into()).map(order, |row, _, entry| entry * units(row));
+        let right =
+            with(-0.125 / (1.0 + 0.125 * dot)).map(order, |_, column, it| it / units(column));
+        let outcome = run_well("inv", &[&a.array(dtype)], options);
+        let error = Matrix::read(&outcome.arrays[0]).error(&right);
+        assert!(error <= tolerance(100.0, dtype).min(figures(&outcome).error_bound), "{error:e}");
+    }
+}

@@ -119,8 +119,9 @@ fn every_type_order_and_size_of_number_is_taken() {
         for unit in [1e-300, 1e300] {
             let a = Matrix::random(50, 9, Dtype::F64).map(9, |_, _, entry| entry * unit);
             let x = Matrix::random(9, 3, Dtype::F64);
-            let found =
-                run_well("lstsq", &[&a.array(Dtype::F64), &(&a * &x).array(Dtype::F64)], &options);
+            let inputs = [&a.array(Dtype::F64), &(&a * &x).array(Dtype::F64)];
+            let found = run("lstsq", &inputs, &options).unwrap();
+            assert!(found.report.warnings.is_empty());
             assert!(Matrix::read(&found.arrays[0]).error(&x) < 1e-14);
         }
     }

@@ -40,8 +40,8 @@ const MOST_PASSES: usize = 6;
 /// Enough at the least gain.
 const MOST_STEPS: usize = 14;
 
-/// The norms of columns whose squares keep all their digits.
-const SAFE_NORMS: std::ops::Range<f64> = 1e-140..1e140;
+/// The norms of columns whose squares and reciprocal squares stay well in range.
+const SAFE_NORMS: std::ops::Range<f64> = 1e-100..1e100;
 
 /// Gives nothing if the problem does not fit, or T's columns cannot be made orthonormal.
 pub fn solve(context: &mut Context, problem: &Problem) -> Result<Option<(Solved, Method)>, Halt> {
@@ -82,7 +82,7 @@ fn place(context: &Context, problem: &Problem, home: usize) -> Option<Placement>
     alone.usable = vec![home];
     alone.options = Options { band_height: context.options.band_height, ..Options::default() };
     alone.assignment = Assignment::default();
-    let shape = Shape { order: problem.tall().ncols(), rhs_count: 0, is_complex: false };
+    let shape = Shape { order: problem.shape.1, rhs_count: 0, is_complex: false };
     site::place(&alone, (Method::Cholesky, Rung::F64), shape, false).ok()
 }
 
@@ -161,14 +161,14 @@ impl Work<'_> {
         Ok(r)
     }
 
-    /// Takes T y from each long vector, for the y that leaves T' times it equal to its `goal`. Gives the
-    /// long vectors, each y, and the count of corrections.
+    /// Takes T y from each long vector, for the y that leaves T' times it equal to its `goal`. Gives
+    /// each y, and the count of corrections.
     fn refine(
         &mut self,
         root: &Cholesky,
         norms: &[f64],
         goals: Option<MatRef<f64>>,
-    ) -> Result<(Mat<f64>, Mat<f64>, usize), Halt> {
+    ) -> Result<(Mat<f64>, usize), Halt> {
         self.plan.begin(Some(Step::Refine), None);
         let sides = self.problem.b().ncols();
         let size = |y: faer::ColRef<f64>| norm(y.iter().zip(norms).map(|(y, norm)| y * norm));
@@ -195,28 +195,31 @@ impl Work<'_> {
                 *last = last.filter(gains).and(Some(change));
             }
         }
-        Ok((self.slabs.unload(&mut self.plan)?, y, steps.saturating_sub(1)))
+        Ok((y, steps.saturating_sub(1)))
     }
 
     /// Solves a problem of full rank, where T is still A or its transpose.
     fn correct(&mut self, root: &Cholesky, spread: Spread) -> Result<Solved, Halt> {
         let b = self.problem.b();
-        let (x, misfits, steps) = if self.problem.is_wide {
-            let (x, _, steps) = self.refine(root, &spread.norms, Some(b))?;
-            (x, vec![0.0; b.ncols()], steps)
+        let (long, short) = self.problem.shape;
+        let (x, misfits, defects, steps) = if self.problem.is_wide {
+            let steps = self.refine(root, &spread.norms, Some(b))?.1;
+            let x = self.slabs.unload(&mut self.plan)?;
+            (x, vec![0.0; b.ncols()], b - self.slabs.shorten(&mut self.plan)?, steps)
         } else {
             self.slabs.load(&mut self.plan, b);
-            let (residuals, x, steps) = self.refine(root, &spread.norms, None)?;
-            (x, squared_norms(residuals.as_ref()), steps)
+            let (x, steps) = self.refine(root, &spread.norms, None)?;
+            // The residuals are made afresh, so that no wrong correction can hide in them.
+            self.slabs.load(&mut self.plan, b);
+            self.slabs.subtract(&mut self.plan, x.as_ref());
+            let residuals = self.slabs.unload(&mut self.plan)?;
+            let misfits = squared_norms(residuals.as_ref());
+            let defects =
+                if long == short { residuals } else { self.slabs.shorten(&mut self.plan)? };
+            (x, misfits, defects, steps)
         };
-        Ok(Solved {
-            x,
-            misfits,
-            rank: spread.norms.len(),
-            spread,
-            singular_values: Vec::new(),
-            steps,
-        })
+        let defects = Some(defects);
+        Ok(Solved { x, misfits, defects, rank: short, spread, singular_values: Vec::new(), steps })
     }
 
     /// Solves once Q = T / `r` is orthonormal, and the first T is Q `whole`.
@@ -232,12 +235,13 @@ impl Work<'_> {
             // x = Q y is the least for which T' x = r' y.
             let solved = triangle::solve(self.problem, whole, b)?;
             let goals = product(r.transpose(), solved.x.as_ref());
-            let (x, _, steps) = self.refine(root, &spread.norms, Some(goals.as_ref()))?;
-            Ok(Solved { x, steps, ..solved })
+            let steps = self.refine(root, &spread.norms, Some(goals.as_ref()))?.1;
+            Ok(Solved { x: self.slabs.unload(&mut self.plan)?, steps, ..solved })
         } else {
             // Q' b = r y, for the y that fits T y = b.
             self.slabs.load(&mut self.plan, b);
-            let (residuals, y, steps) = self.refine(root, &spread.norms, None)?;
+            let (y, steps) = self.refine(root, &spread.norms, None)?;
+            let residuals = self.slabs.unload(&mut self.plan)?;
             let solved = triangle::solve(self.problem, whole, product(r, y.as_ref()).as_ref())?;
             Ok(Solved { steps, ..solved.missing(squared_norms(residuals.as_ref())) })
         }

@@ -2,8 +2,8 @@
 //!
 //! A `problem` has A as a real matrix T that is at least as tall as wide. Small ones go to Householder's
 //! method on the host. The rest go to the devices, in `slabs` of rows, for the method of `gram`.
-//! Either may end with a `triangle`, whose singular values decide the rank. The host then checks the
-//! `solved` problem against A itself.
+//! Either may end with a `triangle`, whose singular values decide the rank. The `solved` problem is
+//! then checked against A itself.
 
 mod gram;
 mod problem;
@@ -51,7 +51,7 @@ pub fn fit(
     let part = b.dtype().part();
     let each = b.dtype().size() / part.size() / form.parts();
     let rhs = Rhs {
-        values: Array::from_bytes(part, &[b.byte_len() / part.size()], b.bytes().clone()),
+        values: b.view(0, part, &[b.byte_len() / part.size()]),
         order: rows * form.parts(),
         width: sides * each,
         form,
@@ -63,9 +63,9 @@ pub fn fit(
     let mut rank = 0;
     let mut singular_values = Vec::new();
     if rows > 0 {
-        let problem = Problem::new(a, &rhs, options, context.is_simulated())?;
+        let mut problem = Problem::new(a, &rhs, options)?;
         let solved;
-        (solved, grade) = solve(context, &problem)?;
+        (solved, grade) = solve(context, &mut problem)?;
         let shifts = &problem.b_exponents;
         rhs.scatter(&mut x, &Vec::from_iter(0..rhs.width), |side, row| {
             scale(solved.x[(row, side)], shifts[side] - problem.exponent)
@@ -90,19 +90,22 @@ pub fn fit(
     Ok([x, residuals.into_array(Dtype::F64, &[sides]).with_precision(part)])
 }
 
-fn solve(context: &mut Context, problem: &Problem) -> Result<(Solved, Grade), Error> {
-    let (long, short) = problem.tall().shape();
-    let is_tiny = long * short * short <= TINY_WORK && small::is_allowed(context);
+fn solve(context: &mut Context, problem: &mut Problem) -> Result<(Solved, Grade), Error> {
+    let (long, short) = problem.shape;
+    let is_tiny = (long * short).saturating_mul(short) <= TINY_WORK && small::is_allowed(context);
     let mut rung = Rung::F64;
     if is_tiny || short == 0 {
         context.report.reason = small::REASON.into();
     } else if let Some(found) = on_devices(context, problem)? {
         return Ok(found);
+    } else if context.is_simulated() {
+        return Err(Error::failed(Code::NoMemory, "A and its factor do not fit on the devices"));
     } else {
         rung = Rung::Robust;
         let why = "the devices' factors would not do, so Householder's were made on the host";
         context.note("fell_back", why.into());
     }
+    problem.survey()?;
     let solved = on_host(context, problem)?;
     let why = "no method reached the backward error that is promised";
     let quality = solved.check(problem).ok_or_else(|| Error::failed(Code::Inaccurate, why))?;
@@ -130,7 +133,7 @@ fn on_devices(context: &mut Context, problem: &Problem) -> Result<Option<(Solved
 }
 
 fn on_host(context: &Context, problem: &Problem) -> Result<Solved, Error> {
-    let (long, short) = problem.tall().shape();
+    let (long, short) = problem.shape;
     let qr = Householder::<f64>::new(problem.by_columns()?, long, || context.check_cancel())?;
     let r = qr.r();
     let r = Mat::from_fn(

@@ -1,10 +1,9 @@
-//! The arguments of least squares, as real matrices of `f64` whose squares stay in range.
+//! The arguments of least squares, as real matrices of `f64`.
 
 use crate::host::HostBuffer;
 use crate::linalg::problem::shape_text;
 use crate::linalg::rhs::{ENTRIES_FOR_A_THREAD, Rhs};
 use crate::report::Error;
-use bytes::Bytes;
 use faer::MatRef;
 use rayon::prelude::*;
 use rowband_core::internal::accuracy::{ROUNDOFF, Standard, exponent, norm, norm_of, scale};
@@ -44,8 +43,8 @@ pub fn check_fit(a: &[usize], b: &[usize]) -> Result<[usize; 3], Error> {
 
 pub struct Problem {
     /// T, row by row: the real form of A, or if that `is_wide` its transpose.
-    pub entries: Bytes,
-    shape: (usize, usize),
+    pub entries: Array,
+    pub shape: (usize, usize),
     pub is_wide: bool,
     /// The power of two that A was divided by.
     pub exponent: i32,
@@ -61,41 +60,19 @@ pub struct Problem {
 }
 
 impl Problem {
-    /// A has at least one row. If it `is_simulated`, it is not read.
-    pub fn new(
-        a: &Array,
-        rhs: &Rhs,
-        options: FitOptions,
-        is_simulated: bool,
-    ) -> Result<Self, Error> {
-        let a = &a.with_precision(a.dtype().precision());
-        with_real!(a.dtype().part(), T => Self::of::<T>(a, rhs, options, is_simulated))
-    }
-
-    fn of<T: Real>(
-        a: &Array,
-        rhs: &Rhs,
-        options: FitOptions,
-        is_simulated: bool,
-    ) -> Result<Self, Error> {
-        let values = a.values::<T>();
+    /// A has at least one row. If it is T already, it is not read.
+    pub fn new(a: &Array, rhs: &Rhs, options: FitOptions) -> Result<Self, Error> {
         let [rows, columns] = [0, 1].map(|axis| a.shape()[axis]);
         let is_wide = rows < columns;
         let form = Form { is_transposed: options.is_column_major, ..rhs.form };
         let parts = form.parts();
         let shape = (rows.max(columns) * parts, rows.min(columns) * parts);
-        let pitch = if form.is_transposed { rows } else { columns } * parts;
-        let largest = if is_simulated { 1.0 } else { largest(values, form, pitch)? };
-        let power = exponent(largest).filter(|it| !SAFE_EXPONENTS.contains(it)).unwrap_or(0);
-        let entries = if a.dtype() == Dtype::F64 && power == 0 && is_wide == form.is_transposed {
-            a.bytes().clone()
+        let entries = if a.dtype() == Dtype::F64 && is_wide == form.is_transposed {
+            a.clone()
         } else {
-            let stored = |row: usize, column: usize| values[row * pitch + column].into();
-            let entry = |long, short| {
-                let (row, column) = if is_wide { (short, long) } else { (long, short) };
-                scale(form.entry(row, column, stored), -power)
-            };
-            tabulate(shape, entry)?.freeze()
+            let a = a.with_precision(a.dtype().precision());
+            let tall = with_real!(a.dtype().part(), T => unfold::<T>(&a, form, shape, is_wide))?;
+            tall.into_array(Dtype::F64, &[shape.0, shape.1])
         };
         let (b, b_exponents) = scaled_columns(rhs)?;
         // As in NumPy and LAPACK.
@@ -104,7 +81,7 @@ impl Problem {
             entries,
             shape,
             is_wide,
-            exponent: power,
+            exponent: 0,
             b,
             b_exponents,
             rcond: if 0.0 < rcond && rcond < 1.0 { rcond } else { ROUNDOFF },
@@ -114,10 +91,28 @@ impl Problem {
         })
     }
 
+    /// Names an entry of A that is not finite, or else scales A so that its squares stay in range.
+    pub fn survey(&mut self) -> Result<(), Error> {
+        let values = self.entries.values::<f64>();
+        let largest =
+            norm(values.par_chunks(ENTRIES_FOR_A_THREAD).map(norm_of).collect::<Vec<_>>());
+        if !largest.is_finite() {
+            let at = values.iter().position(|value| !value.is_finite()).expect("one was found");
+            let mut place = [at / self.shape.1, at % self.shape.1].map(|it| it / self.parts);
+            place.rotate_left(self.is_wide.into());
+            return Err(Error::not_finite(0, "A", None, place, values[at]));
+        }
+        if let Some(power) = exponent(largest).filter(|it| !SAFE_EXPONENTS.contains(it)) {
+            let tall = self.tall();
+            let scaled = tabulate(self.shape, |row, column| scale(tall[(row, column)], -power))?;
+            self.entries = scaled.into_array(Dtype::F64, self.entries.shape());
+            self.exponent = power;
+        }
+        Ok(())
+    }
+
     pub fn tall(&self) -> MatRef<'_, f64> {
-        let entries =
-            if self.entries.is_empty() { &[] } else { bytemuck::cast_slice(&self.entries) };
-        MatRef::from_row_major_slice(entries, self.shape.0, self.shape.1)
+        MatRef::from_row_major_slice(self.entries.values(), self.shape.0, self.shape.1)
     }
 
     pub fn a(&self) -> MatRef<'_, f64> {
@@ -126,7 +121,8 @@ impl Problem {
 
     pub fn b(&self) -> MatRef<'_, f64> {
         let entries = bytemuck::cast_slice(self.b.as_ref());
-        MatRef::from_column_major_slice(entries, self.a().nrows(), self.b_exponents.len())
+        let rows = if self.is_wide { self.shape.1 } else { self.shape.0 };
+        MatRef::from_column_major_slice(entries, rows, self.b_exponents.len())
     }
 
     /// A copy of T, column by column.
@@ -136,18 +132,17 @@ impl Problem {
     }
 }
 
-/// The largest magnitude in A, if all are finite.
-fn largest<T: Real>(values: &[T], form: Form, pitch: usize) -> Result<f64, Error> {
-    let of_share = |share: &[T]| norm(share.iter().map(|&value| value.into()));
-    let largest =
-        norm_of(&values.par_chunks(ENTRIES_FOR_A_THREAD).map(of_share).collect::<Vec<_>>());
-    if largest.is_finite() {
-        return Ok(largest);
-    }
-    let at = values.iter().position(|&value| !value.into().is_finite()).expect("one was found");
-    let mut place = [at / pitch, at % pitch / form.parts()];
-    place.rotate_left(form.is_transposed.into());
-    Err(Error::not_finite(0, "A", None, place, values[at].into()))
+/// T, of this `shape`, from A as it is stored.
+fn unfold<T: Real>(
+    a: &Array,
+    form: Form,
+    shape: (usize, usize),
+    is_wide: bool,
+) -> Result<HostBuffer, Error> {
+    let values = a.values::<T>();
+    let pitch = a.shape()[usize::from(!form.is_transposed)] * form.parts();
+    let entry = |row, column| form.entry(row, column, |i, j| values[i * pitch + j].into());
+    tabulate(shape, |long, short| if is_wide { entry(short, long) } else { entry(long, short) })
 }
 
 /// The columns of B, each divided by a power of two to a largest entry near 1, and those exponents.

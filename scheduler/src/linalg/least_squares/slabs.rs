@@ -11,14 +11,14 @@ use crate::linalg::factorisation::fetch;
 use crate::report::Error;
 use crate::runtime::{Context, Halt, Plan};
 use crate::split::{self, Choice};
-use bytes::Bytes;
 use faer::{Mat, MatRef};
-use rowband_core::internal::array::Dtype;
+use rowband_core::internal::array::{Array, Dtype};
 use rowband_core::internal::kernels::substitute::Triangle;
 use rowband_core::internal::kernels::{convert::Convert, pivot_round::STRIP, product::Product};
 use rowband_core::internal::layout::Region;
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 
 /// The entries of a slab: 64 MiB, whose share of T' T takes a large GPU a millisecond or two.
 const SLAB_ENTRIES: usize = 1 << 23;
@@ -70,7 +70,7 @@ impl Layout {
             deal(team).map(|_| 1.0 / rate + ROUND_TRIPS * waits.sum::<f64>())
         });
         let layout = deal(&choice.devices).map(|(slabs, bytes)| Self { slabs, bytes, choice });
-        let products = problem.tall().ncols() / BLOCK + ROUND_TRIPS as usize;
+        let products = problem.shape.1 / BLOCK + ROUND_TRIPS as usize;
         context
             .check_simulation(layout.as_ref().map_or(0, |it| it.slabs.len() * products) as f64)?;
         Ok(layout)
@@ -84,7 +84,7 @@ impl Layout {
         room: &[usize],
     ) -> Option<(Vec<(Range<usize>, usize)>, Vec<usize>)> {
         let Context { options, assignment, .. } = context;
-        let (long, short) = problem.tall().shape();
+        let (long, short) = problem.shape;
         let sides = problem.b().ncols();
         let width = short.max(sides);
         let best = (SLAB_ENTRIES / width)
@@ -130,7 +130,7 @@ impl Layout {
 /// One device's time to receive all of T, and to make T' T.
 fn seconds(context: &Context, problem: &Problem, device: usize) -> f64 {
     let rates = &context.devices()[device].rates;
-    let (long, short) = problem.tall().shape();
+    let (long, short) = problem.shape;
     (long * short) as f64 * (size_of::<f64>() as f64 / rates.link + short as f64 / rates.double)
 }
 
@@ -151,13 +151,13 @@ pub struct Slabs {
     shape: (usize, usize),
     sides: usize,
     /// T, until it has been uploaded.
-    source: Option<Bytes>,
+    source: Option<Array>,
 }
 
 impl Slabs {
     /// Makes room for T, and for long vectors of zeros.
     pub fn new(plan: &mut Plan, layout: &Layout, problem: &Problem) -> Self {
-        let shape = problem.tall().shape();
+        let shape = problem.shape;
         let sides = problem.b().ncols();
         let mut by_device = BTreeMap::<_, Vec<_>>::new();
         for (rows, device) in layout.slabs.iter().cloned() {
@@ -178,8 +178,10 @@ impl Slabs {
         let source = self.source.take();
         self.sum(plan, (short, short), |plan, wave, sums| {
             for (source, Slab { rows, entries, .. }) in source.iter().cycle().zip(wave) {
-                let row = short * size_of::<f64>();
-                plan.upload(source.slice(rows.start * row..rows.end * row), *entries);
+                match source.rows(rows.clone(), short) {
+                    rows if rows.is_resident() => plan.upload_from(Arc::new(rows), *entries),
+                    rows => plan.upload_beside(rows.bytes().clone(), *entries),
+                }
             }
             let abreast = wave.len() * short.div_ceil(BLOCK);
             for (slab, sum) in wave.iter().zip(sums) {

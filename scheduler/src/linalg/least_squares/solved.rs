@@ -1,4 +1,4 @@
-//! An answer of least squares, what its method learnt of A, and the host's check of it.
+//! An answer of least squares, what its method learnt of A, and its check.
 
 use super::problem::Problem;
 use crate::linalg::field::threads_for;
@@ -49,6 +49,8 @@ pub struct Solved {
     pub x: Mat<f64>,
     /// The squared norm of each residual.
     pub misfits: Vec<f64>,
+    /// Each A' r or, where A x = b can be met, each r, if the devices still had A to make them from.
+    pub defects: Option<Mat<f64>>,
     pub rank: usize,
     pub spread: Spread,
     /// Empty unless they were asked for, or were needed for the rank.
@@ -102,22 +104,24 @@ impl Solved {
         })
     }
 
-    /// The norm of A' r or, where A x = b can be met, of r, beside the `sizes` of the terms. One random
-    /// sum of the columns stands for them all.
+    /// The norm of the defects, beside the `sizes` of the terms. One random sum stands for them all.
     fn backward_error(&self, problem: &Problem, sizes: &[f64], units: &[f64]) -> f64 {
         let mut signs = vec![0.0; sizes.len()];
         fill_probe(&mut signs);
         let weight =
             |side: usize, _| if sizes[side] > 0.0 { signs[side] / sizes[side] } else { 0.0 };
         let weights = Mat::from_fn(sizes.len(), 1, weight);
-        let [x, b] = [self.x.as_ref(), problem.b()].map(|all| product(all, weights.as_ref()));
-        let residual = b - product(problem.a(), x.as_ref());
-        let error = if self.rank == residual.nrows() {
-            residual.norm_l2()
+        let sum = |all: MatRef<f64>| product(all, weights.as_ref());
+        let can_be_met = self.rank == problem.b().nrows();
+        let defect = self.defects.as_ref().map(|all| sum(all.as_ref())).unwrap_or_else(|| {
+            let residual = sum(problem.b()) - product(problem.a(), sum(self.x.as_ref()).as_ref());
+            if can_be_met { residual } else { product(problem.a().transpose(), residual.as_ref()) }
+        });
+        let error = if can_be_met {
+            defect.norm_l2()
         } else {
-            let slopes = product(problem.a().transpose(), residual.as_ref());
             let squares =
-                slopes.col(0).iter().zip(units).map(|(slope, unit)| (slope / unit).powi(2));
+                defect.col(0).iter().zip(units).map(|(slope, unit)| (slope / unit).powi(2));
             (squares.sum::<f64>() / self.spread.norms.len() as f64).sqrt()
         };
         fraction(error, (sizes.len() as f64).sqrt())

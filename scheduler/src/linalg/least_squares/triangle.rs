@@ -38,7 +38,15 @@ pub fn solve(problem: &Problem, r: MatRef<f64>, c: MatRef<f64>) -> Result<Solved
         true => solve_lower_triangular_in_place(square, x.as_mut(), threads),
         false => solve_upper_triangular_in_place(square, x.as_mut(), threads),
     }
-    Ok(Solved { x, misfits: vec![0.0; c.ncols()], rank: order, spread, singular_values, steps: 0 })
+    Ok(Solved {
+        x,
+        misfits: vec![0.0; c.ncols()],
+        defects: None,
+        rank: order,
+        spread,
+        singular_values,
+        steps: 0,
+    })
 }
 
 /// x = V (inverse of S) U' c, over the first `rank` singular values.
@@ -58,6 +66,7 @@ fn truncate(
     Ok(Solved {
         x: product(svd.V().subcols(0, rank), weights.as_ref()),
         misfits: squared_norms(turned.get(rank.., ..)),
+        defects: None,
         rank,
         spread: Spread { norms: vec![common; square.ncols()], least },
         singular_values,
