@@ -13,6 +13,7 @@ pub type Pointer = *mut c_void;
 /// Invariant, which every `unsafe` here rests on: the others are as LAPACK's contract has them, and no
 /// other thread uses what they point to. Until the integers are known to have 32 bits, they are only
 /// read, which gives the low half of a wider one.
+#[expect(dead_code, reason = "two workspaces are only passed on")]
 pub struct Call {
     pub uplo: Pointer,
     pub m: Pointer,

@@ -21,6 +21,7 @@ mod threads;
 use call::{Call, Pointer};
 use num_complex::Complex;
 use routine::Routine;
+use system::Caller;
 
 // A routine has no floating-point argument, so its caller's address can travel as one.
 #[cfg(target_arch = "x86_64")]
@@ -38,7 +39,7 @@ macro_rules! export {
     (@one $name:ident ($($argument:ident),*) $driver:expr) => {
         const _: () = {
             static ROUTINE: Routine =
-                Routine::new(stringify!($name), &[$(stringify!($argument)),*], $driver, forward);
+                Routine::new(stringify!($name), &[$(stringify!($argument)),*], $driver);
 
             #[unsafe(naked)]
             #[unsafe(no_mangle)]
@@ -46,18 +47,19 @@ macro_rules! export {
                 jump_with_caller!(enter)
             }
 
+            /// Fortran takes the length of `uplo` as one more argument, which the others ignore.
+            type Function = unsafe extern "C-unwind" fn($($argument: Pointer,)* usize);
+
             /// A program's `xerbla_` may throw, as Octave's does.
             unsafe extern "C-unwind" fn enter($($argument: Pointer,)* caller: f64) {
-                // SAFETY: the caller keeps LAPACK's contract.
-                unsafe { ROUTINE.enter(&Call { $($argument,)* ..Call::EMPTY }, caller.to_bits() as usize) }
-            }
-
-            /// Fortran takes the length of `uplo` as one more argument, which the others ignore.
-            #[inline(always)]
-            unsafe fn forward(function: usize, call: &Call) {
-                type Function = unsafe extern "C-unwind" fn($($argument: Pointer,)* usize);
-                // SAFETY: `function` is another library's routine of this name.
-                unsafe { std::mem::transmute::<usize, Function>(function)($(call.$argument,)* 1) }
+                let caller = Caller(caller.to_bits() as usize);
+                // One that is made for the shortcut alone need never be stored.
+                let call = || Call { $($argument,)* ..Call::EMPTY };
+                let shortcut = ROUTINE.shortcut(&call(), caller);
+                if let Some(function) = shortcut.or_else(|| ROUTINE.answer(&call(), caller)) {
+                    // SAFETY: it is another library's routine of this name.
+                    unsafe { std::mem::transmute::<usize, Function>(function)($($argument,)* 1) }
+                }
             }
         };
     };

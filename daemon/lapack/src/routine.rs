@@ -18,7 +18,6 @@ pub struct Routine {
     name: &'static str,
     arguments: &'static [&'static str],
     driver: Driver,
-    forward: unsafe fn(function: usize, &Call),
     /// The head of a list that only grows, and so needs no lock that a fork could leave held.
     sites: OnceBox<Site>,
 }
@@ -39,30 +38,61 @@ impl Routine {
         name: &'static str,
         arguments: &'static [&'static str],
         driver: Driver,
-        forward: unsafe fn(usize, &Call),
     ) -> Self {
-        Self { name, arguments, driver, forward, sites: OnceBox::new() }
+        Self { name, arguments, driver, sites: OnceBox::new() }
     }
 
-    /// # Safety
-    ///
-    /// `call` has this routine's arguments, and keeps its invariant.
+    /// The system's routine, if the call is so small that it goes there at once.
     #[inline(always)]
-    pub unsafe fn enter(&self, call: &Call, address: usize) {
-        let site = self.site(Caller(address));
-        let is_small = call.order() < site.least;
-        if let Some(function) = site.function.filter(|_| is_small && !site.is_logged) {
-            // SAFETY: as the caller promises.
-            return unsafe { (self.forward)(function, call) };
+    pub fn shortcut(&self, call: &Call, caller: Caller) -> Option<usize> {
+        let site = self.site(caller);
+        site.function.filter(|_| call.order() < site.least && !site.is_logged)
+    }
+
+    /// Answers the call, or else leaves its arrays untouched and gives the system's routine.
+    #[cold]
+    pub fn answer(&self, call: &Call, caller: Caller) -> Option<usize> {
+        let site = self.site(caller);
+        let log = |who: &str, note: &str| {
+            if site.is_logged {
+                system::complain(&format!("{} {who} n={}{note}", self.name, call.sides()[1]));
+            }
+        };
+        if call.order() < site.least || site.least == u32::MAX {
+            log("system", "");
+            return site.function;
         }
-        if self.answer(call, site, is_small) {
-            return;
+        if let Some(place) =
+            (1..).zip(self.arguments).find(|it| call.is_illegal(it.1)).map(|it| it.0)
+        {
+            log("rowband", "");
+            call.set_iter(0);
+            call.set_info(-place);
+            caller.xerbla(self.name, place);
+            return None;
         }
-        match site.function {
-            // SAFETY: the same, and nothing has been written.
-            Some(function) => unsafe { (self.forward)(function, call) },
-            None => call.set_info(NO_ANSWER),
+        let is_stated = site.function.is_none() || policy::stated_order().is_some();
+        let demand = if is_stated { Demand::Always } else { Demand::IfFaster };
+        let result = if call.order() == 0 {
+            call.set_iter(0);
+            Ok(Some(0))
+        } else {
+            threads::apart(|| (self.driver)(call, demand))
+        };
+        match result {
+            Ok(Some(info)) => {
+                log("rowband", "");
+                call.set_info(info);
+                return None;
+            }
+            Ok(None) => log("system", ""),
+            Err(error) if site.function.is_some() => log("system", &format!(" ({})", error.code)),
+            Err(error) => {
+                system::complain(&format!("{} failed, and there is no LAPACK: {error}", self.name));
+                call.set_info(NO_ANSWER);
+            }
         }
+        site.function
     }
 
     #[inline(always)]
@@ -87,47 +117,5 @@ impl Routine {
         };
         let is_logged = std::env::var_os("ROWBAND_LAPACK_LOG").is_some_and(|it| it == "1");
         Box::new(Site { caller, function, least, is_logged, next: OnceBox::new() })
-    }
-
-    /// Says whether Rowband has answered.
-    #[cold]
-    fn answer(&self, call: &Call, site: &Site, is_small: bool) -> bool {
-        let log = |who: &str, note: &str| {
-            if site.is_logged {
-                system::complain(&format!("{} {who} n={}{note}", self.name, call.sides()[1]));
-            }
-        };
-        if is_small || site.least == u32::MAX {
-            log("system", "");
-            return false;
-        }
-        if let Some(place) = self.arguments.iter().position(|name| call.is_illegal(name)) {
-            log("rowband", "");
-            call.set_iter(0);
-            call.set_info(-(place as i32 + 1));
-            site.caller.xerbla(self.name, place as i32 + 1);
-            return true;
-        }
-        let is_stated = site.function.is_none() || policy::stated_order().is_some();
-        let demand = if is_stated { Demand::Always } else { Demand::IfFaster };
-        let result = if call.order() == 0 {
-            call.set_iter(0);
-            Ok(Some(0))
-        } else {
-            threads::apart(|| (self.driver)(call, demand))
-        };
-        match &result {
-            Ok(Some(info)) => {
-                log("rowband", "");
-                call.set_info(*info);
-            }
-            Ok(None) => log("system", ""),
-            Err(error) if site.function.is_some() => log("system", &format!(" ({})", error.code)),
-            Err(error) => system::complain(&format!(
-                "{} failed, with no LAPACK to turn to: {error}",
-                self.name
-            )),
-        }
-        matches!(result, Ok(Some(_)))
     }
 }

@@ -19,7 +19,7 @@ Serve = Callable[..., subprocess.Popen[bytes]]
 
 
 def run(*command: str | Path, text: str = "", **variables: str) -> Result:
-    """Runs a program, which must succeed, with the library preloaded. An empty variable is unset."""
+    """Runs a program, which must succeed, with the library preloaded. Empty variables are unset."""
     environment = {**os.environ, "LD_PRELOAD": str(LIBRARY), **variables}
     environment = {name: value for name, value in environment.items() if value}
     result = subprocess.run(

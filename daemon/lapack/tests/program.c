@@ -7,7 +7,6 @@
 #include <fenv.h>
 #include <math.h>
 #include <pthread.h>
-#include <rowband.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -100,6 +99,8 @@ static void listen(void) {
 }
 
 #ifdef CHECKED
+#include <rowband.h>
+
 static void checked(void) {
     double a[] = {2, 4, NAN, 1, 5, NAN}, b[] = {4, 14, 3, 9}, x[] = {0, 0, 7, 0, 0};
     rowband_report report;

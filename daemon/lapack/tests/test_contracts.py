@@ -1,7 +1,7 @@
 """LAPACK's contracts, where its own test programs do not look."""
 
 import ctypes
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,17 +16,19 @@ TYPES = {"s": np.float32, "d": np.float64, "c": np.complex64, "z": np.complex128
 
 
 @pytest.fixture
-def call(library: ctypes.CDLL, capfd: pytest.CaptureFixture[str]) -> Iterator[Call]:
+def call(library: ctypes.CDLL, capfd: pytest.CaptureFixture[str]) -> Call:
     """Calls a routine, which Rowband must answer, and gives `info`."""
 
     def call(name: str, *arguments: Array | int | bytes, by: str = "rowband") -> int:
         info = np.array([-99], np.int32)
-        held = [np.array(it, np.int32) if isinstance(it, int) else np.asarray(it) for it in arguments]
+        held = [
+            np.array(it, np.int32) if isinstance(it, int) else np.asarray(it) for it in arguments
+        ]
         library[f"{name}_"](*(ctypes.c_void_p(it.ctypes.data) for it in [*held, info]))
         assert f"{name}_ {by}" in answers(capfd.readouterr().err)
         return int(info[0])
 
-    yield call
+    return call
 
 
 def matrix(rows: Any, letter: str = "d") -> Array:

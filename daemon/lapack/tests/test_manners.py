@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -14,7 +13,7 @@ OURS = {"dgesv_ rowband"}
 
 
 def build(target: Path, *flags: str | Path) -> Path:
-    source = [FOLDER / "program.c", f"-I{FOLDER.parent}", "-Wall", "-Werror", "-pthread"]
+    source = [str(FOLDER / "program.c"), "-Wall", "-Werror", "-pthread"]
     subprocess.run(["cc", *source, "-o", target, *flags, "-lm"], check=True)
     return target
 
@@ -72,7 +71,9 @@ def test_signals_and_traps_stay_the_programs(program: Path, device: str) -> None
     assert answers(run(program, "signals", ROWBAND_DEVICES=device).stderr) == OURS
 
 
-def test_the_system_does_what_the_daemon_cannot(program: Path, serve: Serve, tmp_path: Path) -> None:
+def test_the_system_does_what_the_daemon_cannot(
+    program: Path, serve: Serve, tmp_path: Path
+) -> None:
     daemon = serve('(devices: [(select: "cpu", memory_mib: 4)])')
     variables = {"LD_PRELOAD": str(LIBRARY), "ROWBAND_SOCKET": str(tmp_path / "rowband.sock")}
     pipe = subprocess.PIPE
@@ -101,16 +102,17 @@ def test_the_system_does_what_the_daemon_cannot(program: Path, serve: Serve, tmp
     ]
 
 
-def test_a_program_links_through_pkg_config(tmp_path: Path) -> None:
-    (tmp_path / "lib/pkgconfig").mkdir(parents=True)
-    (tmp_path / "lib" / LIBRARY.name).symlink_to(LIBRARY)
-    shutil.copy(FOLDER.parent / "rowband.pc", tmp_path / "lib/pkgconfig")
-    query = ["pkg-config", f"--with-path={tmp_path}/lib/pkgconfig", "rowband"]
+def test_a_program_links_with_the_debian_package(tmp_path: Path) -> None:
+    script = FOLDER.parent.parent / "packaging/build-deb"
+    run(script, BINARY, tmp_path, LD_PRELOAD="", DPKG_DEB_COMPRESSOR_TYPE="none")
+    run("dpkg-deb", "--extract", *tmp_path.glob("*.deb"), tmp_path)
+    query = ["pkg-config", f"--with-path={tmp_path}/usr/lib/pkgconfig", "rowband"]
     assert run(*query, "--modversion").stdout in run(BINARY, "--version").stdout
-    linked = build(tmp_path / "linked", "-DCHECKED", *run(*query, "--libs").stdout.split())
-    variables = {"LD_PRELOAD": "", "LD_LIBRARY_PATH": str(tmp_path / "lib")}
-    assert run(linked, "checked", text="", **variables).stderr == ""
-    assert run(linked, "illegal", text="", **variables).stdout == "DGESV 4\n"
+    flags = run(*query, "--cflags", "--libs").stdout.split()
+    linked = build(tmp_path / "linked", "-DCHECKED", *flags)
+    variables = {"LD_PRELOAD": "", "LD_LIBRARY_PATH": str(tmp_path / "usr/lib")}
+    assert run(linked, "checked", **variables).stderr == ""
+    assert run(linked, "illegal", **variables).stdout == "DGESV 4\n"
     log = run(linked, "listen", text="9 99", ROWBAND_LAPACK_MIN="50", **variables).stderr
     assert answers(log) >= {"dgesv_ system", "dgesv_ rowband"}
 

@@ -6,7 +6,10 @@ import pytest
 from conftest import SYSTEM, Serve, answers, run
 
 # For each of LAPACK's test programs, its input and the routines that it must reach.
-SUITES = {it: (f"{it}test.in", [f"{it}gesv_", f"{it}getrf_", f"{it}posv_", f"{it}potrf_"]) for it in "sdcz"}
+SUITES = {
+    it: (f"{it}test.in", [f"{it}gesv_", f"{it}getrf_", f"{it}posv_", f"{it}potrf_"])
+    for it in "sdcz"
+}
 SUITES |= {it: (f"{it}test.in", [f"{it}gesv_", f"{it}posv_"]) for it in ["ds", "zc"]}
 
 
@@ -16,7 +19,9 @@ def pass_suite(suite: str, device: str, one_block_size: bool = False) -> None:
     lines = [it for it in lines if it[1:3] in ("GE", "PO") or not it[:2].isupper() or it[0] == "T"]
     if one_block_size:
         lines = ["1" if "values of NB" in line else line for line in lines]
-    result = run(SYSTEM / f"lapack/xlintst{suite}", text="\n".join(lines) + "\n", ROWBAND_DEVICES=device)
+    result = run(
+        SYSTEM / f"lapack/xlintst{suite}", text="\n".join(lines) + "\n", ROWBAND_DEVICES=device
+    )
     groups = 4 if len(suite) == 1 else 2
     assert result.stdout.count("passed the threshold") == groups, result.stdout
     assert result.stdout.count("passed the tests of the error exits") == groups, result.stdout
@@ -29,7 +34,9 @@ def test_lapacks_own_tests_pass_on_the_cpu(suite: str) -> None:
     pass_suite(suite, "cpu")
 
 
-def test_lapacks_own_tests_pass_on_vulkan_through_the_daemon(serve: Serve, monkeypatch: pytest.MonkeyPatch) -> None:
+def test_lapacks_own_tests_pass_on_vulkan_through_the_daemon(
+    serve: Serve, monkeypatch: pytest.MonkeyPatch
+) -> None:
     monkeypatch.setenv("ROWBAND_DEVICES", "vk0")
     serve()
     pass_suite("d", "vk0", one_block_size=True)
@@ -73,8 +80,5 @@ stopifnot(all.equal(solve(a) %*% a, diag(150)), inherits(try(chol(-p), TRUE), "t
 def test_an_interpreter_gets_right_answers(command: list[str], routines: str) -> None:
     if command[0][0] != "/" and not shutil.which(command[0]):
         pytest.skip(f"there is no {command[0]}")
-    for least, who in [("0", "rowband"), ("", "system")]:
-        found = answers(run(*command, ROWBAND_LAPACK_MIN=least).stderr)
-        assert found == {f"{routine} {who}" for routine in routines.split()} or (
-            who == "system" and "rowband" not in str(found)
-        )
+    assert answers(run(*command).stderr) == {f"{it} rowband" for it in routines.split()}
+    assert "rowband" not in run(*command, ROWBAND_LAPACK_MIN="").stderr

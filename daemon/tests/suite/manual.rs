@@ -60,7 +60,7 @@ fn every_flag_in_the_manual_exists() {
         words.filter(is_flag).map(String::from).collect()
     };
     let known = flags(&script);
-    let others = ["cargo", "pip", "python", "sudo", "dask", "SBATCH", "nvidia"];
+    let others = ["cargo", "pkg-config", "pip", "python", "sudo", "dask", "SBATCH", "nvidia"];
     for (page, text) in pages() {
         let ours = text.lines().filter(|line| !others.iter().any(|other| line.contains(other)));
         for flag in ours.flat_map(flags) {
