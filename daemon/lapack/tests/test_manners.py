@@ -10,6 +10,7 @@ import pytest
 from conftest import BINARY, FOLDER, LIBRARY, SYSTEM, Serve, answers, run
 
 OURS = {"dgesv_ rowband"}
+WIDE = ["-DINTEGER=long", f"{SYSTEM}/lapack64/liblapack64.so.3"]
 
 
 def build(target: Path, *flags: str | Path) -> Path:
@@ -115,14 +116,15 @@ def test_a_program_links_with_the_debian_package(tmp_path: Path) -> None:
     assert run(linked, "illegal", **variables).stdout == "DGESV 4\n"
     log = run(linked, "listen", text="9 99", ROWBAND_LAPACK_MIN="50", **variables).stderr
     assert answers(log) >= {"dgesv_ system", "dgesv_ rowband"}
+    wide = build(tmp_path / "wide", *flags, *WIDE)
+    assert "rowband" not in run(wide, "listen", text="50", **variables).stderr
 
 
 def test_wide_integers_go_to_their_own_lapack(tmp_path: Path) -> None:
-    wide = ["-DINTEGER=long", SYSTEM / "lapack64/liblapack64.so.3"]
-    assert "rowband" not in run(build(tmp_path / "wide", *wide), "listen", text="50").stderr
+    assert "rowband" not in run(build(tmp_path / "wide", *WIDE), "listen", text="50").stderr
 
     # An interpreter may load modules of both kinds, each with its own LAPACK.
-    modules = [build(tmp_path / "wide.so", "-shared", "-fPIC", *wide)]
+    modules = [build(tmp_path / "wide.so", "-shared", "-fPIC", *WIDE)]
     modules += [build(tmp_path / "narrow.so", "-shared", "-fPIC", "-l:liblapack.so.3")]
     script = """if True:
         import ctypes, sys
