@@ -143,6 +143,8 @@ impl VulkanDevice {
 
     /// Records `list` into an idle slot, and fills its staging memory.
     fn record(&mut self, slot: &mut Slot, list: &List) -> Result<(), DeviceError> {
+        let prepared = self.pipelines.as_mut().map(|pipelines| pipelines.prepare(list));
+        let mut prepared = prepared.transpose()?.into_iter().flatten();
         let needed = list.commands.iter().map(staged_bytes).sum::<usize>().max(1 << 20);
         let staging =
             match slot.staging.take().filter(|staging| staging.buffer.size() as usize >= needed) {
@@ -202,8 +204,8 @@ impl VulkanDevice {
                     slot.downloads.push((at..at + from.bytes(), to.clone(), *offset));
                 }
                 Command::Dispatch(kernel) => {
-                    let pipelines = self.pipelines.as_mut().expect("this is a compute lane");
-                    encoder.dispatch(&self.pool.lock(), pipelines, &**kernel)?
+                    let prepared = prepared.next().expect("this is a compute lane");
+                    encoder.dispatch(&self.pool.lock(), prepared, &**kernel)?
                 }
             }
             at += staged_bytes(command);

@@ -6,7 +6,7 @@
 use crate::error::raw_fault;
 use crate::export::Span;
 use crate::memory::Pool;
-use crate::pipelines::Pipelines;
+use crate::pipelines::Prepared;
 use ash::vk;
 use rowband_core::internal::device::DeviceError;
 use rowband_core::internal::kernel::Kernel;
@@ -143,7 +143,7 @@ impl<'a> Encoder<'a> {
     pub fn dispatch(
         &mut self,
         pool: &Pool,
-        pipelines: &mut Pipelines,
+        Prepared { pipeline, layout, groups }: Prepared,
         kernel: &dyn Kernel,
     ) -> Result<(), DeviceError> {
         let mut arguments = kernel.arguments();
@@ -152,13 +152,11 @@ impl<'a> Encoder<'a> {
                 pool.get(access.region.buffer)?.address + access.region.extent().start as u64;
             arguments.bytes[gap..gap + 8].copy_from_slice(&address.to_ne_bytes());
         }
-        let layout = pipelines.compiler.layout.handle();
-        let (pipeline, groups) = pipelines.get(kernel)?;
         // Vulkan promises only 65,535 workgroups in each dimension.
         let down = groups.div_ceil(65_535).max(1);
         // SAFETY: see the invariant. A kernel keeps within the regions that it declares.
         unsafe {
-            if std::mem::replace(&mut self.bound, pipeline.handle()) != self.bound {
+            if std::mem::replace(&mut self.bound, pipeline) != self.bound {
                 self.ash.cmd_bind_pipeline(
                     self.commands,
                     vk::PipelineBindPoint::COMPUTE,
