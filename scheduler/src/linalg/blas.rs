@@ -42,8 +42,11 @@ pub fn distinct(rows: Region, is_complex: bool) -> Region {
 
 /// X = X / T, for each X and T. They go a step of each at a time, and so share their barriers.
 pub fn trsm(plan: &mut Plan, solves: impl IntoIterator<Item = (Region, Triangle)>) {
-    let sequence = |(rows, triangle)| trsm_by_halves(rows, triangle).into_iter();
-    let mut sequences: Vec<_> = solves.into_iter().map(sequence).collect();
+    in_step(plan, solves.into_iter().map(|(rows, triangle)| trsm_by_halves(rows, triangle)));
+}
+
+fn in_step(plan: &mut Plan, sequences: impl Iterator<Item = Sequence>) {
+    let mut sequences: Vec<_> = sequences.map(Sequence::into_iter).collect();
     while !sequences.is_empty() {
         sequences.retain_mut(|steps| steps.next().map(|kernel| plan.dispatch(kernel)).is_some());
     }
@@ -53,16 +56,47 @@ fn trsm_by_halves(rows: Region, triangle: Triangle) -> Sequence {
     if rows.width <= WIDEST {
         return vec![Box::new(Substitute { rows, triangle })];
     }
-    let halves = [0..middle(rows.width), middle(rows.width)..rows.width];
-    let first = &halves[usize::from(triangle.is_lower)];
-    let second = &halves[usize::from(!triangle.is_lower)];
-    // X1 = B1 / T11;  X2 = (B2 - X1 T12) / T22
-    let [x1, x2] = [first, second].map(|half| rows.columns(half.clone()));
-    let t12 = triangle.square.rows(first.clone()).columns(second.clone());
-    let mut sequence = trsm_by_halves(x1, triangle.part(first.clone()));
+    let Halves { first, second, t11, t12, t22 } = Halves::of(triangle);
+    let [x1, x2] = [first, second].map(|half| rows.columns(half));
+    let mut sequence = trsm_by_halves(x1, t11);
     sequence.push(Box::new(Product::subtract(x2, x1, t12)));
-    sequence.extend(trsm_by_halves(x2, triangle.part(second.clone())));
+    sequence.extend(trsm_by_halves(x2, t22));
     sequence
+}
+
+/// The same for X = I, of which the rows of the second half stay zero in the first.
+fn invert_by_halves(identity: Region, triangle: Triangle) -> Sequence {
+    if identity.width <= WIDEST {
+        return trsm_by_halves(identity, triangle);
+    }
+    let Halves { first, second, t11, t12, t22 } = Halves::of(triangle);
+    let [x11, x12] =
+        [&first, &second].map(|half| identity.rows(first.clone()).columns(half.clone()));
+    let mut sequence = invert_by_halves(x11, t11);
+    sequence.push(Box::new(Product::subtract(x12, x11, t12)));
+    sequence.extend(trsm_by_halves(identity.columns(second), t22));
+    sequence
+}
+
+/// A triangle in the order of solving: X1 = B1 / T11, and then X2 = (B2 - X1 T12) / T22.
+struct Halves {
+    first: Range<usize>,
+    second: Range<usize>,
+    t11: Triangle,
+    t12: Region,
+    t22: Triangle,
+}
+
+impl Halves {
+    fn of(triangle: Triangle) -> Self {
+        let side = triangle.square.width;
+        let mut halves = [0..middle(side), middle(side)..side];
+        halves.rotate_left(triangle.is_lower.into());
+        let [t11, t22] = halves.clone().map(|half| triangle.part(half));
+        let [first, second] = halves;
+        let t12 = triangle.square.rows(first.clone()).columns(second.clone());
+        Self { first, second, t11, t12, t22 }
+    }
 }
 
 /// C -= A `right`, for each C and A in `blocks`. With a `packing`, tensor cores do it.
@@ -152,16 +186,22 @@ fn share_depth(plan: &mut Plan, product: Product) {
     let Region { buffer, dtype, height, width, .. } = result;
     let most = (left.width / LEAST_PIECE).clamp(1, MOST_PIECES);
     let abreast = (FULL_RESULT / (height * width)).clamp(1, most);
-    let part = |_| plan.allocate(buffer.device, dtype, height, width);
-    let parts = Vec::from_iter((1..abreast).map(part));
-    for (&result, terms) in [result].iter().chain(&parts).zip(pieces(left.width, abreast)) {
+    if abreast == 1 {
+        return plan.run(product);
+    }
+    let spare = plan.allocate(buffer.device, dtype, (abreast - 1) * height, width);
+    let parts = (1..abreast).map(|part| spare.rows((part - 1) * height..part * height));
+    let mut parts = Vec::from_iter([result].into_iter().chain(parts));
+    for (&result, terms) in parts.iter().zip(pieces(left.width, abreast)) {
         let (left, right) = (left.columns(terms.clone()), right.rows(terms));
         plan.run(Product { result, left, right, abreast, ..product });
     }
-    for part in parts {
-        plan.run(Convert::sum(part, result));
-        plan.free(part);
+    // In pairs, which share their barriers.
+    while parts.len() > 1 {
+        let added = parts.split_off(parts.len().div_ceil(2));
+        added.into_iter().zip(&parts).for_each(|(part, &sum)| plan.run(Convert::sum(part, sum)));
     }
+    plan.free(spare);
 }
 
 /// One band's turn in X = B / T, where T is a `factor` or the transpose of that. B is used up.
@@ -230,7 +270,10 @@ pub fn invert_diagonals(plan: &mut Plan, matrix: &mut BandMatrix, factors: &[Fac
         }
     }
     solves.iter().for_each(|&(inverse, _)| plan.run(Fill::ones_on_diagonal(inverse)));
-    trsm(plan, solves);
+    in_step(
+        plan,
+        solves.into_iter().map(|(inverse, triangle)| invert_by_halves(inverse, triangle)),
+    );
 }
 
 /// Over the bands of `a` on the device that holds `x`: the upper half of `results` -= `x` A', and

@@ -13,10 +13,16 @@ use rowband_core::internal::accuracy::{Stability, norm, norm_of};
 /// inverse is then within a factor of 1 / (1 - 0.7), about 3, of the true one.
 const LARGEST_DRIFT: f64 = 0.7;
 
+/// The same once the first answer is stretched to fit the last. One singular value then outweighs the
+/// others, and the factors have its direction right.
+const LARGEST_TILT: f64 = 0.1;
+
 /// The numbers that a [`Conditioning`] borrows.
 pub struct Condition {
     inverse_norm: f64,
     probe_weights: Vec<f64>,
+    /// What solves with the factors must be multiplied by, to be as large as those with the matrix.
+    pub stretch: f64,
 }
 
 impl Condition {
@@ -76,16 +82,44 @@ impl Estimate {
         solver: &mut Solver,
         probe: &Refinement,
     ) -> Result<Option<Condition>, Halt> {
-        let drift = norm(self.first.iter().zip(&*probe.best).map(|(first, best)| first - best));
-        let size = norm([norm_of(&self.first), norm_of(probe.best)]);
-        let was_near =
-            probe.stability() == Stability::Componentwise && drift <= LARGEST_DRIFT * size;
-        if self.stability == Stability::Unstable && !was_near {
-            return Ok(None);
-        }
+        let is_trusted = self.stability != Stability::Unstable;
+        let has_converged = probe.stability() == Stability::Componentwise;
+        let stretch = has_converged.then(|| stretch(&self.first, probe.best)).flatten();
+        let Some(stretch) = is_trusted.then_some(1.0).or(stretch) else { return Ok(None) };
         while !self.is_done {
             self.advance(solver)?;
         }
-        Ok(Some(Condition { inverse_norm: self.ascent.norm, probe_weights: self.probe_weights }))
+        Ok(Some(Condition {
+            inverse_norm: self.ascent.norm * stretch,
+            probe_weights: self.probe_weights,
+            stretch: stretch.max(1.0),
+        }))
+    }
+}
+
+/// How many times the matrix's inverse is as large as the factors', if the probe's `first` and `last`
+/// answers show that.
+fn stretch(first: &[f64], last: &[f64]) -> Option<f64> {
+    let distance =
+        |factor: f64| norm(first.iter().zip(last).map(|(first, last)| factor * first - last));
+    if distance(1.0) <= LARGEST_DRIFT * norm([norm_of(first), norm_of(last)]) {
+        return Some(1.0);
+    }
+    let factor = norm_of(last) / norm_of(first);
+    [factor, -factor]
+        .iter()
+        .any(|&it| distance(it) <= LARGEST_TILT * norm_of(last))
+        .then_some(factor)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_an_answer_that_points_the_right_way_is_stretched() {
+        let last = [8.0, -4.0, 0.1];
+        assert_eq!(super::stretch(&[6.0, -1.0, 1.0], &last), Some(1.0));
+        assert_eq!(super::stretch(&[-1.0, 0.5, 0.05], &last), Some(8.0));
+        assert_eq!(super::stretch(&[1.0, 0.5, 0.05], &last), None);
+        assert_eq!(super::stretch(&[0.0; 3], &last), None);
     }
 }

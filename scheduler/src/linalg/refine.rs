@@ -12,10 +12,9 @@ use crate::host::HostBuffer;
 use crate::runtime::Halt;
 use rayon::prelude::*;
 use rowband_core::internal::accuracy::audit::Audit;
-use rowband_core::internal::accuracy::refinement::{Polish, Refinement};
+use rowband_core::internal::accuracy::refinement::{MOST_POLISHED_RHS, Polish, Refinement};
 use rowband_core::internal::accuracy::{Quality, Stability};
 use rowband_core::internal::array::Dtype;
-use rowband_core::internal::kernels::product::THIN;
 
 /// The most right-hand sides that the host steers at once. Each takes seven vectors of its memory.
 const MOST_STEERED: usize = 512;
@@ -38,9 +37,12 @@ pub fn refine(
     if !steer(solver, Request { columns: &open, ..request }, condition, audit, &mut x)? {
         return Ok(None);
     }
-    let conditioning = condition.as_ref().expect("the probe has converged").conditioning();
-    let solve = |vector: &mut [f64], transposed| solver.solve(vector, transposed);
-    Ok(Some((x, audit.conclude(conditioning, &mut vec![0.0; rhs.order], solve)?)))
+    let condition = condition.as_ref().expect("the probe has converged");
+    let solve = |vector: &mut [f64], transposed| {
+        vector.iter_mut().for_each(|value| *value *= condition.stretch);
+        solver.solve(vector, transposed)
+    };
+    Ok(Some((x, audit.conclude(condition.conditioning(), &mut vec![0.0; rhs.order], solve)?)))
 }
 
 /// Settles the columns that suit blocks, and gives the others, or nothing if the factors fail.
@@ -110,7 +112,7 @@ fn converge(
     condition: &mut Option<Condition>,
 ) -> Result<bool, Halt> {
     // With many vectors, the host's share of acceleration would cost more than the steps saved.
-    let accelerated = if all.len() <= THIN { all.len() } else { 0 };
+    let accelerated = if all.len() <= MOST_POLISHED_RHS + 1 { all.len() } else { 0 };
     let mut gmres: Vec<_> = std::iter::repeat_with(Gmres::default).take(accelerated).collect();
     let mut estimate = None;
     while !all.iter().all(Refinement::is_done) {
@@ -121,10 +123,10 @@ fn converge(
         if condition.is_none() && estimate.is_none() {
             estimate = all.last().map(Estimate::new);
         }
-        for (each, gmres) in all.iter_mut().zip(&mut gmres).filter(|pair| pair.0.is_far_from_goal())
-        {
-            gmres.accelerate(&mut each.iterate);
-        }
+        let pairs = all.par_iter_mut().zip(&mut gmres).with_min_len(solver.share());
+        pairs
+            .filter(|pair| pair.0.is_far_from_goal())
+            .for_each(|(each, gmres)| gmres.accelerate(&mut each.iterate));
     }
     if let Some((estimate, probe)) = estimate.zip(all.last()) {
         *condition = estimate.conclude(solver, probe)?;
@@ -144,8 +146,7 @@ fn step(
         estimate.advance(solver)?;
     }
     solver.finish_step(stepping, &mut open)?;
-    let share = ENTRIES_FOR_A_THREAD.div_ceil(solver.a.order());
-    open.into_par_iter().with_min_len(share).for_each(Refinement::advance);
+    open.into_par_iter().with_min_len(solver.share()).for_each(Refinement::advance);
     Ok(())
 }
 

@@ -6,7 +6,9 @@
 use super::blas;
 use super::factorisation::Factorisation;
 use super::matrix::{BandMatrix, Vectors};
+use super::rhs::ENTRIES_FOR_A_THREAD;
 use crate::runtime::{Halt, Pending, Plan};
+use rayon::prelude::*;
 use rowband_core::internal::accuracy::refinement::Refinement;
 use rowband_core::internal::array::{Dtype, bytes_of};
 use rowband_core::internal::kernels::convert::Convert;
@@ -101,20 +103,26 @@ impl Solver<'_> {
     ) -> Result<(), Halt> {
         let order = self.a.order();
         let count = open.len();
+        let share = self.share();
+        let a = self.a;
         for (device, pending) in self.a.devices().into_iter().zip(step.0) {
             let mut table = self.plan.receive(pending)?;
             let rows: Vec<_> = table.values_mut::<f64>().chunks(order).collect();
-            for (index, Refinement { iterate, .. }) in
-                open.iter_mut().map(|each| &mut **each).enumerate()
-            {
+            open.par_iter_mut().enumerate().with_min_len(share).for_each(|(index, each)| {
+                let iterate = &mut each.iterate;
                 let [x, residual, magnitudes] = [0, 1, 2].map(|part| rows[part * count + index]);
                 iterate.x.copy_from_slice(x);
-                for own in self.a.bands_on(device).map(|band| &band.rows) {
+                for own in a.bands_on(device).map(|band| &band.rows) {
                     iterate.residual[own.clone()].copy_from_slice(&residual[own.clone()]);
                     iterate.magnitudes[own.clone()].copy_from_slice(&magnitudes[own.clone()]);
                 }
-            }
+            });
         }
         Ok(())
+    }
+
+    /// The fewest vectors that are worth a thread.
+    pub fn share(&self) -> usize {
+        ENTRIES_FOR_A_THREAD.div_ceil(self.a.order())
     }
 }

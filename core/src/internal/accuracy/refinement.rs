@@ -12,6 +12,10 @@ use crate::internal::element::Dtype;
 /// Factors that only just pass the test for a stall gain a bit a step, and cannot be waited for.
 pub const MOST_STEPS: usize = 40;
 
+/// No stall is declared until there has been a step for each so many equations. New factors take as
+/// long as a step for each 100, and acceleration needs one for each singular value that these miss.
+const ORDER_FOR_A_STEP: usize = 2048;
+
 /// The most terms, n^2 for each right-hand side, that are always polished: a few milliseconds' work
 /// for one core. It is spent on orders up to 256, where elimination in `f64` is hard to match.
 const ALWAYS_POLISHED_TERMS: usize = 1 << 21;
@@ -224,7 +228,8 @@ impl<'a> Refinement<'a> {
             self.errors.normwise
                 <= if slows { self.standard.normwise_limit } else { self.standard.goal }
         });
-        let has_stalled = self.stalls_at(errors.normwise);
+        let has_stalled =
+            self.stalls_at(errors.normwise) && self.steps >= self.best.len() / ORDER_FOR_A_STEP;
         let next_correction = contraction * correction;
         let would_gain =
             self.is_polishing() && contracts && next_correction > ROUNDOFF / 4.0 * x_norm;
