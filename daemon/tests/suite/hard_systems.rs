@@ -7,7 +7,7 @@ use crate::wide;
 use rowband_core::internal::array::{Array, Dtype};
 use rowband_core::internal::{operation::Parameters, random::Random};
 use rowband_lab::generate::{Kind, Recipe};
-use rowband_scheduler::job::{Job, Options};
+use rowband_scheduler::job::{Job, Options, Precision};
 use rowband_scheduler::linalg::Factored;
 use rowband_scheduler::report::{Error, Member, Outcome, Rung, Status};
 
@@ -155,6 +155,21 @@ fn growth_that_overflows_f64_takes_the_robust_rung() {
     let outcome =
         solve_well(&matrix(1100, 1100, |i, j| growth[j * 1100 + i]), &b, &teams(&["cpu"])[0]);
     assert_eq!(rung(&outcome), Rung::Robust);
+}
+
+/// A window takes the diagonal, whose multipliers are allowed but add up 128 at a time.
+#[test]
+fn growth_that_only_a_window_lets_through_stays_with_lu() {
+    let order = 1536;
+    let (random, b) = system(order, 1);
+    let random = random.to_f64();
+    let a = matrix(order, order, |i, j| match (i < order - 128, j >= i + 128) {
+        (true, true) => -2.0 + random[i * order + j],
+        (true, false) => f64::from(i == j),
+        (false, _) => random[i * order + j],
+    });
+    let options = Options { precision: Precision::F64, ..teams(&["cpu"])[0].clone() };
+    assert_eq!(rung(&solve_well(&a, &b, &options)), Rung::F64);
 }
 
 #[test]

@@ -11,6 +11,7 @@ use rowband_core::internal::form::{Form, Half};
 use rowband_core::internal::kernels::cholesky::{Cholesky, SIDE};
 use rowband_core::internal::kernels::complex::{Expand, Rotate};
 use rowband_core::internal::kernels::equilibrate::{Equilibrate, Pass, TABLE_ROWS};
+use rowband_core::internal::kernels::multipliers::LargeMultipliers;
 use rowband_core::internal::kernels::sliced_product::{Slice, Sliced, SlicedProduct, Tile};
 use rowband_core::internal::kernels::split_product::{Pack, Packed, SplitProduct};
 use rowband_core::internal::kernels::substitute::{Substitute, Triangle};
@@ -295,6 +296,33 @@ fn exchange() {
             );
             rig.plan.run(Exchange { matrix: matrix.rows(1..10), origins, pivots, undoes });
             vec![matrix]
+        });
+    }
+}
+
+#[test]
+fn large_multipliers() {
+    for dtype in REALS {
+        conform("multipliers", 0.0, |rig| {
+            let places =
+                [(2, 2, 9.0), (3, 1, -9.0), (0, 1, 4.0), (2, 3, -4.5), (4, 1099, f64::NAN)];
+            let found = rig.zeros(Dtype::U32, 1, places.len());
+            for (index, (row, column, entry)) in places.into_iter().enumerate() {
+                let rows =
+                    rig.filled(
+                        dtype,
+                        5,
+                        1100,
+                        |i, j, draw| if (i, j) == (row, column) { entry } else { draw },
+                    );
+                rig.plan.run(LargeMultipliers {
+                    rows,
+                    limit: 4.0,
+                    found: found.columns(index..=index),
+                });
+            }
+            assert_eq!(rig.fetch(found), [0.0, 0.0, 0.0, 1.0, 1.0]);
+            vec![found]
         });
     }
 }

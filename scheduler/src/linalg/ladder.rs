@@ -29,6 +29,8 @@ pub struct Ladder {
     least: Option<(Method, Rung)>,
     /// The fastest rung that may be tried, with any method.
     pub floor: Rung,
+    /// Until `f64` factors with pivots from a window have failed.
+    trusts_windows: bool,
     system: Option<System>,
     /// The time that this solve has spent on uploads.
     uploading: Duration,
@@ -41,6 +43,7 @@ impl Ladder {
             is_kept: false,
             least: None,
             floor: Rung::SplitF16,
+            trusts_windows: true,
             system: None,
             uploading: Duration::ZERO,
         }
@@ -173,8 +176,9 @@ impl Ladder {
                     rhs_count: width,
                     is_complex: self.matrix.form.is_complex,
                 };
-                let placement =
+                let mut placement =
                     site::place(context, (method, least.max(self.floor)), shape, self.is_kept)?;
+                placement.has_window &= self.trusts_windows;
                 let next = placement.rung;
                 if let Some(failed) =
                     old.as_ref().map(|it| it.placement.rung).filter(|&it| it < next)
@@ -219,6 +223,10 @@ impl Ladder {
             (_, Rung::F64) if method == Method::Cholesky => {
                 self.matrix.confirm_positive()?;
                 (Method::Lu, Rung::F64)
+            }
+            (_, Rung::F64) if method == Method::Lu && system.placement.has_window => {
+                self.trusts_windows = false;
+                (method, Rung::F64)
             }
             (_, Rung::F64) => (Method::Qr, Rung::Robust),
             // Householder's method is backward stable, unless its answer is too large to hold.

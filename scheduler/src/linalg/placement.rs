@@ -31,6 +31,8 @@ pub struct Placement {
     /// The bands that are factored before an earlier one is applied to all the rest.
     pub look_ahead: usize,
     pub choice: Choice,
+    /// Whether pivots may come from a window, with multipliers of up to 4.
+    pub has_window: bool,
     /// The user's choice of the most candidates in a group of the pivot tournament.
     pub pivot_group: Option<usize>,
 }

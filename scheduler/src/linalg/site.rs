@@ -14,7 +14,10 @@ use crate::report::{Code, Error, Method, Rung};
 use crate::runtime::Context;
 use crate::split::{self, Choice};
 use rowband_core::internal::device::{DeviceInfo, DeviceKind};
-use rowband_core::internal::kernels::{pivot_round::STRIP, split_product::GRANULE};
+use rowband_core::internal::kernels::{
+    pivot_round::{LARGEST_GROUP, STRIP},
+    split_product::GRANULE,
+};
 use rowband_core::internal::text::size_text;
 use std::ops::Range;
 
@@ -239,6 +242,7 @@ impl Site<'_> {
                 strategy: Strategy::Sfr,
                 reason: String::new(),
             },
+            has_window: self.order > options.experimental.pivot_group.unwrap_or(LARGEST_GROUP / 2),
             pivot_group: options.experimental.pivot_group,
         }
     }

@@ -9,6 +9,7 @@ pub mod equilibrate;
 pub mod exchange;
 pub mod fill;
 pub mod measure;
+pub mod multipliers;
 pub mod pivot_round;
 pub mod product;
 pub mod residual;

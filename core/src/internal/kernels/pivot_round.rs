@@ -189,8 +189,8 @@ impl Kernel for PivotRound {
 
     fn launch(&self, _: &Gpu) -> Launch<'_> {
         let size = self.group.min(self.entrants().next_power_of_two()).max(128);
-        // Columns that share an invocation share its reads of the pivot column.
-        let each = (size / 128).min(16 / self.strip.dtype.size());
+        // Columns that share an invocation share its reads of the pivot column, which pays in large groups.
+        let each = if size <= 256 { 1 } else { (size / 128).min(16 / self.strip.dtype.size()) };
         Launch::new(&[include_str!("scalar.glsl"), include_str!("pivot_round.comp")], self.parts())
             .real(self.strip.dtype)
             .define("SIZE", size)

@@ -44,7 +44,8 @@ impl<F: Factorisation, S: Entry> Factored<F, S> {
         let shape = Shape { order: (height * width).isqrt(), rhs_count, is_complex: S::PARTS == 2 };
         let method = if a.is_packed { Method::Cholesky } else { Method::Lu };
         let square = site::place(context, (method, Rung::F64), shape, false)?;
-        let placement = top_of(square, height);
+        // Callers expect each pivot to be about the largest that there was.
+        let placement = Placement { has_window: false, ..top_of(square, height) };
         placement.choice.report(&mut context.report);
 
         let mut plan = context.plan();

@@ -8,8 +8,10 @@
 
 mod elimination;
 mod explicit;
+mod panel;
 #[cfg(test)]
 mod tests;
+mod window;
 
 use super::blas::{self, Factor};
 use super::factorisation::{Factorisation, Pivots, diagonal, fetch};

@@ -42,42 +42,64 @@ fn factors(plan: &mut Plan, lu: &Lu) -> [Mat<f64>; 2] {
     [lower, upper]
 }
 
+/// Entries are random, where the kind does not say otherwise.
+#[derive(Clone, Copy, Debug)]
+enum Kind {
+    Plain,
+    /// Complex. The second row is nearly the first, so U's part of it is mostly rounding.
+    Complex,
+    /// A strip from this row on is tiny but for its last hundred columns, which no window reaches.
+    Remote(usize),
+}
+
+fn draw(kind: Kind, order: usize) -> Array {
+    let mut random = Random::new(order as u64);
+    let mut draw = || random.centred();
+    let size = |at: usize| match kind {
+        Kind::Remote(row)
+            if (row..row + 32).contains(&(at / order)) && at % order < order - 100 =>
+        {
+            1e-3
+        }
+        _ => 1.0,
+    };
+    if !matches!(kind, Kind::Complex) {
+        return Array::new(&[order; 2], (0..order * order).map(|at| size(at) * draw()).collect());
+    }
+    let side = order / 2;
+    let mut entries: Vec<_> = (0..side * side).map(|_| [draw(), draw()]).collect();
+    (0..side).for_each(|j| entries[side + j] = entries[j].map(|it| it + 1e-6 * draw()));
+    Array::new(&[side; 2], entries)
+}
+
 fn check(devices: Vec<Box<dyn Device>>) {
     let engine = Engine::new(devices, Default::default());
-    for (least, order, height, is_complex) in [
-        (Rung::F32, 31, 32, false),
-        (Rung::F64, 33, 32, false),
-        (Rung::F64, 200, 64, false),
-        (Rung::F32, 290, 256, false),
-        (Rung::SplitF16, 380, 128, false),
-        (Rung::F64, 70, 32, true),
-        (Rung::F32, 290, 128, true),
-        (Rung::SplitF16, 380, 256, true),
+    for (least, order, height, kind) in [
+        (Rung::F32, 31, 32, Kind::Plain),
+        (Rung::F64, 33, 32, Kind::Plain),
+        (Rung::F64, 200, 64, Kind::Plain),
+        (Rung::F32, 290, 256, Kind::Plain),
+        (Rung::SplitF16, 380, 128, Kind::Plain),
+        (Rung::F64, 70, 32, Kind::Complex),
+        (Rung::F32, 290, 128, Kind::Complex),
+        (Rung::SplitF16, 380, 256, Kind::Complex),
+        (Rung::F32, 380, 128, Kind::Remote(0)),
+        (Rung::F64, 380, 64, Kind::Remote(96)),
     ] {
-        let options = Options {
+        let mut options = Options {
             strategy: Strategy::Sfr,
             bands: Some(Bands::Interleaved),
             band_height: Some(height),
             precision: Precision::Mixed,
             ..Options::default()
         };
+        options.experimental.pivot_group = Some(128);
+        let is_complex = matches!(kind, Kind::Complex);
         let context = engine.context(&options, &Default::default()).unwrap();
         let shape = site::Shape { order, rhs_count: 1, is_complex };
         let placement = site::place(&context, (Method::Lu, least), shape, false).unwrap();
-        let mut random = Random::new(order as u64);
         let plan = &mut context.plan();
-        let mut draw = || random.centred();
-        let a = match is_complex {
-            // The second row is nearly the first, so U's part of it is mostly rounding.
-            true => {
-                let side = order / 2;
-                let mut entries: Vec<_> = (0..side * side).map(|_| [draw(), draw()]).collect();
-                (0..side).for_each(|j| entries[side + j] = entries[j].map(|it| it + 1e-6 * draw()));
-                Array::new(&[side; 2], entries)
-            }
-            false => Array::new(&[order; 2], (0..order * order).map(|_| draw()).collect()),
-        };
-        let given = Matrices::new(&a, Structure::default()).unwrap().member(0);
+        let given = Matrices::new(&draw(kind, order), Structure::default()).unwrap().member(0);
         let a = BandMatrix::upload(plan, &given, placement.map_of_a());
         let lu = Lu::factor(plan, &a, &placement).unwrap();
         let [lower, upper] = factors(plan, &lu);
@@ -89,7 +111,8 @@ fn check(devices: Vec<Box<dyn Device>>) {
         // LAPACK's tests allow this ratio 30.
         let ratio = (&a - &lower * &upper).norm_l1()
             / (order as f64 * a.norm_l1() * placement.rung.dtype().roundoff());
-        let case = format!("{} of order {order} on {}", placement.rung, engine.devices()[0].id);
+        let case =
+            format!("{kind:?}, {} of order {order} on {}", placement.rung, engine.devices()[0].id);
         assert!(ratio < 0.5, "{case}: A Q - L U is {ratio} n roundoffs of A");
         assert!(upper.norm_max() < 4.0, "{case}: a multiplier is {}", upper.norm_max());
     }
