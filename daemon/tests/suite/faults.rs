@@ -85,9 +85,22 @@ fn positive(order: usize, options: Options) -> Job {
     job
 }
 
-/// So many that no factors survive them, and QR must take over.
-fn ruinous_flips() -> impl Iterator<Item = (usize, Mishap)> {
-    (0..200).map(|seed| (0, Mishap::Flip(seed)))
+/// One that only QR solves: pivots are taken along rows, and then the last few rows double at each step.
+fn growing(options: Options) -> Job {
+    let entry = |i: usize, j: usize| match i {
+        112.. => ((i * j + i) as f64).sin(),
+        _ if i == j => 1.0,
+        _ => {
+            if j > i {
+                -0.99
+            } else {
+                0.0
+            }
+        }
+    };
+    let mut job = system(128, None, Options { precision: Precision::F64, ..options });
+    job.inputs[0] = matrix(128, 128, entry);
+    job
 }
 
 /// Runs the schedule of one seed, and gives the codes of its events or its error, and what a loss struck.
@@ -108,9 +121,8 @@ fn run_schedule(seed: u64) -> Vec<String> {
         ..Options::default()
     };
     let mut memory = 1 << 30;
-    let ends_in_qr = seed % 25 == 4;
     let job = match random.below(16) {
-        _ if ends_in_qr => system(96, None, Options { precision: Precision::F64, ..options }),
+        _ if seed % 25 == 4 => growing(options),
         8..10 => positive(33 + random.below(130), options),
         10..12 => {
             // Room for its workspace, and for one band or a few.
@@ -137,8 +149,7 @@ fn run_schedule(seed: u64) -> Vec<String> {
             let horizon = pick(random, &[4, 12, 60]);
             (random.below(horizon), pick(random, &mishaps))
         };
-        let mut schedule = Vec::from_iter((0..(seed as usize + index) % 4).map(entry));
-        schedule.extend(ruinous_flips().filter(|_| ends_in_qr));
+        let schedule = Vec::from_iter((0..(seed as usize + index) % 4).map(entry));
         devices.push(match seed / 4 % 4 {
             0 => stand_in(index, schedule),
             _ => stand_in_with_lanes(index, schedule, memory),
@@ -157,7 +168,7 @@ fn run_schedule(seed: u64) -> Vec<String> {
         Ok(outcome) => {
             assert_right(&job, &outcome);
             let mut codes = Vec::from_iter(outcome.report.events.into_iter().map(|it| it.code));
-            let is_loss = |code: &String| code == "device_lost";
+            let is_loss = |code: &String| code == "device_lost" || code == "device_hung";
             if let Some(solve) = outcome.report.solve.filter(|_| codes.iter().any(is_loss)) {
                 let was_streaming =
                     codes.windows(2).any(|it| it[0] == "out_of_core" && is_loss(&it[1]));
@@ -232,19 +243,10 @@ fn compiling_does_not_count_toward_a_hang() {
 /// QR runs on the host, which nothing can stand in for.
 #[test]
 fn a_host_that_is_lost_at_any_list_of_qr_is_named() {
-    let job = system(
-        96,
-        None,
-        Options {
-            precision: Precision::F64,
-            band_height: Some(32),
-            devices: vec!["vk0".into()],
-            ..Options::default()
-        },
-    );
+    let job = growing(Options { devices: vec!["vk0".into()], ..Options::default() });
     let run = |lists| {
         let host = Faulty::new(Box::new(Cpu::default()), vec![(lists, Mishap::Vanish)], 1.0);
-        let devices = vec![stand_in(0, ruinous_flips().collect()), Box::new(host)];
+        let devices = vec![stand_in(0, Vec::new()), Box::new(host)];
         Engine::new(devices, Timeouts::default()).run(&job, &Arc::default())
     };
     for lists in 0.. {

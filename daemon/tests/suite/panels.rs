@@ -84,6 +84,16 @@ fn a_vulkan_device_s_limit_sends_the_factors_to_the_host() {
     assert!(outcome.report.devices[0].share > 0.5, "{:?}", outcome.report.devices);
 }
 
+#[test]
+fn a_device_with_no_room_for_one_band_is_named() {
+    let job = job(&random_matrix(400, |_, _| 1.0), &Options::default());
+    let refusal = stand_ins(1, 100 << 10).run(&job, &Default::default()).unwrap_err();
+    assert!(
+        refusal.code == "no_memory" && refusal.message.contains("vk0 has 100.0 KiB"),
+        "{refusal}"
+    );
+}
+
 /// Whether a band was factored before the last one was scaled.
 fn starts_early(outcome: &Outcome) -> bool {
     let spans = outcome.trace.timeline(0);

@@ -192,15 +192,12 @@ fn two_devices_pool_their_memory() {
     let (a, b) = system(700, 1);
     let job =
         Job::solve(a.clone(), b.clone(), Options { band_height: Some(32), ..Options::default() });
-    let refusal = open(std::slice::from_ref(&capped)).run(&job, &Arc::default()).unwrap_err();
-    assert_eq!(refusal.code, "no_memory");
-    assert!(
-        refusal.message.contains("need 1.9 MiB") && refusal.message.contains("vk0 has 2.0 MiB"),
-        "{refusal}"
-    );
+    let alone = open(std::slice::from_ref(&capped)).run(&job, &Arc::default()).unwrap();
+    assert_eq!(alone.report.events[0].code, "out_of_core");
     let outcome = open(&[capped.clone(), capped]).run(&job, &Arc::default()).unwrap();
     assert!(error_over_bound(&a, &b, &outcome.arrays[0]) <= 1.0);
     assert_eq!(outcome.report.devices.iter().filter(|device| device.id == "vk0").count(), 2);
+    assert_eq!(outcome.report.events, []);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 //!
 //! Vectors are rows, so a matrix multiplies or divides them from the right.
 
-use super::matrix::{Band, BandMatrix, Vectors};
+use super::matrix::{Band, BandMatrix};
 use super::packing::{self, Packing};
 use crate::report::Error;
 use crate::runtime::Plan;
@@ -170,7 +170,7 @@ fn pieces(length: usize, count: usize) -> impl Iterator<Item = Range<usize>> {
 }
 
 /// Runs a product whose left factor is vectors.
-fn gemv(plan: &mut Plan, product: Product) {
+pub fn gemv(plan: &mut Plan, product: Product) {
     let Product { result, left, .. } = product;
     if !streams(plan, left) {
         return if is_on_cpu(plan, left) { plan.run(product) } else { share_depth(plan, product) };
@@ -204,17 +204,19 @@ fn share_depth(plan: &mut Plan, product: Product) {
     plan.free(spare);
 }
 
-/// One band's turn in X = B / T, where T is a `factor` or the transpose of that. B is used up.
+/// One band's turn in X = B / T, where T is a `factor` or the transpose of that. B is used up. The
+/// product with the band's `far` columns is left to the caller.
 pub fn substitute(
     plan: &mut Plan,
     band: &Band,
     factor: Factor,
     transposed: bool,
     [b, x]: [Region; 2],
+    far: Range<usize>,
 ) {
     let beside = match factor.half {
-        Half::Lower => 0..band.rows.start,
-        Half::Upper => band.rows.end..band.store.width,
+        Half::Lower => far.end..band.rows.start,
+        Half::Upper => band.rows.end..band.store.width - far.len(),
     };
     let block = band.entries().columns(beside.clone());
     let [own_b, own_x] = [b, x].map(|vectors| vectors.columns(band.rows.clone()));
@@ -232,26 +234,6 @@ pub fn substitute(
     if !transposed && !block.is_empty() {
         gemv(plan, Product::subtract(b.columns(beside), own_x, block));
     }
-}
-
-/// X = X / T, where T is a `factor` of `matrix` or the transpose of that.
-pub fn divide(
-    plan: &mut Plan,
-    vectors: &mut Vectors,
-    matrix: &BandMatrix,
-    factor: Factor,
-    transposed: bool,
-) -> Result<(), Error> {
-    let mut bands = Vec::from_iter(&matrix.bands);
-    if factor.half.transposed_if(transposed) == Half::Lower {
-        bands.reverse();
-    }
-    for band in bands {
-        let regions = vectors.visit(plan, band.device())?;
-        substitute(plan, band, factor, transposed, regions);
-    }
-    vectors.swap();
-    Ok(())
 }
 
 /// On a GPU, a solve's time is its count of dispatches, and an inverse makes a triangle one product.

@@ -6,6 +6,7 @@ use super::matrix::{Band, BandMatrix, Vectors};
 use super::packing::Packing;
 use super::placement::Placement;
 use super::residence::Residence;
+use super::substitution::divide;
 use super::sweep::{Progress, Steps, sweep};
 use crate::runtime::{Halt, Pending, Plan};
 use rowband_core::internal::accuracy::determinant::Determinant;
@@ -52,8 +53,8 @@ impl Factorisation for Cholesky {
 
     /// As rows, x = b / R / R', for A and its transpose alike.
     fn solve(&self, plan: &mut Plan, vectors: &mut Vectors, _: bool) -> Result<(), Halt> {
-        blas::divide(plan, vectors, &self.factors, R, false)?;
-        Ok(blas::divide(plan, vectors, &self.factors, R, true)?)
+        divide(plan, vectors, &self.factors, R, false)?;
+        Ok(divide(plan, vectors, &self.factors, R, true)?)
     }
 
     fn determinant(&self, plan: &mut Plan) -> Result<Determinant, Halt> {

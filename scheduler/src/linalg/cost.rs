@@ -14,6 +14,9 @@ use std::ops::Range;
 /// Passes through the factors in a typical solve: its refinement and its condition estimate.
 const PASSES: f64 = 8.0;
 
+/// The bytes for each row that a pass takes from device to device: two vectors of `f32`, and their scratch.
+const HOP_BYTES: usize = 16;
+
 /// The submissions' worth of time that an upload must take, for a start during it to pay for the
 /// further updates.
 const LEAST_EARLY_UPLOAD: f64 = 64.0;
@@ -70,9 +73,10 @@ pub fn seconds(placement: &Placement, devices: &[DeviceInfo]) -> f64 {
         }
     };
     // The vectors go there and back in each pass, and wait for the host at each change of owner.
-    let hop = |pair: &[usize]| match pair[0] == pair[1] {
-        true => 0.0,
-        false => 2.0 * (devices[pair[0]].rates.submit + devices[pair[1]].rates.submit),
+    let hop = |pair: &[usize]| {
+        let [from, to] = [pair[0], pair[1]].map(|device| &devices[device].rates);
+        let copies = (HOP_BYTES * order) as f64 * (from.download.recip() + to.link.recip());
+        if pair[0] == pair[1] { 0.0 } else { 2.0 * (from.submit + to.submit + copies) }
     };
     // Out of core, each band goes to rest, comes back for each later panel, and is read in each pass.
     let travelling = placement.resting_place.map_or_else(

@@ -4,6 +4,11 @@ use crate::assignment::Turns;
 use crate::job::{Bands, Strategy};
 use crate::report::Method;
 use crate::runtime::Context;
+use std::ops::Range;
+
+/// The lengths of the runs in which bands may be dealt. Within a run neither the chain from band to
+/// band nor a solve's vectors wait for a transfer, but longer ones share the work less evenly.
+const RUNS: [usize; 3] = [1, 2, 4];
 
 /// The owner of each band, from the top down.
 pub type Owners = Vec<usize>;
@@ -24,7 +29,9 @@ impl Dealer<'_> {
     /// The deals that the options allow and that have room, with the plainest first.
     pub fn deals(&self) -> Vec<Owners> {
         let options = &self.context.options;
-        let Some(in_turn) = self.deal(0..self.count, |_| 1.0) else { return Vec::new() };
+        let Some(in_turn) = self.deal((0..self.count).map(|at| at..at + 1), |_| 1.0) else {
+            return Vec::new();
+        };
         let is_free = options.assigning_field().is_none() && self.team.len() > 1;
         match options.bands {
             Some(Bands::Equal) => vec![self.in_runs(in_turn)],
@@ -33,7 +40,11 @@ impl Dealer<'_> {
                 // Bands that lie together share the work less evenly, but spare each solve its many hops.
                 let may_gather = options.bands.is_none() && options.strategy == Strategy::Auto;
                 let runs = may_gather.then(|| self.runs_by_work(&in_turn));
-                [in_turn.clone()].into_iter().chain(self.by_work()).chain(runs).collect()
+                [in_turn.clone()]
+                    .into_iter()
+                    .chain(RUNS.into_iter().flat_map(|run| self.by_work(run)))
+                    .chain(runs)
+                    .collect()
             }
             _ => vec![in_turn],
         }
@@ -46,11 +57,11 @@ impl Dealer<'_> {
         above * (self.count as f64 - shrinking)
     }
 
-    /// Gives each band, in this `order`, to the device that the options name, or else to the one that
+    /// Gives each of the `runs` of bands, in their order, to the device that the options name, or else to the one that
     /// lags most behind its share, among those with room.
     fn deal(
         &self,
-        order: impl Iterator<Item = usize>,
+        runs: impl Iterator<Item = Range<usize>>,
         size: impl Fn(usize) -> f64,
     ) -> Option<Owners> {
         let mut owners = vec![0; self.count];
@@ -58,22 +69,25 @@ impl Dealer<'_> {
         let mut turns = Turns::default();
         let is_equal = self.context.options.bands == Some(Bands::Equal);
         let weight = |device| if is_equal { 1.0 } else { (self.speed)(device) };
-        for index in order {
-            let named = self.context.assignment.owner(index, self.count, self.team);
+        for run in runs {
+            let size = run.clone().map(&size).sum();
+            let named = self.context.assignment.owner(run.start, self.count, self.team);
             let allowed = if named.is_some() { named.as_slice() } else { self.team };
-            let roomy = allowed.iter().copied().filter(|&it| held[it] < (self.capacity)(it));
-            let owner = turns.next(roomy, weight, size(index))?;
-            turns.take(owner, size(index));
-            held[owner] += 1;
-            owners[index] = owner;
+            let roomy =
+                allowed.iter().copied().filter(|&it| held[it] + run.len() <= (self.capacity)(it));
+            let owner = turns.next(roomy, weight, size)?;
+            turns.take(owner, size);
+            held[owner] += run.len();
+            owners[run].fill(owner);
         }
         Some(owners)
     }
 
     /// Deals from the bottom up, so that the bands that are left at any step are shared fairly too.
     /// The last steps are all chain, so a slow device may do best to have none of those.
-    fn by_work(&self) -> Vec<Owners> {
-        let Some(even) = self.deal((0..self.count).rev(), |index| self.work(index)) else {
+    fn by_work(&self, run: usize) -> Vec<Owners> {
+        let runs = (1..=self.count).rev().step_by(run).map(|end| end.saturating_sub(run)..end);
+        let Some(even) = self.deal(runs, |index| self.work(index)) else {
             return Vec::new();
         };
         let fastest = self.slowest_first()[self.team.len() - 1];

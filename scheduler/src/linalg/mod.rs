@@ -48,6 +48,7 @@ mod solution;
 mod solver;
 mod stack;
 mod structure;
+mod substitution;
 mod sweep;
 mod system;
 mod transpose;

@@ -19,6 +19,9 @@ use rowband_core::internal::array::Dtype;
 /// The most right-hand sides that the host steers at once. Each takes seven vectors of its memory.
 const MOST_STEERED: usize = 512;
 
+/// The host's seconds for each row in a step, as measured beside an H100.
+const JUDGING: f64 = 60e-9;
+
 /// The rcond under which a matrix may be singular, which only `f64` factors can settle. It is a
 /// thousand roundoffs, since `f32` factors may miss so small a singular value by as much.
 pub const NEAR_SINGULAR: f64 = 1e-13;
@@ -166,6 +169,7 @@ pub fn rehearse(solver: &mut Solver, request: Request) -> Result<(HostBuffer, Qu
         for _ in 0..=steps {
             let stepping = solver.start_step(&open)?;
             solver.finish_step(stepping, &mut open)?;
+            solver.plan.spend(JUDGING * order as f64);
         }
     }
     if is_block {

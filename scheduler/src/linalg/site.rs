@@ -165,8 +165,10 @@ impl Site<'_> {
 
     fn height(&self, team: &[usize]) -> usize {
         let is_all = |kind| team.iter().all(|&device| self.info(device).kind == kind);
+        let insists = self.context.options.precision == Precision::Mixed;
         // A taller band makes the trailing product deeper and so faster, but leaves less to share.
         let best = match self.order / team.len() {
+            ..512 if is_all(DeviceKind::Software) && team.len() > 1 && !insists => 64,
             _ if is_all(DeviceKind::Software) => self.granule,
             ..2048 if is_all(DeviceKind::Cpu) => 128,
             _ if is_all(DeviceKind::Cpu) => 256,

@@ -56,7 +56,9 @@ impl System {
         uploading: &mut Duration,
     ) -> Result<Self, Halt> {
         let is_symmetric = method == Method::Cholesky;
-        let may_start_early = old.is_none() && matches!(method, Method::Lu | Method::Cholesky);
+        let may_start_early = old.is_none()
+            && matches!(method, Method::Lu | Method::Cholesky)
+            && !context.options.experimental.upload_first;
         let old = old.filter(|old| {
             !old.is_scaled_roughly && old.placement.map_of_a() == placement.map_of_a()
         });
@@ -69,15 +71,16 @@ impl System {
         } else {
             let mut plan = context.plan();
             plan.reserve(&placement.bytes)?;
-            let started = plan.now();
-            let may_start_early = may_start_early && !context.options.experimental.upload_first;
-            let a = upload(&mut plan, matrix, is_symmetric, may_start_early, &placement);
-            if a.arrival.is_some() {
-                placement.panels = cost::panels_on_arrival(&placement, context.devices());
-            } else {
-                plan.drain()?;
-                *uploading += plan.now() - started;
-                plan.begin(Some(Step::Equilibrate), None);
+            let a = upload(
+                &mut plan,
+                matrix,
+                is_symmetric,
+                may_start_early,
+                &mut placement,
+                uploading,
+            )?;
+            plan.begin(Some(Step::Equilibrate), None);
+            if a.arrival.is_none() {
                 findings = Some(equilibrate(&mut plan, &a, is_symmetric.then_some(matrix))?);
             }
             Self {
@@ -108,7 +111,7 @@ impl System {
         if let Some(findings) = late {
             *scales = findings.receive(plan, matrix)?;
             *is_scaled_roughly = !is_symmetric && !scales.has_even_rows();
-            *uploading += plan.stalled();
+            *uploading += placement.resting_place.map_or(plan.stalled(), |_| Duration::ZERO);
         }
         system.factors = Some(Factors { factorisation, pivots, condition: None });
         Ok(system)
@@ -222,25 +225,35 @@ impl System {
     }
 }
 
-/// Starts to upload `matrix`. It gets an arrival if it can be factored before it is all there.
+/// Uploads `matrix`, and adds the wait to `uploading`. Where it can, it gives the matrix an arrival in
+/// place of equilibration: to factor before it is all there, or out of core to spare the host a pass.
 fn upload(
     plan: &mut Plan,
     matrix: &Given,
     is_symmetric: bool,
     may_start_early: bool,
-    placement: &Placement,
-) -> BandMatrix {
-    let device = placement.owners[0];
-    let pays =
-        plan.has_transfer_lane(device) && cost::repays_early_start(placement, plan.devices());
-    if !(may_start_early && pays && Arrival::can_take(matrix)) {
-        return BandMatrix::upload(plan, matrix, placement.map_of_a());
+    placement: &mut Placement,
+    uploading: &mut Duration,
+) -> Result<BandMatrix, Halt> {
+    let started = plan.now();
+    let device = placement.keepers[0];
+    let may_arrive = may_start_early && Arrival::can_take(matrix);
+    let is_beside = may_arrive
+        && plan.has_transfer_lane(device)
+        && cost::repays_early_start(placement, plan.devices());
+    let upload = if is_beside { BandMatrix::upload_beside } else { BandMatrix::upload };
+    let mut a = upload(plan, matrix, placement.map_of_a());
+    if (is_beside || may_arrive && placement.resting_place.is_some())
+        && (is_symmetric || plan.is_simulated() || Arrival::has_even_columns(matrix))
+    {
+        let symmetric = is_symmetric.then(|| symmetric_exponents(matrix));
+        a.arrival = Some(Arrival::new(plan, device, matrix.order, symmetric));
     }
-    let a = BandMatrix::upload_beside(plan, matrix, placement.map_of_a());
-    let can_scale = is_symmetric || plan.is_simulated() || Arrival::has_even_columns(matrix);
-    let symmetric = is_symmetric.then(|| symmetric_exponents(matrix));
-    BandMatrix {
-        arrival: can_scale.then(|| Arrival::new(plan, device, matrix.order, symmetric)),
-        ..a
+    if is_beside && a.arrival.is_some() {
+        placement.panels = cost::panels_on_arrival(placement, plan.devices());
+    } else {
+        plan.drain()?;
+        *uploading += plan.now() - started;
     }
+    Ok(a)
 }

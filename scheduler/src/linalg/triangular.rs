@@ -1,9 +1,10 @@
 //! A triangular matrix, which is its own factor.
 
-use super::blas::{self, Factor};
+use super::blas::Factor;
 use super::factorisation::{Factorisation, diagonal};
 use super::matrix::{BandMatrix, Vectors};
 use super::placement::Placement;
+use super::substitution::divide;
 use crate::runtime::{Halt, Plan};
 use rowband_core::internal::accuracy::determinant::Determinant;
 use rowband_core::internal::layout::Region;
@@ -27,7 +28,7 @@ impl Factorisation for Triangular {
 
     /// As rows, A x = b is x = b / A'.
     fn solve(&self, plan: &mut Plan, vectors: &mut Vectors, transposed: bool) -> Result<(), Halt> {
-        Ok(blas::divide(plan, vectors, &self.copy, self.factor, !transposed)?)
+        Ok(divide(plan, vectors, &self.copy, self.factor, !transposed)?)
     }
 
     fn determinant(&self, plan: &mut Plan) -> Result<Determinant, Halt> {

@@ -159,6 +159,11 @@ impl Executor {
         self.simulator.is_some()
     }
 
+    /// In virtual time, lets so many `seconds` pass.
+    pub fn spend(&self, seconds: f64) {
+        self.simulator.iter().for_each(|simulator| simulator.lock().spend(seconds));
+    }
+
     pub fn is_gpu(&self, device: usize) -> bool {
         self.devices[device].kind == DeviceKind::Gpu
     }

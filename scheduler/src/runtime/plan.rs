@@ -138,6 +138,11 @@ impl Plan {
         self.session.executor.update(|master| master.stalled(self.id))
     }
 
+    /// In a simulation, stands for so many `seconds` of the planner's own work.
+    pub fn spend(&self, seconds: f64) {
+        self.session.executor.spend(seconds);
+    }
+
     /// The engine's clock.
     pub fn now(&self) -> Duration {
         self.session.executor.now()

@@ -11,10 +11,6 @@ use rowband_core::internal::list::{Command, List};
 use std::collections::VecDeque;
 use std::time::Duration;
 
-/// A GPU's transfer is a copy on the host and one over the link, and lists overlap them. The slower
-/// sets the rate. The faster delays a list that overlaps none, and is taken to last this part as long.
-const STAGING: f64 = 0.5;
-
 /// What a simulation needs to know of a device.
 pub trait Model: Send + 'static {
     /// What the planners are told.
@@ -72,6 +68,11 @@ impl Simulator {
         duration(self.now)
     }
 
+    /// Moves the clock on, while a planner works.
+    pub fn spend(&mut self, seconds: f64) {
+        self.now += seconds;
+    }
+
     /// Counts a planner that waits after so many `changes`, and says whether all do.
     pub fn is_last_to_wait(&mut self, changes: u64) -> bool {
         let before = if self.waiting.0 == changes { self.waiting.1 } else { 0 };
@@ -86,7 +87,7 @@ impl Simulator {
         let ends =
             lanes.filter_map(|lane| Some((lane, self.stations[lane].in_flight.front()?.end?)));
         let Some((lane, end)) = ends.min_by(|a, b| a.1.total_cmp(&b.1)) else { return false };
-        self.now = end;
+        self.now = self.now.max(end);
         let flight = self.stations[lane].in_flight.pop_front().expect("it has an end");
         let timing = Timing { busy: duration(flight.seconds), ..Timing::default() };
         master.finish(lane, Ok(timing), self.now());
@@ -102,8 +103,9 @@ impl Simulator {
             station.recorded =
                 station.recorded.max(now) + rates.record * list.commands.len() as f64;
             let transferred = list.commands.iter().map(Command::transferred).sum();
-            let is_staged = model.info().kind == DeviceKind::Gpu;
-            let staging = if is_staged { STAGING * transferred as f64 / rates.link } else { 0.0 };
+            // A GPU's transfer is two copies, on the host and over the link, which only lists in a row overlap.
+            let is_staged = model.info().kind == DeviceKind::Gpu && station.in_flight.is_empty();
+            let staging = if is_staged { transferred as f64 / rates.link } else { 0.0 };
             station.in_flight.push_back(Flight {
                 arrival: station.recorded + rates.submit + staging,
                 seconds: model.seconds(&list),

@@ -52,7 +52,12 @@ pub fn run(arguments: &Arguments, note: Note) -> Result<Measurement, Error> {
         solve(&job)?;
         let mut outcome = solve(&job)?;
         job.options.experimental.upload_first = true;
-        if outcome.trace.spans.iter().any(|span| span.is_on_transfer_lane) {
+        if outcome
+            .trace
+            .spans
+            .iter()
+            .any(|span| span.is_on_transfer_lane && span.label.step.is_none())
+        {
             outcome.trace.resident = solve(&job)?.trace.resident;
         }
         outcomes.push(outcome);

@@ -18,6 +18,7 @@ use super::factorisation::{Factorisation, Pivots, diagonal, fetch};
 use super::matrix::{Band, BandMatrix, Vectors};
 use super::placement::Placement;
 use super::residence::Residence;
+use super::substitution::Division;
 use super::sweep::{Progress, sweep};
 use crate::report::Rung;
 use crate::runtime::{Halt, Pending, Plan};
@@ -34,6 +35,8 @@ const U: Factor = Factor { half: Half::Upper, is_unit: true };
 
 pub struct Lu {
     factors: BandMatrix,
+    /// The most columns after a band's own that its exchanges reach.
+    spill: usize,
     progress: Progress,
     /// Each device's word on whether it met a zero pivot. In `f32` that would prove nothing.
     zero_pivots: Vec<Pending>,
@@ -77,8 +80,9 @@ impl Factorisation for Lu {
         let flags = elimination.zero_pivots().filter(|_| placement.rung == Rung::F64);
         let zero_pivots = flags.map(|flag| plan.download(flag)).collect::<Result<_, _>>()?;
         let phases = follow(plan, elimination.phases(), placement)?;
+        let spill = factors.order();
         elimination.free(plan);
-        Ok(Self { factors, progress, zero_pivots, phases })
+        Ok(Self { factors, spill, progress, zero_pivots, phases })
     }
 
     fn finish(&mut self, plan: &mut Plan) -> Result<Pivots, Halt> {
@@ -96,27 +100,22 @@ impl Factorisation for Lu {
 
     /// As rows, A x = b is x = b S' / L' / U' Q', and the transposed solve is x = b Q / U / L S.
     fn solve(&self, plan: &mut Plan, vectors: &mut Vectors, transposed: bool) -> Result<(), Halt> {
-        let bands = &self.factors.bands;
-        let [first, second] = if transposed { [U, L] } else { [L, U] };
-        for band in bands {
-            let [b, y] = vectors.visit(plan, band.device())?;
-            if transposed {
-                plan.run(exchange(band, b, false));
-            } else {
-                self.rotate(plan, band, b, true);
-            }
-            blas::substitute(plan, band, first, !transposed, [b, y]);
+        let by = |factor| Division {
+            matrix: &self.factors,
+            factor,
+            transposed: !transposed,
+            spill: self.spill,
+        };
+        let nothing = |_: &mut Plan, _: &Band, _| ();
+        let permute = |plan: &mut Plan, band: &Band, it| plan.run(exchange(band, it, !transposed));
+        let rotate = |plan: &mut Plan, band: &Band, it| self.rotate(plan, band, it, !transposed);
+        if transposed {
+            by(U).run(plan, vectors, permute, nothing)?;
+            Ok(by(L).run(plan, vectors, nothing, rotate)?)
+        } else {
+            by(L).run(plan, vectors, rotate, nothing)?;
+            Ok(by(U).run(plan, vectors, nothing, permute)?)
         }
-        for band in bands.iter().rev() {
-            let [x, y] = vectors.visit(plan, band.device())?;
-            blas::substitute(plan, band, second, !transposed, [y, x]);
-            if transposed {
-                self.rotate(plan, band, x, false);
-            } else {
-                plan.run(exchange(band, x, true));
-            }
-        }
-        Ok(())
     }
 
     /// det L det Q det S. The even rows are those of A's conjugate, so S is not inverted.
