@@ -6,14 +6,18 @@ use super::ladder::Ladder;
 use super::problem::Problem;
 use super::small;
 use super::solution::{Grade, Subject};
-use super::stack::{BatchOptions, Tally, on_the_host, one_by_one};
+use super::stack::{BatchOptions, Tally, one_by_one};
 use crate::host::HostBuffer;
 use crate::job::Strategy;
 use crate::report::{Code, Error, Rung};
 use crate::runtime::Context;
 use crate::split;
+use rayon::prelude::*;
 use rowband_core::internal::array::Array;
 use rowband_core::internal::kernels::batch::{SMALL_ORDER, Verdict};
+
+/// The members that the host settles between two looks at whether the job was cancelled.
+const MEMBERS_BETWEEN_CHECKS: usize = 1024;
 
 pub fn solve(
     context: &mut Context,
@@ -41,7 +45,7 @@ pub fn solve(
         Vec::from_iter(0..if matrices.order == 0 { 0 } else { matrices.count })
     };
     if is_for_host {
-        on_the_host(context, &mut tally, &open, |index| small::solve(problem, index))?;
+        on_the_host(context, problem, &mut tally, &open)?;
     } else if !open.is_empty() {
         one_by_one(context, &mut tally, &open, *width, |context, index| {
             Ladder::new(matrices.member(index)).solve(context, problem, index, false)
@@ -62,4 +66,19 @@ fn read(problem: &Problem, tally: &mut Tally, mut verdicts: HostBuffer) -> Vec<u
         *rcond = Some(quality(verdict).rcond);
     }
     (0..verdicts.len()).filter(|&index| !verdicts[index].is_settled()).collect()
+}
+
+fn on_the_host(
+    context: &Context,
+    problem: &Problem,
+    tally: &mut Tally,
+    members: &[usize],
+) -> Result<(), Error> {
+    for indices in members.chunks(MEMBERS_BETWEEN_CHECKS) {
+        context.check_cancel()?;
+        let solved: Vec<_> =
+            indices.par_iter().map(|&index| small::solve(problem, index)).collect();
+        indices.iter().zip(solved).try_for_each(|(&index, solved)| tally.enter(index, solved))?;
+    }
+    Ok(())
 }

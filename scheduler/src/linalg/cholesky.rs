@@ -1,7 +1,8 @@
 //! Cholesky's method by row bands: A = R' R, from the upper triangle, with no pivoting.
 
 use super::blas::{self, Factor, distinct, middle, syrk, trsm};
-use super::factorisation::{Factorisation, Pivots, diagonal};
+use super::factorisation::{Factorisation, Pivots};
+use super::fetch::diagonal;
 use super::matrix::{Band, BandMatrix, Vectors};
 use super::packing::Packing;
 use super::placement::Placement;

@@ -50,23 +50,3 @@ pub trait Factorisation: Send {
     /// Gives back its memory on the devices.
     fn free(self: Box<Self>, _plan: &mut Plan) {}
 }
-
-/// The diagonal of a square, as a column.
-pub fn diagonal_of(square: Region) -> Region {
-    Region { width: 1, pitch: square.pitch + 1, ..square }
-}
-
-/// Waits for the diagonal of some factors in `f64`. Of a complex matrix it gives the real parts.
-pub fn diagonal(plan: &mut Plan, factors: &BandMatrix) -> Result<Vec<f64>, Halt> {
-    let entries = fetch(plan, factors.bands.iter().map(|band| diagonal_of(band.diagonal())))?;
-    Ok(entries.concat().into_iter().step_by(1 + usize::from(factors.is_complex)).collect())
-}
-
-/// Waits for the entries of some regions of `f64`.
-pub fn fetch(
-    plan: &mut Plan,
-    regions: impl IntoIterator<Item = Region>,
-) -> Result<Vec<Vec<f64>>, Halt> {
-    let pending: Result<Vec<_>, _> = regions.into_iter().map(|it| plan.download(it)).collect();
-    pending?.into_iter().map(|it| Ok(plan.receive(it)?.values_mut().to_vec())).collect()
-}

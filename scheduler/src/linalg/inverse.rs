@@ -4,26 +4,27 @@
 //! first found by substitution in `f64`, as LAPACK finds them, and the probe judges them together.
 //! Wherever that leaves any doubt, A X = I is solved like any other system.
 
+use super::factorisation::Factorisation;
+use super::fetch;
 use super::ladder::Ladder;
 use super::matrix::Vectors;
 use super::probe::Probed;
 use super::problem::{Matrices, Problem, identities};
 use super::rhs;
 use super::solution::{Grade, Solution, Subject};
-use super::solver::Solver;
 use super::system::System;
-use crate::host::{HostBuffer, Readback};
+use crate::host::HostBuffer;
 use crate::job::Precision;
 use crate::report::{Error, Rung};
-use crate::runtime::{Context, Halt, Pending};
+use crate::runtime::{Context, Halt, Pending, Plan};
 use rayon::prelude::*;
 use rowband_core::internal::accuracy::condition::fill_probe;
-use rowband_core::internal::accuracy::{Quality, WORRYING_ERROR, fraction, norm_of};
+use rowband_core::internal::accuracy::scaling::Scaling;
+use rowband_core::internal::accuracy::{Quality, Standard, WORRYING_ERROR, fraction, norm_of};
 use rowband_core::internal::array::{Array, Dtype};
+use rowband_core::internal::kernels::fill::Fill;
 use rowband_core::internal::layout::Region;
 use std::cell::LazyCell;
-use std::ops::Range;
-use std::sync::Arc;
 
 /// The largest order at which refinement takes too little time to be worth saving.
 const REFINED_ORDER: usize = 512;
@@ -73,86 +74,97 @@ fn substitute(
     let block = system.placement.block.min(equations.div_ceil(LEAST_BLOCKS));
     system.stabilise();
     let (mut solver, scaling) = system.solver();
-    // Entry (i, j) is that of the equilibrated inverse, times of_rows[i] and of_columns[j].
-    let mut of_columns = vec![1.0; order];
-    let shift = scaling.scale_rhs(&mut of_columns);
-    let of_rows = Vec::from_iter((0..order).map(|row| scaling.unscale(1.0, row, shift)));
-    let [rows, columns] = [&of_rows, &of_columns].map(|units| extremes(units));
-    let [least, most] = [rows.start * columns.start, rows.end * columns.end];
-    let range = if stored.dtype() == Dtype::F32 { 1e-20..1e20 } else { 1e-200..1e200 };
-    let is_sure = |quality: Quality| {
-        let has_plain_units = range.contains(&least) && most <= WIDEST_UNITS * least;
-        let is_quiet = quality.error_bound * most / least <= WORRYING_ERROR;
-        has_plain_units && is_quiet && quality.rcond > standard.data_error
-    };
-    if !is_sure(grade.quality) && !solver.plan.is_simulated() {
+    let units = Units::new(scaling, order);
+    let is_simulated = solver.plan.is_simulated();
+    if !is_simulated && units.vouch(grade.quality, standard).is_none() {
         return Ok(None);
     }
 
-    let mut b = vec![0.0; order];
-    fill_probe(&mut b);
     // A complex matrix's columns are the even ones of its real form.
-    b.iter_mut().skip(1).step_by(2).filter(|_| form.is_complex).for_each(|entry| *entry = 0.0);
+    let parts = form.parts();
+    let mut probe = vec![0.0; order];
+    fill_probe(&mut probe);
+    probe.chunks_mut(parts).for_each(|entry| entry[1..].fill(0.0));
     let mut answer = vec![0.0; order];
     let mut x = HostBuffer::new(stored.byte_len()).map_err(Error::from)?;
-    let blocks = (0..equations).step_by(block).map(|first| first..equations.min(first + block));
-    let blocks = Vec::from_iter(blocks);
-    // The host turns one block while the devices solve for the next.
-    let mut next = Some(start(&mut solver, &blocks[0], form.parts(), None)?);
-    let mut spare = None;
-    for (index, columns) in blocks.iter().enumerate() {
-        let following =
-            blocks.get(index + 1).map(|it| start(&mut solver, it, form.parts(), spare.take()));
-        let pending = std::mem::replace(&mut next, following.transpose()?);
-        let found = spare.insert(solver.plan.receive(pending.expect("it was started"))?);
-        let found = &*found.values_mut::<f64>();
-        let places = Vec::from_iter(columns.clone());
-        rhs::scatter(&mut x, stored.dtype(), (form, equations), &places, |at, row| {
-            found[at * order + row] * of_rows[row] * of_columns[places[at] * form.parts()]
-        });
-        answer.par_chunks_mut(SHARE).enumerate().for_each(|(share, sums)| {
-            for (column, place) in found.chunks(order).zip(&places) {
-                let terms = sums.iter_mut().zip(&column[share * SHARE..]);
-                terms.for_each(|(sum, entry)| *sum += b[place * form.parts()] * entry);
-            }
-        });
-    }
+    let columns = Vec::from_iter(0..equations);
+    let factors = solver.factors;
+    let start =
+        |plan: &mut _, columns: &&[usize], room| start(plan, factors, matrices, columns, room);
+    fetch::in_turn(
+        solver.plan,
+        &Vec::from_iter(columns.chunks(block)),
+        start,
+        |columns, found| {
+            rhs::scatter(&mut x, stored.dtype(), (form, equations), columns, |at, row| {
+                found[at * order + row] * units.of_rows[row] * units.of_columns[columns[at] * parts]
+            });
+            answer.par_chunks_mut(SHARE).enumerate().for_each(|(share, sums)| {
+                for (entries, column) in found.chunks(order).zip(*columns) {
+                    let terms = sums.iter_mut().zip(&entries[share * SHARE..]);
+                    terms.for_each(|(sum, entry)| *sum += probe[column * parts] * entry);
+                }
+            });
+        },
+    )?;
 
-    let size = scaling.norm * norm_of(&answer) + norm_of(&b);
-    let normwise = fraction(norm_of(&solver.residual(&answer, &b)?), size);
+    let size = scaling.norm * norm_of(&answer) + norm_of(&probe);
+    let normwise = fraction(norm_of(&solver.residual(&answer, &probe)?), size);
     let inverse_norm = 1.0 / (scaling.norm * grade.quality.rcond);
     let quality = Quality::of_factors(normwise, scaling.norm, inverse_norm, standard);
-    let quality = if solver.plan.is_simulated() { Quality::PERFECT } else { quality };
-    let bounded = Quality { error_bound: quality.error_bound * most / least, ..quality };
-    let solution = Solution { x, grade: Grade { quality: bounded, ..grade } };
-    Ok((is_sure(quality) || solver.plan.is_simulated()).then_some(solution))
+    let quality =
+        if is_simulated { Some(Quality::PERFECT) } else { units.vouch(quality, standard) };
+    Ok(quality.map(|quality| Solution { x, grade: Grade { quality, ..grade } }))
 }
 
-/// Starts to find some `columns` of the inverse, and to bring them to the host one after another.
+/// Starts to find a run of the inverse's `columns`, and to bring them to the host one after another.
 fn start(
-    solver: &mut Solver,
-    columns: &Range<usize>,
-    parts: usize,
+    plan: &mut Plan,
+    factors: &dyn Factorisation,
+    matrices: &Matrices,
+    columns: &[usize],
     room: Option<HostBuffer>,
 ) -> Result<Pending, Halt> {
-    let Solver { plan, a, factors } = solver;
+    let parts = matrices.form.parts();
     let band = factors.first_band();
     let mut vectors = Vectors::zeros(plan, band.buffer.device, columns.len(), band);
-    let units = vectors.visit(plan, vectors.device)?[0].columns(columns.start * parts..);
-    plan.upload_values(
-        vec![1.0; columns.len()],
-        Region { width: 1, pitch: units.pitch + parts, ..units },
-    );
+    // Each vector has its 1 so many parts further on than the one before.
+    let rest = vectors.visit(plan, vectors.device)?[0].columns(columns[0] * parts..);
+    let slanted = Region { width: columns.len(), pitch: rest.pitch + parts - 1, ..rest };
+    plan.run(Fill::ones_on_diagonal(slanted));
     factors.solve(plan, &mut vectors, false)?;
-    let found = vectors.visit(plan, vectors.device)?[0].columns(..a.order());
-    let pending = match room {
-        Some(room) => plan.download_to(found, Arc::new(Readback::from(room))),
-        None => plan.download(found)?,
-    };
+    let found = vectors.visit(plan, vectors.device)?[0].columns(..matrices.order);
+    let pending = fetch::start(plan, found, room)?;
     vectors.free(plan);
     Ok(pending)
 }
 
-fn extremes(units: &[f64]) -> Range<f64> {
-    units.iter().copied().fold(f64::INFINITY, f64::min)..norm_of(units)
+/// Entry (i, j) of the inverse is that of the equilibrated one, times `of_rows[i]` and `of_columns[j]`.
+struct Units {
+    of_rows: Vec<f64>,
+    of_columns: Vec<f64>,
+}
+
+impl Units {
+    fn new(scaling: Scaling, order: usize) -> Self {
+        let mut of_columns = vec![1.0; order];
+        let shift = scaling.scale_rhs(&mut of_columns);
+        Self {
+            of_rows: (0..order).map(|row| scaling.unscale(1.0, row, shift)).collect(),
+            of_columns,
+        }
+    }
+
+    /// The `quality` of the equilibrated inverse as that of the user's, if it leaves no doubt.
+    fn vouch(&self, quality: Quality, standard: Standard) -> Option<Quality> {
+        let both = [&self.of_rows, &self.of_columns];
+        let least: f64 =
+            both.iter().map(|it| it.iter().copied().fold(f64::MAX, f64::min)).product();
+        let spread = both.iter().map(|it| norm_of(it)).product::<f64>() / least;
+        let range = if standard.part == Dtype::F32 { 1e-20..1e20 } else { 1e-200..1e200 };
+        let error_bound = quality.error_bound * spread;
+        let is_sure = error_bound <= WORRYING_ERROR && quality.rcond > standard.data_error;
+        (is_sure && spread <= WIDEST_UNITS && range.contains(&least))
+            .then_some(Quality { error_bound, ..quality })
+    }
 }

@@ -20,6 +20,7 @@ mod dealing;
 mod determinant;
 mod equilibration;
 mod factorisation;
+mod fetch;
 mod field;
 mod fused;
 mod given;

@@ -4,7 +4,7 @@
 //! applied to a random vector.
 
 use super::blas;
-use super::factorisation::fetch;
+use super::fetch::fetch;
 use super::solver::Solver;
 use crate::runtime::Halt;
 use rowband_core::internal::accuracy::condition::{Ascent, fill_probe};

@@ -5,6 +5,7 @@ use super::rhs::Rhs;
 use super::structure::Structure;
 use crate::host::{self, HostBuffer};
 use crate::report::Error;
+use bytes::Bytes;
 use rayon::prelude::*;
 use rowband_core::internal::accuracy::Standard;
 use rowband_core::internal::array::{Array, Dtype, bytes_of};
@@ -108,6 +109,12 @@ impl Matrices {
             structure: self.structure,
             member: self.is_batch.then_some(index),
         }
+    }
+
+    /// The same on the host, with a count of references that no other thread contends for.
+    pub fn unshared(&self) -> Self {
+        let bytes = Bytes::from_owner(self.stored.bytes().clone());
+        Self { stored: Array::from_bytes(self.stored.dtype(), self.stored.shape(), bytes), ..*self }
     }
 
     /// Their transposes, unconjugated.

@@ -1,9 +1,11 @@
 //! Cholesky's factor as a result: L, or its conjugate transpose, in the user's units and type.
 
 use super::blas::distinct;
+use super::fetch;
 use super::field::Field;
 use super::given::Given;
 use super::ladder::Ladder;
+use super::matrix::Band;
 use super::probe::{self, Probed};
 use super::problem::Matrices;
 use super::rhs::ENTRIES_FOR_A_THREAD;
@@ -12,22 +14,17 @@ use super::solver::Solver;
 use super::stack::{self, BatchOptions};
 use super::structure::{Assume, Structure};
 use super::system::System;
-use crate::host::{HostBuffer, Readback};
+use crate::host::HostBuffer;
 use crate::report::{Code, Error, Method, Rung};
 use crate::runtime::{Context, Halt};
-use faer::linalg::triangular_solve::{
-    solve_lower_triangular_in_place, solve_upper_triangular_in_place,
-};
-use faer::reborrow::ReborrowMut;
-use faer::{MatMut, MatRef, Par, c64};
+use faer::c64;
+use faer::traits::math_utils::conj;
 use rayon::prelude::*;
 use rowband_core::internal::accuracy::{Stability, norm};
 use rowband_core::internal::array::Array;
 use rowband_core::internal::element::Real;
 use rowband_core::internal::with_real;
-use std::collections::VecDeque;
 use std::convert::Infallible;
-use std::sync::Arc;
 
 /// The rows of the result that are written together: a cache line of each column of L is read at once.
 const TILE: usize = 8;
@@ -74,34 +71,24 @@ fn on_devices(context: &mut Context, matrix: &Given) -> Result<Solution, Error> 
     }
 }
 
-/// Brings R to the host. One band is turned into the result while the next arrives.
+/// Brings R to the host.
 fn download(system: &mut System, matrix: &Given) -> Result<HostBuffer, Halt> {
     let (Solver { plan, factors, .. }, scaling) = system.solver();
     let bands = &factors.root().expect("they are Cholesky's").bands;
     let Given { order, form, .. } = *matrix;
     let scales = Vec::from_iter((0..order).map(|column| scaling.unscale(1.0, column, 0)));
     // The even rows of R's real form are the columns of L.
-    let blocks = bands.iter().filter(|band| band.rows.start < order).map(|band| {
+    let bands = Vec::from_iter(bands.iter().filter(|band| band.rows.start < order));
+    let block = |band: &Band| {
         let rows = band.part(band.rows.start..band.rows.end.min(order));
-        (
-            band.rows.start / form.parts(),
-            distinct(rows, form.is_complex).columns(band.rows.start..order),
-        )
-    });
-    let blocks = Vec::from_iter(blocks);
+        distinct(rows, form.is_complex).columns(band.rows.start..order)
+    };
     let mut result = HostBuffer::new(matrix.stored.byte_len()).map_err(Error::from)?;
-    let first_two = blocks.iter().take(2).map(|&(_, block)| plan.download(block));
-    let mut pending = first_two.collect::<Result<VecDeque<_>, _>>()?;
-    for (index, &(first, block)) in blocks.iter().enumerate() {
-        let mut room = plan.receive(pending.pop_front().expect("each block is on its way"))?;
-        let columns = &room.values_mut::<f64>()[..block.height * block.width];
-        if !plan.is_simulated() {
-            write(matrix, &scales, first, columns, &mut result);
-        }
-        if let Some(&(_, block)) = blocks.get(index + 2) {
-            pending.push_back(plan.download_to(block, Arc::new(Readback::from(room))));
-        }
-    }
+    let start = |plan: &mut _, band: &&Band, room| Ok(fetch::start(plan, block(band), room)?);
+    fetch::in_turn(plan, &bands, start, |band, entries| {
+        let columns = &entries[..block(band).height * block(band).width];
+        write(matrix, &scales, band.rows.start / form.parts(), columns, &mut result);
+    })?;
     Ok(result)
 }
 
@@ -171,13 +158,20 @@ impl HostFactor<'_> {
         scales.map(move |(column, scale)| self.matrix.get(row, column) * self.scales[row] * scale)
     }
 
+    /// Plain loops, which at these orders beat a library's blocks.
     fn divide_as<T: Field>(&self, vector: &mut [T]) {
-        let side = vector.len();
-        let lower =
-            MatRef::<T>::from_column_major_slice(bytemuck::cast_slice(self.lower), side, side);
-        let mut vector = MatMut::from_column_major_slice_mut(vector, side, 1);
-        solve_lower_triangular_in_place(lower, vector.rb_mut(), Par::Seq);
-        solve_upper_triangular_in_place(lower.adjoint(), vector, Par::Seq);
+        let columns = bytemuck::cast_slice::<_, T>(self.lower).chunks(vector.len()).enumerate();
+        for (at, column) in columns.clone() {
+            let known = vector[at] / column[at];
+            vector[at] = known;
+            let below = vector.iter_mut().zip(column).skip(at + 1);
+            below.for_each(|(entry, &factor)| *entry -= factor * known);
+        }
+        for (at, column) in columns.rev() {
+            let below = vector.iter().zip(column).skip(at + 1);
+            vector[at] =
+                below.fold(vector[at], |rest, (&x, factor)| rest - conj(factor) * x) / column[at];
+        }
     }
 }
 

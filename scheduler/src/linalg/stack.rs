@@ -24,8 +24,9 @@ pub const CACHED_ORDER: usize = 384;
 /// 1 ms, a hundred times what it takes the host.
 const FEW_MEMBERS: usize = 32;
 
-/// The members that the host settles between two looks at whether the job was cancelled.
-const MEMBERS_BETWEEN_CHECKS: usize = 1024;
+/// The entries in a thread's run of members, each counted as 8 orders larger for its overhead. They
+/// take about 1 ms.
+const RUN_ENTRIES: usize = 1 << 16;
 
 /// What a batch may be asked for, beyond its answers.
 #[derive(Clone, Copy, Default)]
@@ -61,14 +62,12 @@ pub fn each(
     context.check_result(count.saturating_mul(bytes))?;
     let results = HostBuffer::new(count.saturating_mul(bytes))?;
     let mut tally = Tally::new(matrices, options, results, matrices.stored.dtype())?;
-    // There may be any number of empty members, which take no memory.
-    let members = Vec::from_iter(0..if bytes == 0 { 0 } else { count });
     if !is_for_host {
-        one_by_one(context, &mut tally, &members, 0, on_devices)?;
+        one_by_one(context, &mut tally, &Vec::from_iter(0..count), 0, on_devices)?;
     } else if context.is_simulated() {
         return Err(Error::bad_input("the host takes such small matrices, and is not simulated"));
-    } else {
-        on_the_host(context, &mut tally, &members, |index| on_host(&matrices.member(index)))?;
+    } else if bytes > 0 {
+        all_on_the_host(context, &mut tally, bytes, on_host)?;
     }
     tally.deliver(context, subject)
 }
@@ -192,17 +191,37 @@ impl<'a> Tally<'a> {
     }
 }
 
-/// Shares the `work` on some members among the host's threads.
-pub fn on_the_host(
+/// Each thread takes runs of members, and itself enters those of which there is nothing more to tell.
+fn all_on_the_host(
     context: &Context,
     tally: &mut Tally,
-    members: &[usize],
-    work: impl Fn(usize) -> Result<Solution, Error> + Sync,
+    bytes: usize,
+    work: impl Fn(&Given) -> Result<Solution, Error> + Sync,
 ) -> Result<(), Error> {
-    for indices in members.chunks(MEMBERS_BETWEEN_CHECKS) {
+    let Tally { matrices, options, .. } = *tally;
+    let length = (RUN_ENTRIES / (matrices.order + 8).pow(2)).max(1);
+    let runs = tally.x.values_mut::<u8>().par_chunks_mut(length * bytes).enumerate();
+    let of_run = |(run, results): (usize, &mut [u8])| {
         context.check_cancel()?;
-        let solved: Vec<_> = indices.par_iter().map(|&index| work(index)).collect();
-        indices.iter().zip(solved).try_for_each(|(&index, solved)| tally.enter(index, solved))?;
+        let own = matrices.unshared();
+        let mut worst: Option<Grade> = None;
+        let mut notable = Vec::new();
+        for (index, place) in (run * length..).zip(results.chunks_mut(bytes)) {
+            match work(&own.member(index)) {
+                Ok(Solution { x, grade })
+                    if grade.status() == Status::Ok && !options.lists_rcond =>
+                {
+                    place.copy_from_slice(x.as_ref());
+                    worst = Some(worst.unwrap_or(grade).worst(grade));
+                }
+                other => notable.push((index, other)),
+            }
+        }
+        Ok((worst, notable))
+    };
+    for (worst, notable) in runs.map(of_run).collect::<Result<Vec<_>, Error>>()? {
+        tally.worst = tally.worst.into_iter().chain(worst).reduce(Grade::worst);
+        notable.into_iter().try_for_each(|(index, solved)| tally.enter(index, solved))?;
     }
     Ok(())
 }

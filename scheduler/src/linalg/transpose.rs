@@ -2,7 +2,8 @@
 //! lies, for the residuals, and its factors are used the other way round.
 
 use super::blas;
-use super::factorisation::{Factorisation, fetch};
+use super::factorisation::Factorisation;
+use super::fetch::fetch;
 use super::matrix::{BandMatrix, Vectors};
 use super::placement::Placement;
 use crate::runtime::{Halt, Plan};

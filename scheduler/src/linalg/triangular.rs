@@ -1,7 +1,8 @@
 //! A triangular matrix, which is its own factor.
 
 use super::blas::Factor;
-use super::factorisation::{Factorisation, diagonal};
+use super::factorisation::Factorisation;
+use super::fetch::diagonal;
 use super::matrix::{BandMatrix, Vectors};
 use super::placement::Placement;
 use super::substitution::divide;

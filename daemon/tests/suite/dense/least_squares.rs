@@ -96,6 +96,10 @@ fn the_devices_do_the_long_work_unless_columns_depend_exactly() {
         (method.unwrap(), factors, rank.unwrap(), outcome.report.events.len())
     };
     assert_eq!(how(&a), (Method::Cholesky, Rung::F64, 40, 0));
+    let listed = run_well("lstsq singular-values=true", &[&a.array(Dtype::F64), &b], options);
+    let values = figures(&listed).singular_values.as_ref().unwrap();
+    let squares: f64 = a.0.iter().flatten().map(|entry| entry.norm_sqr()).sum();
+    assert!((values.iter().map(|it| it * it).sum::<f64>() / squares - 1.0).abs() < 1e-14);
     a.0.iter_mut().for_each(|row| row[7] = row[3] + row[4]);
     assert_eq!(how(&a), (Method::Qr, Rung::F64, 39, 0));
     a.0.iter_mut().for_each(|row| row[9] = 0.0.into());

@@ -2,6 +2,7 @@
 
 mod cholesky;
 mod determinant;
+mod faults;
 mod inverse;
 mod kept;
 mod least_squares;

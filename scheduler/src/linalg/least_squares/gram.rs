@@ -12,7 +12,8 @@ use super::triangle;
 use crate::assignment::Assignment;
 use crate::job::Options;
 use crate::linalg::cholesky::Cholesky;
-use crate::linalg::factorisation::{Factorisation, Pivots, diagonal_of, fetch};
+use crate::linalg::factorisation::{Factorisation, Pivots};
+use crate::linalg::fetch::{diagonal_of, fetch};
 use crate::linalg::matrix::{Band, BandMatrix, Vectors};
 use crate::linalg::placement::Placement;
 use crate::linalg::site::{self, Shape};
@@ -56,11 +57,16 @@ pub fn solve(context: &mut Context, problem: &Problem) -> Result<Option<(Solved,
     let mut divided: Option<Mat<f64>> = None;
     for _ in 0..MOST_PASSES {
         let Some((root, spread)) = work.factor()? else { break };
-        let is_plain = divided.is_none() && !problem.lists_singular_values;
-        if is_plain && spread.is_of_full_rank(problem.rcond) || work.plan.is_simulated() {
+        let is_plain = divided.is_none() && spread.is_of_full_rank(problem.rcond);
+        if is_plain && !problem.lists_singular_values || work.plan.is_simulated() {
             return Ok(Some((work.correct(&root, spread)?, Method::Cholesky)));
         }
         let r = work.download(&root)?;
+        if is_plain && spread.least >= ORTHONORMAL {
+            let singular_values = triangle::singular_values(r.as_ref())?;
+            let solved = Solved { singular_values, ..work.correct(&root, spread)? };
+            return Ok(Some((solved, Method::Cholesky)));
+        }
         let whole =
             divided.map_or_else(|| r.clone(), |earlier| product(r.as_ref(), earlier.as_ref()));
         if spread.least >= ORTHONORMAL {

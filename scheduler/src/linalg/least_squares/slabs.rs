@@ -7,7 +7,7 @@ use super::problem::Problem;
 use crate::assignment::Turns;
 use crate::job::{Bands, Strategy};
 use crate::linalg::blas::trsm;
-use crate::linalg::factorisation::fetch;
+use crate::linalg::fetch::fetch;
 use crate::report::Error;
 use crate::runtime::{Context, Halt, Plan};
 use crate::split::{self, Choice};

@@ -23,7 +23,7 @@ pub fn solve(problem: &Problem, r: MatRef<f64>, c: MatRef<f64>) -> Result<Solved
     });
     let mut singular_values = Vec::new();
     if order > 0 && (problem.lists_singular_values || !spread.is_of_full_rank(problem.rcond)) {
-        singular_values = r.singular_values().map_err(unconverged)?;
+        singular_values = self::singular_values(r)?;
     }
     let square = if problem.is_wide { r.transpose() } else { r };
     // A complex matrix's come in pairs, which count or not together.
@@ -72,6 +72,11 @@ fn truncate(
         singular_values,
         steps: 0,
     })
+}
+
+/// From the largest down.
+pub fn singular_values(r: MatRef<f64>) -> Result<Vec<f64>, Error> {
+    r.singular_values().map_err(unconverged)
 }
 
 fn unconverged<E>(_: E) -> Error {

@@ -3,7 +3,7 @@
 use super::elimination::{exchange, origins};
 use super::{Lu, U};
 use crate::linalg::blas;
-use crate::linalg::factorisation::fetch;
+use crate::linalg::fetch::fetch;
 use crate::linalg::matrix::{Band, Vectors};
 use crate::report::Error;
 use crate::runtime::{Halt, Plan};

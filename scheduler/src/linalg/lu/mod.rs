@@ -14,7 +14,8 @@ mod tests;
 mod window;
 
 use super::blas::{self, Factor};
-use super::factorisation::{Factorisation, Pivots, diagonal, fetch};
+use super::factorisation::{Factorisation, Pivots};
+use super::fetch::{diagonal, fetch};
 use super::matrix::{Band, BandMatrix, Vectors};
 use super::placement::Placement;
 use super::residence::Residence;
@@ -122,7 +123,8 @@ impl Factorisation for Lu {
     fn determinant(&self, plan: &mut Plan) -> Result<Determinant, Halt> {
         let bands = &self.factors.bands;
         let parts = 1 + usize::from(self.factors.is_complex);
-        let signs = fetch(plan, bands.iter().map(origins))?.into_iter().map(|it| sign(&it, parts));
+        let all = fetch(plan, bands.iter().map(origins))?;
+        let signs = all.iter().zip(bands).map(|(it, band)| sign(it, band.rows.len(), parts));
         let phases = self.fetch_phases(plan)?;
         let phases = phases.chunks(2).map(|phase| c64::new(phase[0], phase[1]));
         Ok(Determinant::of(diagonal(plan, &self.factors)?).times(signs).times(phases))
@@ -138,16 +140,18 @@ impl Factorisation for Lu {
     }
 }
 
-/// The sign of the permutation that `origins` describe, of columns that have so many `parts`.
-fn sign(origins: &[f64], parts: usize) -> f64 {
+/// The sign of an exchange of columns that have so many `parts`. Only the `origins` that the exchange of
+/// so many `pivots` reads are followed, since only those have been checked by a solve.
+fn sign(origins: &[f64], pivots: usize, parts: usize) -> f64 {
     let origins = origins.iter().step_by(parts);
     let mut unvisited = Vec::from_iter(origins.map(|&origin| Some(origin as usize / parts)));
-    let mut cycles = 0;
-    for mut column in 0..unvisited.len() {
-        cycles += usize::from(unvisited[column].is_some());
+    let mut swaps = 0;
+    for start in 0..pivots / parts {
+        let mut column = start;
         while let Some(origin) = unvisited.get_mut(column).and_then(Option::take) {
+            swaps += usize::from(origin != start);
             column = origin;
         }
     }
-    if (unvisited.len() - cycles).is_multiple_of(2) { 1.0 } else { -1.0 }
+    if swaps.is_multiple_of(2) { 1.0 } else { -1.0 }
 }
