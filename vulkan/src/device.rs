@@ -17,6 +17,7 @@ use parking_lot::Mutex;
 use rowband_core::internal::device::{
     Device, DeviceError, DeviceInfo, DeviceKind, Gauge, SinceCompiling, Timing,
 };
+use rowband_core::internal::layout::Region;
 use rowband_core::internal::list::{Command, List, Sink};
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -87,7 +88,7 @@ impl VulkanDevice {
             idle: Vec::new(),
             pool: Arc::new(Pool::new(queue.clone(), info.memory).into()),
             pipelines: Some(Pipelines::new(Compiler::new(device.clone(), Cache::new(cache))?)),
-            exporter: Exporter::offer(queue.clone(), ash.clone()),
+            exporter: Exporter::offer(queue.clone(), ash.clone(), cache),
             ash,
             queue,
             transfer_queue,
@@ -145,15 +146,12 @@ impl VulkanDevice {
     fn record(&mut self, slot: &mut Slot, list: &List) -> Result<(), DeviceError> {
         let prepared = self.pipelines.as_mut().map(|pipelines| pipelines.prepare(list));
         let mut prepared = prepared.transpose()?.into_iter().flatten();
-        let needed = list.commands.iter().map(staged_bytes).sum::<usize>().max(1 << 20);
-        let staging =
-            match slot.staging.take().filter(|staging| staging.buffer.size() as usize >= needed) {
-                Some(staging) => slot.staging.insert(staging),
-                None => slot
-                    .staging
-                    .insert(Staging::new(self.queue.device(), needed.next_power_of_two())?),
-            };
-        let handle = staging.buffer.handle();
+        let staged = list.commands.iter().filter(|it| self.exported_end(it).is_none());
+        let needed = staged.map(staged_bytes).sum::<usize>().max(1 << 20);
+        let fitting = slot.staging.take().filter(|it| it.block.buffer.size() as usize >= needed);
+        let new = || Staging::new(self.queue.device(), needed.next_power_of_two());
+        let staging = slot.staging.insert(fitting.map_or_else(new, Ok)?);
+        let handle = staging.block.buffer.handle();
         let queries = slot.queries.as_ref().map(|pool| pool.handle());
         let stages = match self.pipelines {
             Some(_) => vk::PipelineStageFlags::TRANSFER | vk::PipelineStageFlags::COMPUTE_SHADER,
@@ -170,6 +168,12 @@ impl VulkanDevice {
         let mut at = 0;
         for command in &list.commands {
             encoder.order(command);
+            if let Some((region, span, offset)) = self.exported_end(command) {
+                let is_upload = matches!(command, Command::Upload { .. });
+                slot.copied.push(span.clone());
+                encoder.copy(&self.pool.lock(), region, span, offset, is_upload)?;
+                continue;
+            }
             match command {
                 Command::Allocate(region) => {
                     if region.bytes() > self.info.largest_buffer {
@@ -181,11 +185,6 @@ impl VulkanDevice {
                 }
                 Command::Free(id) => self.pool.lock().free(*id),
                 Command::Upload { from, offset, to } => {
-                    if let Some(span) = self.exporter.find(&**from) {
-                        slot.copied.push(span.clone());
-                        encoder.copy(&self.pool.lock(), span, *offset, *to)?;
-                        continue;
-                    }
                     let mut source = (handle, at);
                     from.read(&mut |bytes| {
                         let bytes = &bytes[*offset..][..to.bytes()];
@@ -213,6 +212,16 @@ impl VulkanDevice {
         slot.stretches = encoder.end()?;
         slot.is_profiled = list.is_profiled;
         Ok(())
+    }
+
+    /// For a transfer whose other end is this device's exported memory, its region and that end.
+    fn exported_end<'a>(&self, command: &'a Command) -> Option<(Region, &'a Span, usize)> {
+        let (region, place, offset) = match command {
+            Command::Upload { from, offset, to } => (to, from.place(), offset),
+            Command::Download { from, to, offset } => (from, to.place(), offset),
+            _ => return None,
+        };
+        Some((*region, self.exporter.find(place)?, *offset))
     }
 
     fn enqueue(&self, slot: &Slot) -> Result<(), DeviceError> {

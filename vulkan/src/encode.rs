@@ -123,20 +123,39 @@ impl<'a> Encoder<'a> {
         Ok(())
     }
 
-    /// Fills the rows of `to` from their gapless image at `offset` in exported memory.
+    /// The same with an image in exported memory.
     pub fn copy(
-        &self,
+        &mut self,
         pool: &Pool,
-        from: &Span,
+        region: Region,
+        span: &Span,
         offset: usize,
-        to: Region,
+        is_upload: bool,
     ) -> Result<(), DeviceError> {
-        let buffer = pool.get(to.buffer)?.buffer.handle();
-        let moves = to.runs().enumerate().map(|(index, run)| (offset + index * run.len(), run));
-        for (part, copies) in from.copies(moves) {
+        let block = pool.get(region.buffer)?;
+        let moves = region.runs().enumerate().map(|(index, run)| (offset + index * run.len(), run));
+        for (part, mut copies) in span.copies(moves) {
+            let [from, to] = if is_upload { [part, block] } else { [block, part] };
+            if !is_upload {
+                copies
+                    .iter_mut()
+                    .for_each(|it| std::mem::swap(&mut it.src_offset, &mut it.dst_offset));
+            }
             // SAFETY: see the invariant. Each copy lies within its part, and within the region.
-            unsafe { self.ash.cmd_copy_buffer(self.commands, part, buffer, &copies) };
+            unsafe {
+                if self.stages.contains(vk::PipelineStageFlags::COMPUTE_SHADER) {
+                    span.memory.mover.record(self.ash, self.commands, [from, to], &copies);
+                } else {
+                    self.ash.cmd_copy_buffer(
+                        self.commands,
+                        from.buffer.handle(),
+                        to.buffer.handle(),
+                        &copies,
+                    );
+                }
+            }
         }
+        self.bound = vk::Pipeline::null();
         Ok(())
     }
 

@@ -6,12 +6,14 @@ mod adapter;
 mod cache;
 mod capabilities;
 mod compiler;
+mod courier;
 mod device;
 mod encode;
 mod error;
 mod export;
 mod import;
 mod memory;
+mod mover;
 mod pipelines;
 
 pub use adapter::{Adapter, LoadError, adapters};

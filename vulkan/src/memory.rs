@@ -27,6 +27,20 @@ pub struct Block {
     pub address: u64,
 }
 
+impl Block {
+    fn bind(raw: RawBuffer, memory: DeviceMemory) -> Result<Self, DeviceError> {
+        let buffer = raw.bind_memory(ResourceMemory::new_dedicated(memory));
+        let buffer = buffer.map_err(|failure| fault(failure.0))?;
+        Ok(Self { address: buffer.device_address().map_err(fault)?.get(), buffer })
+    }
+}
+
+/// What any buffer may be used for.
+const USAGE: BufferUsage = BufferUsage::STORAGE_BUFFER
+    .union(BufferUsage::SHADER_DEVICE_ADDRESS)
+    .union(BufferUsage::TRANSFER_SRC)
+    .union(BufferUsage::TRANSFER_DST);
+
 /// The buffers of one device.
 pub struct Pool {
     queue: Arc<Queue>,
@@ -75,16 +89,10 @@ impl Pool {
     }
 
     fn create(&self, size: usize) -> Result<Block, DeviceError> {
-        let usage = BufferUsage::STORAGE_BUFFER | BufferUsage::SHADER_DEVICE_ADDRESS;
         let device = self.queue.device();
-        let raw = raw_buffer(device, size, usage)?;
+        let raw = raw_buffer(device, size)?;
         let memory = own_memory(device, &raw)?;
-        let buffer = raw
-            .bind_memory(ResourceMemory::new_dedicated(memory))
-            .map_err(|failure| fault(failure.0))?;
-        let address = buffer.device_address().map_err(fault)?.get();
-        self.held.fetch_add(size, Relaxed);
-        Ok(Block { buffer, address })
+        Block::bind(raw, memory).inspect(|_| _ = self.held.fetch_add(size, Relaxed))
     }
 
     pub fn get(&self, id: BufferId) -> Result<&Block, DeviceError> {
@@ -137,16 +145,16 @@ impl Pool {
 
 /// Host memory that the device copies from and to.
 pub struct Staging {
-    pub buffer: Buffer,
+    pub block: Block,
     mapping: NonNull<[u8]>,
 }
 
-// SAFETY: the mapping belongs to `buffer`, and is reached only through `&mut self`.
+// SAFETY: the mapping belongs to `block`, and is reached only through `&mut self`.
 unsafe impl Send for Staging {}
 
 impl Staging {
     pub fn new(device: &Arc<Device>, size: usize) -> Result<Self, DeviceError> {
-        let raw = raw_buffer(device, size, BufferUsage::empty())?;
+        let raw = raw_buffer(device, size)?;
         let mut memory = memory_for(device, &raw, |flags, _| {
             flags
                 .contains(Flags::HOST_VISIBLE | Flags::HOST_COHERENT)
@@ -156,10 +164,10 @@ impl Staging {
             .map(MemoryMapInfo { size: memory.allocation_size(), ..Default::default() })
             .map_err(fault)?;
         let start = memory.mapping_state().expect("it was just mapped").ptr().cast();
-        let buffer = raw
-            .bind_memory(ResourceMemory::new_dedicated(memory))
-            .map_err(|failure| fault(failure.0))?;
-        Ok(Self { buffer, mapping: NonNull::slice_from_raw_parts(start, size) })
+        Ok(Self {
+            block: Block::bind(raw, memory)?,
+            mapping: NonNull::slice_from_raw_parts(start, size),
+        })
     }
 
     /// The contents.
@@ -185,28 +193,22 @@ pub fn copy(to: &mut [u8], from: &[u8]) {
         .for_each(|(to, from)| to.copy_from_slice(from));
 }
 
-fn raw_buffer(
-    device: &Arc<Device>,
-    size: usize,
-    usage: BufferUsage,
-) -> Result<RawBuffer, DeviceError> {
-    let usage = usage | BufferUsage::TRANSFER_SRC | BufferUsage::TRANSFER_DST;
-    RawBuffer::new(device.clone(), for_every_queue(device, size, usage)).map_err(fault)
+fn raw_buffer(device: &Arc<Device>, size: usize) -> Result<RawBuffer, DeviceError> {
+    RawBuffer::new(device.clone(), for_every_queue(device, size)).map_err(fault)
 }
 
-fn for_every_queue(device: &Device, size: usize, usage: BufferUsage) -> BufferCreateInfo {
+fn for_every_queue(device: &Device, size: usize) -> BufferCreateInfo {
     let sharing = match device.active_queue_family_indices() {
         [_] => Sharing::Exclusive,
         families => Sharing::Concurrent(families.into()),
     };
-    BufferCreateInfo { size: size as u64, usage, sharing, ..Default::default() }
+    BufferCreateInfo { size: size as u64, usage: USAGE, sharing, ..Default::default() }
 }
 
 /// A buffer, and an opaque descriptor by which another process can map it.
-pub fn exportable(device: &Arc<Device>, size: usize) -> Result<(Buffer, OwnedFd), DeviceError> {
+pub fn exportable(device: &Arc<Device>, size: usize) -> Result<(Block, OwnedFd), DeviceError> {
     let kind = ExternalMemoryHandleType::OpaqueFd;
-    let usage = BufferUsage::TRANSFER_SRC | BufferUsage::TRANSFER_DST;
-    let query = ExternalBufferInfo { usage, ..ExternalBufferInfo::handle_type(kind) };
+    let query = ExternalBufferInfo { usage: USAGE, ..ExternalBufferInfo::handle_type(kind) };
     let offer = device.physical_device().external_buffer_properties(query).map_err(fault)?;
     let ExternalMemoryProperties { exportable, dedicated_only, .. } =
         offer.external_memory_properties;
@@ -216,7 +218,7 @@ pub fn exportable(device: &Arc<Device>, size: usize) -> Result<(Buffer, OwnedFd)
     }
     let create_info = BufferCreateInfo {
         external_memory_handle_types: kind.into(),
-        ..for_every_queue(device, size, usage)
+        ..for_every_queue(device, size)
     };
     let raw = RawBuffer::new(device.clone(), create_info).map_err(fault)?;
     let memory = own_memory(device, &raw)?;
@@ -225,8 +227,7 @@ pub fn exportable(device: &Arc<Device>, size: usize) -> Result<(Buffer, OwnedFd)
         return Err(refusal());
     }
     let file = memory.export_fd(kind).map_err(fault)?;
-    let buffer = raw.bind_memory(ResourceMemory::new_dedicated(memory));
-    Ok((buffer.map_err(|failure| fault(failure.0))?, file.into()))
+    Ok((Block::bind(raw, memory)?, file.into()))
 }
 
 /// Memory of the device's own.

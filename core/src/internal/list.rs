@@ -24,10 +24,15 @@ impl Source for Bytes {
     }
 }
 
-/// Host memory that a download writes.
+/// Memory that a download writes.
 pub trait Sink: Send + Sync {
     /// Shows `visit` the bytes, unless nobody wants them any more.
     fn write(&self, visit: &mut dyn FnMut(&mut [u8]));
+
+    /// As [`Source::place`].
+    fn place(&self) -> Option<&dyn Any> {
+        None
+    }
 
     /// Whether its pages have been written before, which makes a download as fast as an upload.
     fn is_reused(&self) -> bool {

@@ -68,6 +68,8 @@ pub struct Header<T> {
     arrays: Vec<Descriptor>,
     /// The passed buffer that is offered for the reply's arrays.
     pub results: Option<usize>,
+    /// The offset from which exported memory is offered for its only array.
+    pub landing: Option<usize>,
 }
 
 #[derive(Deserialize)]
@@ -82,6 +84,7 @@ struct Fields<T> {
     _version: IgnoredAny,
     arrays: Option<Vec<Descriptor>>,
     results: Option<usize>,
+    landing: Option<usize>,
     #[serde(flatten)]
     message: T,
 }
@@ -123,9 +126,9 @@ impl<T: DeserializeOwned> Header<T> {
             let message = format!("a frame has version {version}, and only {VERSION} is known");
             return Err(Error::failed(Code::Version, message));
         }
-        let Fields { message, arrays, results, .. } =
+        let Fields { message, arrays, results, landing, .. } =
             serde_json::from_slice(&text).map_err(malformed)?;
-        let header = Self { message, arrays: arrays.unwrap_or_default(), results };
+        let header = Self { message, arrays: arrays.unwrap_or_default(), results, landing };
         header.check(limits).map(|()| header)
     }
 
@@ -150,6 +153,9 @@ impl<T: DeserializeOwned> Header<T> {
                 }
                 _ => {}
             }
+        }
+        if self.landing.is_some_and(|offset| !offset.is_multiple_of(ALIGNMENT)) {
+            return Err(malformed("the landing is not aligned"));
         }
         within(limits.arrays, all, "the job's arrays take")?;
         within(limits.inline, inline, "the arrays outside shared memory take")
@@ -219,13 +225,6 @@ pub fn write(
     arrays: &[Array],
     buffer: Option<(usize, &mut [u8])>,
 ) -> io::Result<()> {
-    #[derive(Serialize)]
-    struct Envelope<'a, T> {
-        version: u32,
-        #[serde(flatten)]
-        message: &'a T,
-        arrays: Vec<Descriptor>,
-    }
     let mut buffer = buffer.filter(|(_, buffer)| room_for(arrays) <= buffer.len());
     let mut end = 0;
     let describe = |array: &Array| {
@@ -237,12 +236,40 @@ pub fn write(
         });
         Descriptor { dtype: array.dtype(), shape: array.shape().to_vec(), shared, exported: None }
     };
-    let envelope =
-        Envelope { version: VERSION, message, arrays: arrays.iter().map(describe).collect() };
-    let header = serde_json::to_vec(&envelope)?;
+    let descriptors = arrays.iter().map(describe).collect();
+    write_parts(to, message, descriptors, if buffer.is_none() { arrays } else { &[] })
+}
+
+/// Writes a frame whose only array lies at this offset of exported memory.
+pub fn write_landed(
+    to: impl Write,
+    message: &impl Serialize,
+    array: &Array,
+    offset: usize,
+) -> io::Result<()> {
+    let shape = array.shape().to_vec();
+    let descriptor =
+        Descriptor { dtype: array.dtype(), shape, shared: None, exported: Some(offset) };
+    write_parts(to, message, vec![descriptor], &[])
+}
+
+fn write_parts(
+    to: impl Write,
+    message: &impl Serialize,
+    arrays: Vec<Descriptor>,
+    inline: &[Array],
+) -> io::Result<()> {
+    #[derive(Serialize)]
+    struct Envelope<'a, T> {
+        version: u32,
+        #[serde(flatten)]
+        message: &'a T,
+        arrays: Vec<Descriptor>,
+    }
+    let header = serde_json::to_vec(&Envelope { version: VERSION, message, arrays })?;
 
     let mut to = BufWriter::new(to);
-    let inline = arrays.iter().filter(|_| buffer.is_none()).map(|array| &array.bytes()[..]);
+    let inline = inline.iter().map(|array| &array.bytes()[..]);
     let length = u32::try_from(header.len()).map_err(io::Error::other)?.to_le_bytes();
     let mut parts = [&length[..], &header].into_iter().chain(inline);
     let written = parts.try_for_each(|part| to.write_all(part)).and_then(|()| to.flush());

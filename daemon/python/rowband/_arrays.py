@@ -1,13 +1,14 @@
 """The caller's objects as plain arrays, so that no mask or label is dropped without a word."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ._connection import LARGEST_INLINE
-from ._devices import Operand, is_on_device, on_card, resolved, to_host
+from ._devices import OnCard, Operand, card_of, dtype_of, is_on_device, resolved, to_host
 from ._memory import Array
 
 PLAIN = {np.ndarray, bool, int, float, complex, *np.sctypeDict.values()}
@@ -58,8 +59,10 @@ def dense(array: Any) -> Array:
 
 def operand(array: Any) -> Operand:
     """The same, but a large array on a CUDA device stays there."""
-    large = on_card(array) if is_on_device(array) else None
-    return large if large and large.nbytes > LARGEST_INLINE else dense(array)
+    is_large = (
+        is_on_device(array) and math.prod(array.shape) * dtype_of(array).itemsize > LARGEST_INLINE
+    )
+    return OnCard(array, card) if is_large and (card := card_of(array)) else dense(array)
 
 
 def axes_of(array: Any) -> Axes:

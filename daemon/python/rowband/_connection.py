@@ -19,7 +19,7 @@ from ._errors import Detour, Error, exception_for
 from ._memory import Array, Buffer, Scratch, copy, locate
 
 Json = dict[str, Any]
-Answer = tuple[list[Array], Json]
+Answer = tuple[list[Any], Json]
 
 VERSION = 1
 LARGEST_INLINE = 128 << 10
@@ -29,6 +29,8 @@ ALIGNMENT = 64
 LAST_WORDS = ("protocol", "version", "too_large", "stalled", "connections", "stopping")
 # What a window, or the want of one, may be to blame for. The first comes from an older daemon.
 CURED_BY_THE_HOST = ("protocol", "no_device", "no_memory", "quota", "too_large")
+# The operations whose result the daemon can leave in the window, for a stack.
+LANDING = ("solve", "solve_triangular", "inv")
 DTYPES: dict[str, np.dtype[Any]] = {
     "u8": np.dtype("u1"),
     "u32": np.dtype("<u4"),
@@ -118,10 +120,8 @@ class Connection:
             arrays, reply = self.ask(request, inputs, result_bytes, scratch)
         except (Error, ValueError) as error:
             code = getattr(error, "code", "")
-            is_suspect = code in CURED_BY_THE_HOST and (
-                self.window or any(it.card for it in inputs)
-            )
-            if not is_suspect and not isinstance(error, Detour):
+            has_card = self.window or any(it.card for it in inputs)
+            if not (has_card and code in CURED_BY_THE_HOST) and not isinstance(error, Detour):
                 raise
             # The daemon's side of the window holds memory that the job may need.
             if self.window or isinstance(error, Detour):
@@ -141,11 +141,10 @@ class Connection:
         buffers: list[Buffer] = []
         descriptors: list[Json] = [{"dtype": NAMES[it.dtype], "shape": it.shape} for it in inputs]
         others = list(zip(inputs, descriptors, strict=True))
-        if card := next((it.card for it in inputs if it.card), None):
-            others = self.place_on(card, others)
-            if not request["options"].keys() & {"devices", "strategy"}:
-                # Any other device could get its share only through the host.
-                request = request | {"options": request["options"] | {"devices": [card.uuid]}}
+        first = next((it.array for it in inputs if it.card), None)
+        if isinstance(first, OnCard):
+            request = self.place_on(first.card, request, others, result_bytes)
+        others = [(it, descriptor) for it, descriptor in others if "exported" not in descriptor]
         try:
             inline = place(others, scratch, buffers)
             request = {**request, "arrays": descriptors}
@@ -156,6 +155,13 @@ class Connection:
             # After Ctrl-C, say, threads may still be copying there, or the job writing.
             scratch.buffers.clear()
             raise
+        if isinstance(first, OnCard) and self.window and any(it is None for it in arrays):
+            (landed,) = reply["arrays"]
+            arrays = [
+                first.read(
+                    self.window, landed["exported"], landed["shape"], DTYPES[landed["dtype"]]
+                )
+            ]
         return arrays, self.checked(reply)
 
     def converse(
@@ -180,16 +186,28 @@ class Connection:
             self.close()
         raise exception_for(**reply)
 
-    def place_on(self, card: Card, inputs: list[tuple[Input, Json]]) -> list[tuple[Input, Json]]:
-        """Copies those on this card into the window, and gives the others."""
-        window = self.window_on(card, sum(it.room for it, _ in inputs if it.card is card))
+    def place_on(
+        self, card: Card, request: Json, inputs: list[tuple[Input, Json]], result_bytes: int
+    ) -> Json:
+        """Copies the inputs on this card into the window, and gives the request that suits that."""
+        own = [(it, descriptor) for it, descriptor in inputs if it.card is card]
+        may_land = (
+            request["type"] == "run"
+            and request["operation"] in LANDING
+            and len(inputs[0][0].shape) == 3
+        )
+        window = self.window_on(card, sum(it.room for it, _ in own) + may_land * result_bytes)
         offset = 0
-        for it, descriptor in inputs:
-            if it.card is card and isinstance(it.array, OnCard):
-                it.array.copy_to(window, offset, it.dtype)
-                descriptor["exported"] = offset
-                offset += it.room
-        return [(it, descriptor) for it, descriptor in inputs if it.card is not card]
+        for it, descriptor in own:
+            assert isinstance(it.array, OnCard)
+            it.array.write(window, offset, it.dtype)
+            descriptor["exported"] = offset
+            offset += it.room
+        options = request["options"]
+        if options.keys().isdisjoint(("devices", "strategy")):
+            # Any other device could get its share only through the host.
+            options = options | {"devices": [card.uuid]}
+        return request | {"options": options} | ({"landing": offset} if may_land else {})
 
     def window_on(self, card: Card, size: int) -> Window:
         if self.window and self.window.card is card and self.window.size >= size:
@@ -231,7 +249,10 @@ class Connection:
         reply = json.loads(self.fill(bytearray(length)))
         return [self.array(it, buffers) for it in reply["arrays"]], reply
 
-    def array(self, descriptor: Json, buffers: list[Buffer]) -> Array:
+    def array(self, descriptor: Json, buffers: list[Buffer]) -> Array | None:
+        """None for one that lies in the window."""
+        if "exported" in descriptor:
+            return None
         shape, dtype = descriptor["shape"], DTYPES[descriptor["dtype"]]
         if "shared" in descriptor:
             index, offset = descriptor["shared"]

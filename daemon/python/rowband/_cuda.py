@@ -13,9 +13,11 @@ from ctypes import c_int, c_size_t, c_uint, c_uint64, c_void_p, pointer
 from typing import Any
 
 from ._errors import Detour
+from ._memory import Buffer
 
 STREAM_NON_BLOCKING = 1
 HANDLE_OPAQUE_FD = 1
+REGISTER_PORTABLE = 1
 
 
 class MemoryHandle(ctypes.Structure):
@@ -74,6 +76,22 @@ class Card:
         finally:
             call("cuCtxPopCurrent_v2", pointer(c_void_p()))
 
+    def pin(self, buffer: Buffer) -> None:
+        """Has the driver read shared memory in place, which is several times faster, if it can."""
+        if buffer.before_unmapping:
+            return
+        start = c_void_p(buffer.address)
+        process = os.getpid()
+
+        def unpin() -> None:
+            if process == os.getpid():
+                with contextlib.suppress(Detour), self.current():
+                    call("cuMemHostUnregister", start)
+
+        with contextlib.suppress(Detour), self.current():
+            call("cuMemHostRegister_v2", start, c_size_t(len(buffer)), REGISTER_PORTABLE)
+            buffer.before_unmapping = unpin
+
 
 @functools.cache
 def card(ordinal: int) -> Card | None:
@@ -103,18 +121,18 @@ class Window:
                 whole = pointer(MemoryRange(0, part_bytes))
                 call("cuExternalMemoryGetMappedBuffer", pointer(address), memory, whole)
 
-    def write(self, offset: int, source: int, size: int) -> None:
-        """Copies from an address on the card, on the card's stream, and waits for that."""
+    def copy(self, offset: int, address: int, size: int, *, is_inward: bool) -> None:
+        """Copies from or to an address on the card, on the card's stream, and waits for that."""
         end = offset + size
         with self.card.current():
             while offset < end:
                 part, start = divmod(offset, self.part_bytes)
                 length = min(end - offset, self.part_bytes - start)
-                target = c_uint64(self.parts[part][1].value + start)
-                stream = self.card.stream
-                call("cuMemcpyDtoDAsync_v2", target, c_uint64(source), c_size_t(length), stream)
+                ends = [c_uint64(self.parts[part][1].value + start), c_uint64(address)]
+                target, source = ends if is_inward else reversed(ends)
+                call("cuMemcpyDtoDAsync_v2", target, source, c_size_t(length), self.card.stream)
                 offset += length
-                source += length
+                address += length
             call("cuStreamSynchronize", self.card.stream)
 
     def close(self) -> None:

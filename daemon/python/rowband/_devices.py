@@ -3,11 +3,10 @@
 Their own library reshapes, converts and transfers them, so its rules on streams are kept.
 """
 
-import contextlib
 import ctypes
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Sequence
 from ctypes import POINTER, c_int32, c_int64, c_uint32, c_uint64
 from typing import Any
 
@@ -15,7 +14,7 @@ import numpy as np
 
 from . import _cuda
 from ._errors import Detour
-from ._memory import Array
+from ._memory import Array, buffer_of
 
 # DLPack's kinds of device. The host has three: ordinary memory, and that pinned by CUDA or ROCm.
 CUDA = 2
@@ -76,20 +75,39 @@ def to_host(array: Any) -> Array:
     return np.asarray(array) if hasattr(array, "__array__") else np.from_dlpack(array, device="cpu")
 
 
+def card_of(array: Any) -> _cuda.Card | None:
+    """None if it is on a device of another kind, or if CUDA's driver cannot be used."""
+    kind, ordinal = array.__dlpack_device__()
+    return _cuda.card(int(ordinal)) if kind == CUDA else None
+
+
 class Home:
     """The library and the device of an array."""
 
     def __init__(self, array: Any) -> None:
         self.library = library_of(array)
         self.device = array.device
+        self.card = card_of(array)
 
-    def put(self, values: Array) -> Any:
-        """A copy there. `values` may change once this has returned."""
+    def make(self, function: str, *arguments: Any, **keywords: Any) -> Any:
+        """Calls one of the library's functions that make an array, and waits for that."""
+        make = getattr(self.library, function)
         if hasattr(self.device, "use"):  # CuPy goes by its current device.
             with self.device:
-                return self.library.asarray(values)
-        copy = self.library.asarray(values, device=self.device)
-        return copy.block_until_ready() if hasattr(copy, "block_until_ready") else copy
+                array = make(*arguments, **keywords)
+                self.library.cuda.get_current_stream().synchronize()
+                return array
+        array = make(*arguments, **keywords, device=self.device)
+        return array.block_until_ready() if hasattr(array, "block_until_ready") else array
+
+    def put(self, values: "Operand") -> Any:
+        """A result there. If it lies in shared memory, that may change once this has returned."""
+        if isinstance(values, OnCard):
+            is_there = values.card is self.card and library_of(values.values) is self.library
+            return values.values if is_there else self.put(np.asarray(values))
+        if self.card and (buffer := buffer_of(values)):
+            self.card.pin(buffer)
+        return self.make("asarray", values if values.flags.c_contiguous else values.copy())
 
 
 def home_of(*arrays: Any) -> Home | None:
@@ -112,48 +130,59 @@ class OnCard:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.asarray(to_host(self.values), dtype)
 
-    @contextlib.contextmanager
-    def tensor(self) -> Iterator[Tensor]:
-        """The card's stream waits for whatever the caller has asked of the array so far."""
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """As its library has them, in any unit. One that does not say has C order."""
+        if hasattr(self.values, "stride"):
+            return tuple(self.values.stride())
+        return tuple(getattr(self.values, "strides", None) or c_strides(self.shape))
+
+    def copy(self, window: _cuda.Window, offset: int, *, is_inward: bool) -> bool:
+        """Copies it into or out of a window, after all that the caller has asked of it so far.
+        Only an array in C order can be, and the answer says whether it was."""
         try:
             with self.card.current():
                 capsule = self.values.__dlpack__(stream=self.card.stream.value)
         except BufferError as error:
             raise Detour(f"the array cannot be shared: {error}") from None
-        yield open_capsule(capsule, b"dltensor").contents
+        tensor = open_capsule(capsule, b"dltensor").contents
+        wanted = c_strides(self.shape)
+        axes = (axis for axis, extent in enumerate(self.shape) if extent > 1)
+        if tensor.strides and any(tensor.strides[axis] != wanted[axis] for axis in axes):
+            return False
+        window.copy(offset, tensor.data + tensor.byte_offset, self.nbytes, is_inward=is_inward)
+        return True
 
-    @property
-    def strides(self) -> tuple[int, ...]:
-        with contextlib.suppress(Detour), self.tensor() as tensor:
-            if tensor.strides:
-                return tuple(it * self.dtype.itemsize for it in tensor.strides[: self.ndim])
-        return tuple(
-            math.prod(self.shape[at + 1 :]) * self.dtype.itemsize for at in range(self.ndim)
-        )
-
-    def copy_to(self, window: _cuda.Window, offset: int, dtype: np.dtype[Any]) -> None:
-        """Writes its entries there, in C order and that type."""
+    def write(self, window: _cuda.Window, offset: int, dtype: np.dtype[Any]) -> None:
+        """Puts its entries in a window, in C order and that type."""
+        if dtype == self.dtype and self.copy(window, offset, is_inward=True):
+            return
         library = library_of(self.values)
         flat = library.reshape(self.values, (-1,))
-        if dtype != self.dtype:
-            flat = library.asarray(flat, dtype=getattr(library, dtype.name))
-        if OnCard(flat, self.card).strides != (dtype.itemsize,):
-            flat = library.asarray(flat, copy=True)
-        packed = OnCard(flat, self.card)
-        if (packed.dtype, packed.strides) != (dtype, (dtype.itemsize,)):
+        packed = OnCard(
+            library.asarray(flat, dtype=getattr(library, dtype.name), copy=True), self.card
+        )
+        if packed.dtype != dtype or not packed.copy(window, offset, is_inward=True):
             raise Detour(f"the array's library cannot pack it as {dtype}")
-        with packed.tensor() as tensor:
-            window.write(offset, tensor.data + tensor.byte_offset, packed.nbytes)
+
+    def read(
+        self, window: _cuda.Window, offset: int, shape: Sequence[int], dtype: np.dtype[Any]
+    ) -> "OnCard":
+        """A new array of its library, from a window."""
+        home = Home(self.values)
+        new = OnCard(
+            home.make("empty", tuple(shape), dtype=getattr(home.library, dtype.name)), self.card
+        )
+        if new.dtype != dtype or not new.copy(window, offset, is_inward=False):
+            raise Detour(f"the array's library cannot hold a result of {dtype}")
+        return new
+
+
+def c_strides(shape: tuple[int, ...]) -> list[int]:
+    return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
 
 
 Operand = Array | OnCard
-
-
-def on_card(array: Any) -> OnCard | None:
-    """None if it is on a device of another kind, or if CUDA's driver cannot be used."""
-    kind, ordinal = array.__dlpack_device__()
-    card = _cuda.card(int(ordinal)) if kind == CUDA else None
-    return OnCard(array, card) if card else None
 
 
 def apply(name: str, array: Operand, *arguments: Any) -> Operand:

@@ -6,7 +6,7 @@ import math
 import mmap
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import wait
 from typing import Any
 
@@ -33,6 +33,7 @@ class Buffer(mmap.mmap):
     """A mapped memfd, sealed against shrinking. Its pages cost nothing until they are touched."""
 
     descriptor = -1
+    before_unmapping: Callable[[], None] | None = None
 
     @classmethod
     def create(cls, size: int) -> "Buffer":
@@ -50,8 +51,14 @@ class Buffer(mmap.mmap):
         return buffer
 
     def __del__(self, close: Any = os.close) -> None:
+        if self.before_unmapping:
+            self.before_unmapping()
         if self.descriptor >= 0:
             close(self.descriptor)
+
+    @property
+    def address(self) -> int:
+        return self.array([1], np.uint8).ctypes.data
 
     def array(self, shape: Sequence[int], dtype: DTypeLike, offset: int = 0) -> Array:
         return np.ndarray(shape, dtype, buffer=self, offset=offset)
@@ -94,7 +101,7 @@ def locate(array: Array) -> tuple[Buffer, int] | None:
     buffer = buffer_of(array)
     if buffer is None or not array.flags.c_contiguous or array.size == 0:
         return None
-    return buffer, array.ctypes.data - buffer.array([1], np.uint8).ctypes.data
+    return buffer, array.ctypes.data - buffer.address
 
 
 class _Share(threading.local):

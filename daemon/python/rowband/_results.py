@@ -10,9 +10,9 @@ import numpy as np
 
 from ._arrays import like
 from ._connection import Json, room_for
-from ._devices import Home, dtype_of, is_on_device
+from ._devices import Home, Operand, apply, dtype_of, home_of, is_on_device
 from ._errors import IllConditionedWarning, exception_for
-from ._memory import Array, buffer_of, copy
+from ._memory import buffer_of, copy
 
 # An answer whose `error_bound` is above this comes with a warning.
 WORRYING_ERROR = 1e-2
@@ -24,10 +24,11 @@ UNANSWERED = {
 }
 
 
-def owned(values: Array, home: Home | None) -> Any:
+def owned(values: Operand, home: Home | None) -> Any:
     """A result that outlives the shared memory in which it may have come."""
     if home:
-        return home.put(values if values.flags.c_contiguous else values.copy())
+        return home.put(values)
+    values = np.asarray(values)
     if values.flags.c_contiguous and buffer_of(values) is None:
         return values[()] if values.ndim == 0 else values
     own = np.empty(values.shape, values.dtype)
@@ -62,15 +63,16 @@ class Destination:
         if isinstance(out, np.ndarray) and not out.flags.writeable:
             raise ValueError("out is read-only")
 
-    def take(self, values: Array) -> Any:
-        values = values.reshape(self.shape)
+    def take(self, values: Operand) -> Any:
+        if values.shape != self.shape:
+            values = apply("reshape", values, self.shape)
         if self.out is None:
             result = owned(values, self.home)
             return result if self.home else like(result, self.models)
         if type(self.out) is np.ndarray:
-            copy(self.out, values)
+            copy(self.out, np.asarray(values))
         else:
-            self.out[...] = owned(values, Home(self.out)) if is_on_device(self.out) else values
+            self.out[...] = owned(values, home_of(self.out))
         return self.out
 
 

@@ -26,7 +26,7 @@ class Driver:
         self.copied = 0
 
     def __getattr__(self, name):
-        assert name.startswith(("cuInit", "cuDevice", "cuCtx", "cuMemFree")), name
+        assert name.startswith(("cuInit", "cuDevice", "cuCtx", "cuMemFree", "cuMemHost")), name
         return lambda *_: 0
 
     def cuDeviceGetUuid_v2(self, identity, _device):
@@ -63,12 +63,15 @@ class Driver:
 class Array:
     #: The bytes that have been brought to the host.
     downloaded = 0
+    #: And those that came from there.
+    uploaded = 0
 
     def __init__(self, values, device=0):
         self.values = values
         self.device = device
         self.shape = values.shape
         self.dtype = values.dtype
+        self.strides = values.strides
 
     def __dlpack_device__(self):
         return 2, self.device
@@ -89,7 +92,12 @@ class Array:
 
 
 def asarray(array, dtype=None, device=0, copy=None):
+    Array.uploaded += getattr(array, "nbytes", 0)
     return Array(np.array(getattr(array, "values", array), dtype), device)
+
+
+def empty(shape, dtype, device):
+    return Array(np.empty(shape, dtype), device)
 
 
 def on_values(name):

@@ -31,6 +31,7 @@ def driver(isolated, monkeypatch):
     monkeypatch.setenv("ROWBAND_DEVICES", found[0]["id"])
     monkeypatch.setattr(_cuda, "driver", lambda: fake)
     monkeypatch.setattr(Array, "downloaded", 0)
+    monkeypatch.setattr(Array, "uploaded", 0)
     _cuda.card.cache_clear()
     yield fake
     rowband.close()
@@ -47,6 +48,7 @@ def driver(isolated, monkeypatch):
         (A[:150, :150] + 1j * A[150:, 150:], {}),
         (np.repeat(A, 2, 1)[:, ::2], {}),
         (POSITIVE, {}),
+        (POSITIVE[:200, :200] + 1j * (A - A.T)[:200, :200] / 9, {}),
         (POSITIVE, {"assume_a": "pos"}),
     ],
 )
@@ -60,15 +62,36 @@ def test_a_matrix_stays_on_its_device_and_gives_the_same_bits(driver, a, keyword
     assert report["fetched_bytes"] < driver.copied / 4
 
 
-def test_a_batch_stays_but_for_the_members_that_the_host_must_judge(driver):
-    a = RANDOM.uniform(-1, 1, (3000, 8, 8))
-    b = RANDOM.uniform(-1, 1, (3000, 8, 1))
-    a[1234, 2] = 0
+def test_a_batch_and_its_answer_stay_unless_the_host_must_judge_a_member(driver):
+    a = RANDOM.uniform(-1, 1, (2, 1500, 8, 8))
+    b = RANDOM.uniform(-1, 1, (2, 1500, 8, 1))
+    for call, inputs in [(rowband.solve, (a, b)), (rowband.inv, (a,))]:
+        x, report = call(*map(Array, inputs), return_report=True)
+        assert_array_equal(x.values, call(*inputs), strict=True)
+        assert (report["fetched_bytes"], Array.downloaded, Array.uploaded) == (0, 0, 0)
+    a[0, 1234, 2] = 0
     x, report = rowband.solve(Array(a), Array(b), on_singular="nan", return_report=True)
     assert_array_equal(x.values, rowband.solve(a, b, on_singular="nan"))
     assert report["failed"] == [{"index": 1234, "status": "singular"}]
-    assert a[0].nbytes < report["fetched_bytes"] < 2 * a[0].nbytes
-    assert Array.downloaded == 0
+    assert b.nbytes < report["fetched_bytes"] < 2 * b.nbytes
+
+
+def test_an_answer_from_another_opening_of_the_device_comes_through_the_host(
+    driver, serve, monkeypatch
+):
+    monkeypatch.setenv("ROWBAND_DEVICES", "vk0,vk0")
+    serve()
+    a = RANDOM.uniform(-1, 1, (3000, 8, 8))
+    assert_array_equal(rowband.inv(Array(a), devices="vk0").values, rowband.inv(a, devices="vk0"))
+    assert Array.uploaded == a.nbytes
+
+
+@pytest.mark.parametrize("name", ["slogdet", "cholesky", "inv"])
+def test_other_routines_leave_their_matrix_on_the_device(driver, name):
+    found, report = getattr(rowband, name)(Array(POSITIVE), return_report=True)
+    values = [it.values for it in found] if name == "slogdet" else found.values
+    assert_allclose(values, getattr(np.linalg, name)(POSITIVE), atol=1e-11)
+    assert report["fetched_bytes"] < A.nbytes / 4
 
 
 def test_the_host_fetches_what_it_must_confirm_or_work_on(driver):

@@ -27,6 +27,15 @@ def solved_on_device(a, b):
     return x
 
 
+def check_stack(to_device, to_host):
+    """Its inverses are left on the device, and its Cholesky factors come from pinned memory."""
+    roots = RANDOM.uniform(-1, 1, (3000, 8, 8))
+    a = (roots @ roots.swapaxes(1, 2) + np.eye(8)).astype("f")
+    for name in ("inv", "cholesky"):
+        found = [getattr(rowband, name)(to_device(it)) for it in (a, 2 * a)]
+        assert_allclose(to_host(found[0]), getattr(np.linalg, name)(a), atol=1e-6)
+
+
 def test_pytorch():
     torch = pytest.importorskip("torch")
     a, b = (torch.asarray(it, device="cuda") for it in (A, B))
@@ -35,6 +44,8 @@ def test_pytorch():
         assert_allclose(solved_on_device(matrix, b).cpu(), sign * X, rtol=1e-8)
     expected = np.linalg.solve(A.astype("f").astype("d"), B)
     assert_allclose(solved_on_device(a.float(), b).cpu(), expected, rtol=1e-8)
+
+    check_stack(lambda it: torch.asarray(it, device="cuda"), torch.Tensor.cpu)
 
     late = torch.zeros_like(a)
     torch.cuda.synchronize()
@@ -53,6 +64,7 @@ def test_pytorch():
 def test_cupy():
     cupy = pytest.importorskip("cupy")
     with cupy.cuda.Stream(non_blocking=True):
+        check_stack(cupy.asarray, cupy.asnumpy)
         for order in "CF":
             a = cupy.asarray(A, order=order)
             assert_allclose(solved_on_device(a, cupy.asarray(B)).get(), X, rtol=1e-8)
@@ -61,6 +73,7 @@ def test_cupy():
 def test_jax(monkeypatch):
     monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     jax = pytest.importorskip("jax")
+    check_stack(jax.numpy.asarray, np.asarray)
     a, b = (jax.numpy.asarray(it, "float32") for it in (A, B))
     expected = np.linalg.solve(np.asarray(a, "d"), np.asarray(b, "d"))
     assert_allclose(solved_on_device(a, b), expected, rtol=1e-6)

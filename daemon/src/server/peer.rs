@@ -2,6 +2,7 @@
 
 use super::launcher::{Launcher, Work};
 use super::ticket::Ticket;
+use super::window;
 use crossbeam::channel::{Receiver, Sender, bounded, select};
 use parking_lot::Mutex;
 use rowband_client::channel::Outbound;
@@ -130,7 +131,11 @@ impl Peer {
         buffer: Option<(usize, &mut [u8])>,
     ) -> io::Result<()> {
         let files = &Vec::from_iter(files.iter().map(OwnedFd::as_fd));
-        frame::write(Outbound { socket: &self.socket, files }, &answer.0, &answer.1, buffer)
+        let to = Outbound { socket: &self.socket, files };
+        match &answer.1[..] {
+            [x] if x.is_resident() => frame::write_landed(to, &answer.0, x, window::offset_of(x)),
+            arrays => frame::write(to, &answer.0, arrays, buffer),
+        }
     }
 
     /// A client that does not read misses some progress, and holds up no job.

@@ -7,6 +7,7 @@
 use bytes::Bytes;
 use rowband_core::internal::array::{Array, Dtype, Resident};
 use rowband_core::internal::device::DeviceError;
+use rowband_core::internal::list::Source;
 use rowband_scheduler::host::{HostBuffer, phantom};
 use rowband_scheduler::report::{Code, Error};
 use rowband_vulkan::{Exported, Span};
@@ -31,11 +32,20 @@ impl Window {
         Ok((window.into(), files))
     }
 
-    /// All its bytes, as the client has just left them.
-    pub fn contents(self: &Arc<Self>) -> Array {
+    /// Takes over what the client has just written.
+    pub fn acquire(&self) {
         self.memory.acquire().unwrap_or_else(|error| self.fail(unusable(error)));
-        let span = Span { memory: self.memory.clone(), start: 0 };
-        let len = self.memory.bytes();
+    }
+
+    /// Hands a result over to the client.
+    pub fn release(&self) {
+        self.memory.release().unwrap_or_else(|error| self.fail(unusable(error)));
+    }
+
+    /// Its bytes from `start` on.
+    pub fn contents(self: &Arc<Self>, start: usize) -> Array {
+        let span = Span { memory: self.memory.clone(), start };
+        let len = self.memory.bytes().saturating_sub(start);
         let view = View { window: self.clone(), span, len, fetched: OnceLock::new() };
         Array::resident(Dtype::U8, &[len], Arc::new(view))
     }
@@ -48,6 +58,11 @@ impl Window {
     fn fail(&self, error: Error) {
         self.failure.get_or_init(|| error);
     }
+}
+
+/// Where a resident array lies in its window.
+pub fn offset_of(array: &Array) -> usize {
+    array.place().and_then(<dyn Any>::downcast_ref::<Span>).expect("it is in a window").start
 }
 
 fn unusable(error: DeviceError) -> Error {

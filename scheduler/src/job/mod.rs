@@ -75,6 +75,9 @@ pub struct Options {
     /// The most bytes that an operation's results may take. A small input can ask for any size.
     #[serde(skip)]
     pub result_quota: Option<usize>,
+    /// Bytes on a device, in whose start the result may be left.
+    #[serde(skip)]
+    pub landing: Option<Array>,
     /// Settings that may change in any release.
     pub experimental: Tuning,
 }

@@ -7,11 +7,11 @@ use super::problem::Problem;
 use super::small;
 use super::solution::{Grade, Subject};
 use super::stack::{BatchOptions, Tally, one_by_one};
-use crate::host::HostBuffer;
+use crate::host::{self, HostBuffer};
 use crate::job::Strategy;
 use crate::report::{Code, Error, Rung};
 use crate::runtime::Context;
-use crate::split;
+use crate::split::{self, Landing};
 use rayon::prelude::*;
 use rowband_core::internal::array::Array;
 use rowband_core::internal::kernels::batch::{SMALL_ORDER, Verdict};
@@ -27,13 +27,19 @@ pub fn solve(
     if context.options.strategy == Strategy::Samples {
         context.options.strategy = Strategy::Afr;
     }
-    let fused = Fused::new(context, problem).map(|task| split::distribute(context, &task, None));
+    let landing = Landing::take(context, problem.rhs.byte_len());
+    let fused = Fused::new(context, problem)
+        .map(|task| split::distribute_to(context, &task, None, landing.as_ref()));
     let results = match fused {
         // The ladder may have devices that the kernel had not.
         Some(Err(error)) if error.code == Code::NoDevice && !context.usable.is_empty() => None,
         results => results.transpose()?,
     };
     let Problem { matrices, rhs, width, .. } = problem;
+    let landed = match landing.filter(|_| results.is_some()).map(|it| it.bytes().cloned()) {
+        Some(None) => return solve(context, problem, options),
+        landed => landed.flatten().map(|bytes| problem.answer_in(&bytes)),
+    };
     let mut tally;
     let mut is_for_host = matrices.order <= SMALL_ORDER;
     let open = if let Some([x, verdicts]) = results.and_then(|it| <[_; 2]>::try_from(it).ok()) {
@@ -44,6 +50,11 @@ pub fn solve(
         is_for_host &= *width == 0;
         Vec::from_iter(0..if matrices.order == 0 { 0 } else { matrices.count })
     };
+    match landed {
+        Some(x) if open.is_empty() => return tally.deliver(context, Subject::Solution).and(Ok(x)),
+        Some(x) => host::copy(tally.x.values_mut(), x.bytes()),
+        None => {}
+    }
     if is_for_host {
         on_the_host(context, problem, &mut tally, &open)?;
     } else if !open.is_empty() {

@@ -60,8 +60,9 @@ impl Given {
 
     pub fn diagonal(&self) -> impl Iterator<Item = f64> {
         let Self { order, form, .. } = *self;
-        let starts = (0..order).map(|at| at / form.parts() * (order + form.parts()));
-        self.stored.gather(starts.map(|start| start..start + 1)).to_f64().into_iter()
+        let starts = (0..order / form.parts()).map(|at| at * (order + form.parts()));
+        let entries = self.stored.gather(starts.map(|start| start..start + 1)).to_f64();
+        (0..order).map(move |at| entries[at / form.parts()])
     }
 
     /// The rows and columns of a few evenly spaced runs of indices. If the matrix is positive
@@ -69,7 +70,7 @@ impl Given {
     fn excerpt(&self) -> Self {
         let parts = self.form.parts();
         let spare = self.order / parts - EXCERPT_RUN;
-        let starts = (0..EXCERPT_RUNS).map(|run| run * spare / (EXCERPT_RUNS - 1));
+        let starts = (0..EXCERPT_RUNS).map(|run| spare / (EXCERPT_RUNS - 1) * run);
         let rows = starts.clone().flat_map(|start| start..start + EXCERPT_RUN);
         let runs = rows.flat_map(|row| starts.clone().map(move |at| row * self.order + at * parts));
         let stored = self.stored.gather(runs.map(|start| start..start + EXCERPT_RUN * parts));
@@ -176,7 +177,12 @@ impl Given {
             MemBuffer::new(cholesky_in_place_scratch::<T>(side, threads, Default::default()));
         let scratch = MemStack::new(&mut scratch);
         match cholesky_in_place(matrix, Default::default(), threads, scratch, Default::default()) {
-            Ok(_) => Ok(entries),
+            Ok(_) => {
+                // Rounding leaves the diagonal's imaginary parts near zero.
+                let imaginary = entries.values_mut::<f64>().iter_mut().skip(1).step_by(order + 2);
+                imaginary.take(side * (T::PARTS - 1)).for_each(|part| *part = 0.0);
+                Ok(entries)
+            }
             Err(LltError::NonPositivePivot { index }) => {
                 Err(Error::not_positive_definite(index + 1).at(self.member, None, None))
             }

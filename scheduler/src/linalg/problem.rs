@@ -239,6 +239,11 @@ impl Problem {
         rhs.check(is_batch.then_some(member), self.dtype).and(Ok(rhs))
     }
 
+    /// X as the start of some `bytes`.
+    pub fn answer_in(&self, bytes: &Array) -> Array {
+        bytes.view(0, self.dtype, &self.shape)
+    }
+
     /// X in the user's shape and type, from an array like [`Self::rhs`].
     pub fn deliver(&self, x: HostBuffer) -> Array {
         x.into_array(self.dtype, &self.shape)

@@ -76,7 +76,7 @@ pub fn each(
 pub struct Tally<'a> {
     matrices: &'a Matrices,
     options: BatchOptions,
-    x: HostBuffer,
+    pub x: HostBuffer,
     /// The type of the reals in that.
     part: Dtype,
     pub worst: Option<Grade>,

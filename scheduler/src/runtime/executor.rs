@@ -372,6 +372,10 @@ struct Guarded {
 }
 
 impl Sink for Guarded {
+    fn place(&self) -> Option<&dyn std::any::Any> {
+        self.sink.place()
+    }
+
     fn is_reused(&self) -> bool {
         self.is_reused
     }

@@ -8,7 +8,7 @@ use super::crossing::Crossings;
 use super::executor::Executor;
 use super::lane::{Fence, Lane};
 use super::master::{Admission, Fault, PlanId, Profile};
-use super::stream::{LIST_BYTES, Stream, pieces};
+use super::stream::{Stream, piece_bytes, pieces};
 use crate::host::{HostBuffer, Readback};
 use crate::job::{Options, Owner};
 use crate::report::{Code, Error, Label, Step};
@@ -18,7 +18,7 @@ use rowband_core::internal::array::{Dtype, Element, bytes_of};
 use rowband_core::internal::device::{DeviceInfo, DeviceKind, Rates};
 use rowband_core::internal::kernel::Kernel;
 use rowband_core::internal::layout::{BufferId, Region};
-use rowband_core::internal::list::{Command, List, Source};
+use rowband_core::internal::list::{Command, List, Sink, Source};
 use rowband_core::internal::text::size_text;
 use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
@@ -247,16 +247,21 @@ impl Plan {
     }
 
     fn upload_on(&mut self, lane: Lane, from: Arc<dyn Source>, region: Region) {
-        for (offset, to) in pieces(region, LIST_BYTES) {
+        for (offset, to) in pieces(region, piece_bytes(from.place())) {
             self.push(lane, Command::Upload { from: from.clone(), offset, to });
         }
     }
 
     /// Writes the rows of `region` into `readback`, from `start` on.
-    pub fn download_into(&mut self, region: Region, readback: &Arc<Readback>, start: usize) {
+    pub fn download_into(
+        &mut self,
+        region: Region,
+        readback: &Arc<impl Sink + 'static>,
+        start: usize,
+    ) {
         let device = region.buffer.device;
         let to = self.session.executor.guard(device, readback.clone(), false);
-        for (offset, from) in pieces(region, LIST_BYTES) {
+        for (offset, from) in pieces(region, piece_bytes(to.place())) {
             let download = Command::Download { from, to: to.clone(), offset: start + offset };
             self.push(Lane::compute(device), download);
         }

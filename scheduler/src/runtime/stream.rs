@@ -144,6 +144,12 @@ fn longest<T>(timed: impl IntoIterator<Item = (T, f64)>) -> Option<T> {
     timed.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)).map(|longest| longest.0)
 }
 
+/// The most bytes in one command of a transfer, whose other end may have a `place` on a device. A
+/// copy within a device is far faster than the link, so its lists can be longer.
+pub fn piece_bytes(place: Option<&dyn std::any::Any>) -> usize {
+    if place.is_some() { 8 * LIST_BYTES } else { LIST_BYTES }
+}
+
 /// Cuts a transfer into pieces of at most so many `bytes`, each with its offset on the host.
 pub fn pieces(region: Region, bytes: usize) -> Vec<(usize, Region)> {
     if region.is_empty() {

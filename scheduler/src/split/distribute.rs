@@ -4,6 +4,7 @@
 //! failed, are drawn from one queue.
 
 use super::cut::{Cut, Cutter};
+use super::landing::Landing;
 use super::workers::{AHEAD, Worker, choose_workers, footprint};
 use crate::host::{HostBuffer, Readback};
 use crate::job::{Bands, Strategy};
@@ -29,6 +30,16 @@ pub fn distribute(
     task: &dyn Task,
     frame_rows: Option<usize>,
 ) -> Result<Vec<HostBuffer>, Error> {
+    distribute_to(context, task, frame_rows, None)
+}
+
+/// The same, but with a `landing` the first result goes there, and is left as zeros on the host.
+pub fn distribute_to(
+    context: &mut Context,
+    task: &dyn Task,
+    frame_rows: Option<usize>,
+    landing: Option<&Arc<Landing>>,
+) -> Result<Vec<HostBuffer>, Error> {
     let shape = task.shape();
     context.check_result(shape.units.saturating_mul(shape.unit_results.iter().sum()))?;
     let readback = |&bytes: &usize| Readback::new(bytes.saturating_mul(shape.units)).map(Arc::new);
@@ -42,6 +53,7 @@ pub fn distribute(
             task,
             shape: &shape,
             readbacks: &readbacks,
+            landing,
             workers,
             queue,
             frame_rows,
@@ -59,6 +71,7 @@ struct Schedule<'a> {
     task: &'a dyn Task,
     shape: &'a TaskShape,
     readbacks: &'a [Arc<Readback>],
+    landing: Option<&'a Arc<Landing>>,
     workers: Vec<Worker>,
     queue: VecDeque<Range<usize>>,
     frame_rows: Option<usize>,
@@ -222,6 +235,7 @@ impl Schedule<'_> {
         let results = self.task.band(&mut recorder, shared, units.clone());
         let buffers = recorder.buffers;
         self.plan.flush(worker.device);
+        let mut landing = self.landing;
         for ((result, readback), bytes) in
             results.into_iter().zip(self.readbacks).zip(&self.shape.unit_results)
         {
@@ -230,7 +244,10 @@ impl Schedule<'_> {
                 bytes * units.len(),
                 "a band's result has the size that the task declared"
             );
-            self.plan.download_into(result, readback, bytes * units.start);
+            match landing.take() {
+                Some(landing) => self.plan.download_into(result, landing, bytes * units.start),
+                None => self.plan.download_into(result, readback, bytes * units.start),
+            }
         }
         buffers.into_iter().for_each(|buffer| self.plan.free(buffer));
         worker.in_flight.push_back((units, self.plan.flush(worker.device)));

@@ -3,7 +3,9 @@
 mod choice;
 mod cut;
 mod distribute;
+mod landing;
 mod workers;
 
 pub use choice::{Choice, choose};
-pub use distribute::distribute;
+pub use distribute::{distribute, distribute_to};
+pub use landing::Landing;

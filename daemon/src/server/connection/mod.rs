@@ -9,7 +9,6 @@ use super::buffers::Buffers;
 use super::peer::Peer;
 use super::state::Service;
 use super::ticket::Ticket;
-use super::window::Window;
 use requests::Requests;
 use rowband_client::channel::Inbound;
 use rowband_client::frame::{Header, Limits};
@@ -102,7 +101,7 @@ impl Connection {
     /// Reads a request, and says whether the connection can go on.
     fn take_request(&mut self) -> bool {
         match self.receive() {
-            Ok((header, inputs)) => match self.requests.admit(&header.message, inputs) {
+            Ok((header, inputs)) => match self.requests.admit(&header, inputs) {
                 Ok((job, ticket)) => self.task = Some(Task { header, job, ticket }),
                 Err(error) => return self.reply(&header, Err(error)),
             },
@@ -134,8 +133,8 @@ impl Connection {
         let views = self.buffers.adopt(&std::mem::take(&mut from.files), limits)?;
         let is_attached = !matches!(header.message, Request::Detach(_));
         let window = self.requests.window.as_ref().filter(|_| is_attached && header.has_exported());
-        let inputs =
-            header.arrays_beside(&mut from, &views, window.map(Window::contents).as_ref())?;
+        let memory = window.inspect(|window| window.acquire()).map(|window| window.contents(0));
+        let inputs = header.arrays_beside(&mut from, &views, memory.as_ref())?;
         Ok((header, inputs))
     }
 }

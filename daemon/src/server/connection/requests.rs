@@ -8,7 +8,7 @@ use crate::server::ticket::{Kind, Ticket};
 use crate::server::window::Window;
 use crate::server::{detached, queue};
 use rowband_client::channel::MOST_BUFFERS;
-use rowband_client::frame::Limits;
+use rowband_client::frame::{Header, Limits};
 use rowband_client::message::{Answer, JobSpec, Reply, Request};
 use rowband_core::internal::array::{Array, Dtype};
 use rowband_scheduler::engine::Engine;
@@ -55,9 +55,10 @@ impl Requests {
     /// it waits for.
     pub fn admit(
         &mut self,
-        request: &Request,
+        header: &Header<Request>,
         inputs: Vec<Array>,
     ) -> Result<(Option<Job>, Option<Arc<Ticket>>), Error> {
+        let request = &header.message;
         let user = self.peer.user;
         let (job, ticket) = match *request {
             Request::Run(ref spec)
@@ -73,7 +74,10 @@ impl Requests {
                     }
                     Request::SolveFactored(_) => check_kept(&job, 1, &[TRANSPOSED])?,
                     Request::SlogdetFactored(_) => check_kept(&job, 0, &[])?,
-                    _ => {}
+                    _ => {
+                        let offer = self.window.as_ref().zip(header.landing);
+                        job.options.landing = offer.map(|(window, start)| window.contents(start));
+                    }
                 }
                 if matches!(request, Request::SolveFactored(_) | Request::SlogdetFactored(_)) {
                     job.options.priority = self.kept.as_ref().ok_or_else(no_factors)?.priority;
@@ -208,6 +212,9 @@ impl Requests {
                 }
                 _ => self.run(job, ticket),
             };
+            if outcome.as_ref().is_ok_and(|it| it.arrays.iter().any(Array::is_resident)) {
+                self.window.iter().for_each(|window| window.release());
+            }
             let kept = self.kept.iter().flat_map(|kept| &kept.window);
             let fetched =
                 kept.chain(&self.window).map(|it| it.settle()).sum::<Result<usize, _>>()?;
