@@ -108,6 +108,21 @@ fn no_schedule_changes_the_factors() {
     }
 }
 
+/// With pivots from a window, devices also share the passes through U. A block that was missed there, or
+/// taken twice, would spoil the estimate or make the ladder fall back.
+#[test]
+fn no_schedule_changes_a_solve_with_the_factors() {
+    let (a, b) = system(640, 1);
+    let job = Job::solve(a, b, Default::default());
+    let [alone, shared] = ["[0]", "[0, 1, 1, 2]"].map(|pattern| {
+        let fields = format!(
+            "band_height: 32, pattern: {pattern}, precision: f64, experimental: (pivot_group: 128)"
+        );
+        run(&job, 3, &fields).report.solve.unwrap().rcond
+    });
+    assert!((shared / alone - 1.0).abs() < 1e-6, "{shared} for {alone}");
+}
+
 #[test]
 fn a_batch_s_members_go_where_the_config_says() {
     for job in [batch(6, 8), batch(6, 130)] {

@@ -1,7 +1,7 @@
 //! The steps of LU's sweep.
 
 use super::panel::{Search, Workspace};
-use super::window::Window;
+use super::window::{self, Window};
 use crate::linalg::blas::{gemm, trsm};
 use crate::linalg::matrix::{Band, BandMatrix};
 use crate::linalg::placement::Placement;
@@ -27,6 +27,8 @@ pub struct Elimination {
     /// By device.
     workspaces: BTreeMap<usize, Workspace>,
     window: Option<Window>,
+    /// The most columns after a band's own that its exchanges reach.
+    pub spill: usize,
 }
 
 impl Elimination {
@@ -35,6 +37,7 @@ impl Elimination {
         Self {
             workspaces: matrix.devices().into_iter().map(workspace).collect(),
             window: placement.has_window.then(Window::default),
+            spill: 0,
         }
     }
 
@@ -63,8 +66,10 @@ impl Steps for Elimination {
         if let Some(window) = &mut self.window
             && window.try_to_factor(plan, workspace, band)?
         {
+            self.spill = self.spill.max(window::width(workspace, band));
             return Ok(());
         }
+        self.spill = self.spill.max(band.store.width - band.rows.end);
         let whole_rows = Search { width: band.store.width, zero_pivot: workspace.zero_pivot };
         workspace.eliminate(plan, band, band.rows.clone(), whole_rows);
         Ok(())

@@ -81,7 +81,7 @@ impl Factorisation for Lu {
         let flags = elimination.zero_pivots().filter(|_| placement.rung == Rung::F64);
         let zero_pivots = flags.map(|flag| plan.download(flag)).collect::<Result<_, _>>()?;
         let phases = follow(plan, elimination.phases(), placement)?;
-        let spill = factors.order();
+        let spill = elimination.spill;
         elimination.free(plan);
         Ok(Self { factors, spill, progress, zero_pivots, phases })
     }

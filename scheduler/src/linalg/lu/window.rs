@@ -70,11 +70,16 @@ fn factor_or_restore(plan: &mut Plan, workspace: &Workspace, band: &Band) -> Res
     Ok(serves)
 }
 
-/// Says whether no pivot was zero and no multiplier large.
-fn factor(plan: &mut Plan, workspace: &Workspace, band: &Band) -> Result<bool, Halt> {
+/// The columns of reals in a window.
+pub fn width(workspace: &Workspace, band: &Band) -> usize {
     // Growth rises with the order, and a wider window offsets that: 128 up to 4096, 256 up to 16384.
     let columns = (2 * (band.store.width / parts(workspace)).isqrt()).next_power_of_two();
-    let width = columns.clamp(128, workspace.pivot_group) * parts(workspace);
+    columns.clamp(128, workspace.pivot_group) * parts(workspace)
+}
+
+/// Says whether no pivot was zero and no multiplier large.
+fn factor(plan: &mut Plan, workspace: &Workspace, band: &Band) -> Result<bool, Halt> {
+    let width = width(workspace, band);
     let found = plan.allocate(band.device(), Dtype::U32, 1, 1);
     workspace.eliminate(plan, band, band.rows.clone(), Search { width, zero_pivot: found });
     let rows = band.entries().columns(band.rows.start..);
