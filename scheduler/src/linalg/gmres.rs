@@ -39,6 +39,11 @@ impl Gmres {
         self.start = Some(Pair { x: x.to_vec(), residual: residual.to_vec() });
     }
 
+    /// Uses what earlier steps have shown, and learns no more. Plain steps may diverge without that.
+    pub fn deflate(&self, Iterate { x, residual, .. }: &mut Iterate) {
+        self.project_out(x, residual);
+    }
+
     /// Makes `residual` orthogonal to the basis, and moves `x` to match.
     fn project_out(&self, x: &mut [f64], residual: &mut [f64]) {
         for direction in &self.basis {

@@ -12,9 +12,10 @@ use crate::host::HostBuffer;
 use crate::runtime::Halt;
 use rayon::prelude::*;
 use rowband_core::internal::accuracy::audit::Audit;
-use rowband_core::internal::accuracy::refinement::{MOST_POLISHED_RHS, Polish, Refinement};
+use rowband_core::internal::accuracy::refinement::{Polish, Refinement};
 use rowband_core::internal::accuracy::{Quality, Stability};
 use rowband_core::internal::array::Dtype;
+use rowband_core::internal::kernels::product::THIN;
 
 /// The most right-hand sides that the host steers at once. Each takes seven vectors of its memory.
 const MOST_STEERED: usize = 512;
@@ -115,21 +116,25 @@ fn converge(
     condition: &mut Option<Condition>,
 ) -> Result<bool, Halt> {
     // With many vectors, the host's share of acceleration would cost more than the steps saved.
-    let accelerated = if all.len() <= MOST_POLISHED_RHS + 1 { all.len() } else { 0 };
+    let accelerated = if all.len() <= THIN { all.len() } else { 0 };
     let mut gmres: Vec<_> = std::iter::repeat_with(Gmres::default).take(accelerated).collect();
     let mut estimate = None;
     while !all.iter().all(Refinement::is_done) {
         step(solver, all, estimate.as_mut())?;
         if all.iter().any(|each| each.is_done() && each.stability() > least) {
+            log::debug!("refinement has stalled");
             return Ok(false);
         }
         if condition.is_none() && estimate.is_none() {
             estimate = all.last().map(Estimate::new);
         }
-        let pairs = all.par_iter_mut().zip(&mut gmres).with_min_len(solver.share());
-        pairs
-            .filter(|pair| pair.0.is_far_from_goal())
-            .for_each(|(each, gmres)| gmres.accelerate(&mut each.iterate));
+        for (each, gmres) in all.iter_mut().zip(&mut gmres) {
+            if each.is_far_from_goal() {
+                gmres.accelerate(&mut each.iterate);
+            } else if each.is_short_of_limit() {
+                gmres.deflate(&mut each.iterate);
+            }
+        }
     }
     if let Some((estimate, probe)) = estimate.zip(all.last()) {
         *condition = estimate.conclude(solver, probe)?;

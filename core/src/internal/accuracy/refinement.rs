@@ -182,6 +182,11 @@ impl<'a> Refinement<'a> {
         self.phase == Phase::Converging && self.history[0] > Some(1e3 * self.standard.goal)
     }
 
+    /// Whether it is converging, and its last residual is still too large for an answer.
+    pub fn is_short_of_limit(&self) -> bool {
+        self.phase == Phase::Converging && self.history[0] > Some(self.standard.normwise_limit)
+    }
+
     /// What the best answer's backward errors amount to.
     pub fn stability(&self) -> Stability {
         self.standard.stability(self.errors.normwise, self.errors.componentwise)
