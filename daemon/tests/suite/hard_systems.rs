@@ -168,7 +168,8 @@ fn growth_that_only_a_window_lets_through_stays_with_lu() {
         (true, false) => f64::from(i == j),
         (false, _) => random[i * order + j],
     });
-    let options = Options { precision: Precision::F64, ..teams(&["cpu"])[0].clone() };
+    let mut options = Options { precision: Precision::F64, ..teams(&["cpu"])[0].clone() };
+    options.experimental.pivot_group = Some(128);
     assert_eq!(rung(&solve_well(&a, &b, &options)), Rung::F64);
 }
 

@@ -8,6 +8,7 @@ use rowband_core::internal::accuracy::Standard;
 use rowband_core::internal::array::{Array, Dtype};
 use rowband_core::internal::device::DeviceInfo;
 use rowband_core::internal::form::{Form, Half};
+use rowband_core::internal::kernels::annul::Annul;
 use rowband_core::internal::kernels::cholesky::{Cholesky, SIDE};
 use rowband_core::internal::kernels::complex::{Expand, Rotate};
 use rowband_core::internal::kernels::equilibrate::{Equilibrate, Pass, TABLE_ROWS};
@@ -323,6 +324,22 @@ fn large_multipliers() {
             }
             assert_eq!(rig.fetch(found), [0.0, 0.0, 0.0, 1.0, 1.0]);
             vec![found]
+        });
+    }
+}
+
+#[test]
+fn annul() {
+    for dtype in REALS {
+        conform("annul", 0.0, |rig| {
+            let whole = rig.random(dtype, 12, 300);
+            let conditions = rig.zeros(Dtype::U32, 1, 2);
+            rig.plan.upload_values(vec![0u32, 1], conditions);
+            for at in 0..2 {
+                let band = whole.rows(5 * at..5 * at + 5).columns(7..);
+                rig.plan.run(Annul { band, condition: conditions.columns(at..=at) });
+            }
+            vec![whole]
         });
     }
 }

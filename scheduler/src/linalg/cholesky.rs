@@ -143,10 +143,11 @@ impl Steps for Workspace {
     }
 
     /// A22 -= R12' R12
-    fn update(&self, plan: &mut Plan, factored: &Band, below: &[&Band]) {
+    fn update(&mut self, plan: &mut Plan, factored: &Band, below: &[&Band]) -> Result<(), Halt> {
         let blocks: Vec<_> =
             below.iter().map(|band| band.entries().columns(band.rows.start..)).collect();
         let factor = factored.entries().columns(below[0].rows.start..);
         syrk(plan, &blocks, factor, self.is_complex, self.packings.get(&factored.device()));
+        Ok(())
     }
 }

@@ -14,10 +14,7 @@ use crate::report::{Code, Error, Method, Rung};
 use crate::runtime::Context;
 use crate::split::{self, Choice};
 use rowband_core::internal::device::{DeviceInfo, DeviceKind};
-use rowband_core::internal::kernels::{
-    pivot_round::{LARGEST_GROUP, STRIP},
-    split_product::GRANULE,
-};
+use rowband_core::internal::kernels::{pivot_round::STRIP, split_product::GRANULE};
 use rowband_core::internal::text::size_text;
 use std::ops::Range;
 
@@ -40,6 +37,9 @@ enum Holding {
     Factors,
     Panel,
 }
+
+/// The least order at which pivots from a window save more than their checks cost, as measured on an H100.
+const LEAST_FOR_WINDOW: usize = 3072;
 
 /// What is known of a system before it is placed.
 #[derive(Clone, Copy)]
@@ -244,7 +244,7 @@ impl Site<'_> {
                 strategy: Strategy::Sfr,
                 reason: String::new(),
             },
-            has_window: self.order > options.experimental.pivot_group.unwrap_or(LARGEST_GROUP / 2),
+            has_window: self.order >= options.experimental.pivot_group.unwrap_or(LEAST_FOR_WINDOW),
             pivot_group: options.experimental.pivot_group,
         }
     }

@@ -17,7 +17,7 @@ pub trait Steps {
     fn factor(&mut self, plan: &mut Plan, band: &Band) -> Result<(), Halt>;
 
     /// Applies a factored band to some bands `below`. All lie on one device.
-    fn update(&self, plan: &mut Plan, factored: &Band, below: &[&Band]);
+    fn update(&mut self, plan: &mut Plan, factored: &Band, below: &[&Band]) -> Result<(), Halt>;
 
     /// Whether the bands so far show that the rest is not worth doing.
     fn has_failed(&mut self, _plan: &mut Plan) -> Result<bool, Halt> {
@@ -52,7 +52,11 @@ pub fn sweep(
             residence.publish(plan, index, panel)?;
             for (factored, below) in updates.due_after(index) {
                 plan.begin(Some(Step::Update), Some(factored));
-                steps.update(plan, &residence.copy_on(below[0].device(), factored, panel), &below);
+                steps.update(
+                    plan,
+                    &residence.copy_on(below[0].device(), factored, panel),
+                    &below,
+                )?;
             }
         }
     }

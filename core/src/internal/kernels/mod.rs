@@ -1,5 +1,6 @@
 //! The solver's kernels. Each `name.rs` has its shaders beside it.
 
+pub mod annul;
 #[cfg(feature = "alloc")]
 pub mod batch;
 pub mod cholesky;

@@ -77,6 +77,7 @@ impl Factorisation for Lu {
         let residence = Residence::new(plan, a, placement);
         let mut elimination = Elimination::new(plan, &residence.working, placement);
         let (mut factors, progress) = sweep(plan, a, placement, residence, &mut elimination)?;
+        elimination.settle(plan)?;
         blas::invert_diagonals(plan, &mut factors, &[L, U]);
         let flags = elimination.zero_pivots().filter(|_| placement.rung == Rung::F64);
         let zero_pivots = flags.map(|flag| plan.download(flag)).collect::<Result<_, _>>()?;

@@ -60,6 +60,11 @@ impl Workspace {
         self.packing.into_iter().for_each(|packing| packing.free(plan));
     }
 
+    /// The reals in an entry.
+    pub fn parts(&self) -> usize {
+        1 + usize::from(self.phases.is_some())
+    }
+
     pub fn distinct(&self, rows: Region) -> Region {
         distinct(rows, self.phases.is_some())
     }
