@@ -164,3 +164,17 @@ fn small_fits_and_their_edges() {
         }
     }
 }
+
+/// Householder's method alone makes errors of the size of the largest rows, which here are 1e6 times the least.
+#[test]
+fn rows_of_very_different_weights_all_count() {
+    let a = Matrix::random(12, 10, Dtype::F64);
+    let a = a.map(10, |row, _, entry| entry * if row < 9 { 1.0 } else { 2f64.powi(20) });
+    let x = Matrix::random(10, 1, Dtype::F64);
+    for options in everywhere() {
+        let found =
+            run_well("lstsq", &[&a.array(Dtype::F64), &(&a * &x).array(Dtype::F64)], &options);
+        let error = Matrix::read(&found.arrays[0]).error(&x);
+        assert!(error < 1e-13, "{error:e} with {:?}", options.devices);
+    }
+}

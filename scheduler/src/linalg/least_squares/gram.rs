@@ -239,7 +239,7 @@ impl Work<'_> {
         let b = self.problem.b();
         if self.problem.is_wide {
             // x = Q y is the least for which T' x = r' y.
-            let solved = triangle::solve(self.problem, whole, b)?;
+            let solved = triangle::solve(self.problem, whole, b, false)?;
             let goals = product(r.transpose(), solved.x.as_ref());
             let steps = self.refine(root, &spread.norms, Some(goals.as_ref()))?.1;
             Ok(Solved { x: self.slabs.unload(&mut self.plan)?, steps, ..solved })
@@ -248,7 +248,8 @@ impl Work<'_> {
             self.slabs.load(&mut self.plan, b);
             let (y, steps) = self.refine(root, &spread.norms, None)?;
             let residuals = self.slabs.unload(&mut self.plan)?;
-            let solved = triangle::solve(self.problem, whole, product(r, y.as_ref()).as_ref())?;
+            let solved =
+                triangle::solve(self.problem, whole, product(r, y.as_ref()).as_ref(), false)?;
             Ok(Solved { steps, ..solved.missing(squared_norms(residuals.as_ref())) })
         }
     }

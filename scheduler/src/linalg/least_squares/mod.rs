@@ -135,15 +135,11 @@ fn on_devices(context: &mut Context, problem: &Problem) -> Result<Option<(Solved
 fn on_host(context: &Context, problem: &Problem) -> Result<Solved, Error> {
     let (long, short) = problem.shape;
     let qr = Householder::<f64>::new(problem.by_columns()?, long, || context.check_cancel())?;
-    let r = qr.r();
-    let r = Mat::from_fn(
-        short,
-        short,
-        |row, column| if row <= column { r[(row, column)] } else { 0.0 },
-    );
+    let mut r = Mat::zeros(short, short);
+    r.copy_from_triangular_upper(qr.r());
     if problem.is_wide {
         // A = R' Q', so x = Q y, where y fits R' y = b.
-        let mut solved = triangle::solve(problem, r.as_ref(), problem.b())?;
+        let mut solved = triangle::solve(problem, r.as_ref(), problem.b(), false)?;
         solved.x.resize_with(long, solved.x.ncols(), |_, _| 0.0);
         qr.apply(solved.x.as_mut(), false);
         Ok(solved)
@@ -152,6 +148,6 @@ fn on_host(context: &Context, problem: &Problem) -> Result<Solved, Error> {
         let mut turned = problem.b().to_owned();
         qr.apply(turned.as_mut(), true);
         let (head, tail) = turned.split_at_row(short);
-        Ok(triangle::solve(problem, r.as_ref(), head)?.missing(squared_norms(tail)))
+        Ok(triangle::solve(problem, r.as_ref(), head, true)?.missing(squared_norms(tail)))
     }
 }

@@ -11,6 +11,9 @@ use rowband_core::internal::accuracy::{Quality, ROUNDOFF, Stability, fraction};
 /// is normally within 3.
 const ESTIMATE_MARGIN: f64 = 4.0;
 
+/// The least change in A and b that an answer is taken to be exact for. A' r does not show all of it.
+const LEAST_ERROR: f64 = 8.0 * ROUNDOFF;
+
 /// How near the columns of T are to depending on each other.
 pub struct Spread {
     /// The norm of each.
@@ -99,7 +102,7 @@ impl Solved {
             steps: self.steps,
             normwise,
             rcond: (least / norm).min(1.0),
-            error_bound: problem.standard.error_bound(normwise.max(ROUNDOFF) * sensitivity, 0.0),
+            error_bound: problem.standard.error_bound(normwise.max(LEAST_ERROR) * sensitivity, 0.0),
             ..Quality::PERFECT
         })
     }

@@ -8,70 +8,88 @@ use faer::linalg::triangular_solve::{
     solve_lower_triangular_in_place, solve_upper_triangular_in_place,
 };
 use faer::reborrow::ReborrowMut;
-use faer::{Mat, MatMut, MatRef, Par};
+use faer::{Mat, MatMut, MatRef};
 use std::convert::Infallible;
 
 /// Substitutes if the rank is full, and otherwise leaves out the small singular values.
-pub fn solve(problem: &Problem, r: MatRef<f64>, c: MatRef<f64>) -> Result<Solved, Error> {
+///
+/// If it `corrects`, which needs a tall A, it then adds the pseudo-inverse of R' R times A' (b - A x). That
+/// leaves errors in proportion to each entry of A, and not to the norm of its column.
+pub fn solve(
+    problem: &Problem,
+    r: MatRef<f64>,
+    c: MatRef<f64>,
+    corrects: bool,
+) -> Result<Solved, Error> {
     let order = r.nrows();
     let norms = r.col_iter().map(|column| column.norm_l2()).collect();
     let Ok(spread) = Spread::estimate(norms, |vector| {
-        let mut vector = MatMut::from_column_major_slice_mut(vector, order, 1);
-        solve_lower_triangular_in_place(r.transpose(), vector.rb_mut(), Par::Seq);
-        solve_upper_triangular_in_place(r, vector, Par::Seq);
+        divide_twice(r, MatMut::from_column_major_slice_mut(vector, order, 1));
         Ok::<_, Infallible>(())
     });
-    let mut singular_values = Vec::new();
+    let mut values = Vec::new();
     if order > 0 && (problem.lists_singular_values || !spread.is_of_full_rank(problem.rcond)) {
-        singular_values = self::singular_values(r)?;
+        values = singular_values(r)?;
     }
-    let square = if problem.is_wide { r.transpose() } else { r };
     // A complex matrix's come in pairs, which count or not together.
-    let kept = singular_values.iter().filter(|&&value| value > problem.rcond * singular_values[0]);
-    let rank = kept.count() / problem.parts * problem.parts;
-    if rank < singular_values.len() {
-        return truncate(square, c, rank, singular_values, spread.norm());
-    }
-    let mut x = c.to_owned();
-    let threads = threads_for(order * order * c.ncols());
-    match problem.is_wide {
-        true => solve_lower_triangular_in_place(square, x.as_mut(), threads),
-        false => solve_upper_triangular_in_place(square, x.as_mut(), threads),
-    }
-    Ok(Solved {
-        x,
+    let dropped = values.iter().filter(|&&value| value <= problem.rcond * values[0]).count();
+    let rank = order - dropped.next_multiple_of(problem.parts);
+    let mut solved = Solved {
+        x: c.to_owned(),
         misfits: vec![0.0; c.ncols()],
         defects: None,
-        rank: order,
+        rank,
         spread,
-        singular_values,
-        steps: 0,
-    })
+        singular_values: values,
+        steps: corrects.into(),
+    };
+    let threads = threads_for(order * order * c.ncols());
+    if rank < order {
+        truncate(problem, if problem.is_wide { r.transpose() } else { r }, &mut solved)?;
+    } else if problem.is_wide {
+        solve_lower_triangular_in_place(r.transpose(), solved.x.as_mut(), threads);
+    } else {
+        solve_upper_triangular_in_place(r, solved.x.as_mut(), threads);
+        if corrects {
+            let mut correction = slopes(problem, solved.x.as_ref());
+            divide_twice(r, correction.as_mut());
+            solved.x += correction;
+        }
+    }
+    Ok(solved)
 }
 
-/// x = V (inverse of S) U' c, over the first `rank` singular values.
-fn truncate(
-    square: MatRef<f64>,
-    c: MatRef<f64>,
-    rank: usize,
-    singular_values: Vec<f64>,
-    norm: f64,
-) -> Result<Solved, Error> {
+/// Replaces c in `solved` by V (inverse of S) U' c, over the singular values that count.
+fn truncate(problem: &Problem, square: MatRef<f64>, solved: &mut Solved) -> Result<(), Error> {
+    let rank = solved.rank;
     let svd = square.svd().map_err(unconverged)?;
-    let turned = product(svd.U().transpose(), c);
-    let weights = Mat::from_fn(rank, c.ncols(), |row, side| turned[(row, side)] / svd.S()[row]);
+    let v = svd.V().subcols(0, rank);
+    let divide =
+        |rows: MatRef<f64>| Mat::from_fn(rank, rows.ncols(), |i, j| rows[(i, j)] / svd.S()[i]);
+    let turned = product(svd.U().transpose(), solved.x.as_ref());
+    solved.misfits = squared_norms(turned.get(rank.., ..));
+    solved.x = product(v, divide(turned.as_ref()).as_ref());
+    if solved.steps > 0 {
+        let turned = product(v.transpose(), slopes(problem, solved.x.as_ref()).as_ref());
+        solved.x += product(v, divide(divide(turned.as_ref()).as_ref()).as_ref());
+    }
     // Which values are dropped depends on the columns' units, so all columns count in the same.
-    let common = norm / (square.ncols() as f64).sqrt();
-    let least = singular_values[..rank].last().map_or(0.0, |least| least / common);
-    Ok(Solved {
-        x: product(svd.V().subcols(0, rank), weights.as_ref()),
-        misfits: squared_norms(turned.get(rank.., ..)),
-        defects: None,
-        rank,
-        spread: Spread { norms: vec![common; square.ncols()], least },
-        singular_values,
-        steps: 0,
-    })
+    let common = solved.spread.norm() / (square.ncols() as f64).sqrt();
+    let least = solved.singular_values[..rank].last().map_or(0.0, |least| least / common);
+    solved.spread = Spread { norms: vec![common; square.ncols()], least };
+    Ok(())
+}
+
+/// A' (B - A X)
+fn slopes(problem: &Problem, x: MatRef<f64>) -> Mat<f64> {
+    product(problem.a().transpose(), (problem.b() - product(problem.a(), x)).as_ref())
+}
+
+/// Multiplies `columns` by the inverse of R' R.
+fn divide_twice(r: MatRef<f64>, mut columns: MatMut<f64>) {
+    let threads = threads_for(r.nrows() * r.nrows() * columns.ncols());
+    solve_lower_triangular_in_place(r.transpose(), columns.rb_mut(), threads);
+    solve_upper_triangular_in_place(r, columns, threads);
 }
 
 /// From the largest down.
