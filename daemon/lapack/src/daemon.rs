@@ -1,7 +1,6 @@
 //! A connection to the daemon, with the shared memory that its jobs' arrays pass through.
 
 use crate::job::Job;
-use crate::threads;
 use bytes::Bytes;
 use rowband_client::channel::{Inbound, Outbound};
 use rowband_client::client::unexpected;
@@ -9,11 +8,13 @@ use rowband_client::frame::{self, Header, Limits};
 use rowband_client::message::{Answer, Reply, Request};
 use rowband_client::{address, shared::Shared};
 use rowband_core::internal::device::DeviceKind;
+use rowband_scheduler::host::HUGE_PAGE;
 use rowband_scheduler::report::{Code, Error, Outcome};
 use serde_json::json;
 use std::io::Write;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
+use std::thread::{self, Builder, Scope};
 use std::time::Duration;
 
 /// A daemon that takes longer to say how it is counts as lost.
@@ -22,7 +23,13 @@ const PATIENCE: Duration = Duration::from_secs(20);
 /// Each array starts on a cache line.
 const ALIGNMENT: usize = 64;
 
+/// The factors, the swaps and X.
+const MOST_RESULTS: usize = 3;
+
 const PAGE: usize = 4096;
+
+/// One file's pages are made under one lock, at about 4 GB/s. More threads would only spin on it.
+const MAPPERS: usize = 3;
 
 pub struct Session {
     socket: UnixStream,
@@ -42,7 +49,9 @@ impl Session {
         self.socket.set_read_timeout(Some(PATIENCE))?;
         let to = Outbound { socket: &self.socket, files: &[] };
         frame::write(to, &Request::Status, &[], None).map_err(disconnected)?;
-        let (Reply::Status(overview), _) = self.receive(&[])? else { return Err(unexpected()) };
+        let (Reply::Status(overview), _) = receive(&self.socket, &[])? else {
+            return Err(unexpected());
+        };
         self.socket.set_read_timeout(None)?;
         let gpus =
             overview.devices.iter().filter(|it| it.kind == DeviceKind::Gpu && it.fault.is_none());
@@ -53,53 +62,48 @@ impl Session {
     pub fn run(&mut self, job: &Job) -> Result<Outcome, Error> {
         let room = job.inputs.iter().map(|input| input.bytes().next_multiple_of(ALIGNMENT)).sum();
         let (inputs, inputs_file) = grown(&mut self.inputs, room, |shared| shared)?;
-        let old = self.results.as_ref().map(|it| it.0.len());
-        let (results, results_file) =
-            grown(&mut self.results, job.result_bytes + 4 * ALIGNMENT, Bytes::from_owner)?;
-
-        let t = std::time::Instant::now();
-        let mut header = json!(Request::Run(job.spec.clone()));
-        let mut arrays = Vec::new();
-        let mut offset = 0;
-        for input in &job.inputs {
-            (input.fill)(&mut inputs.as_mut()[offset..][..input.bytes()]);
-            arrays.push(json!({"dtype": input.dtype, "shape": input.shape, "shared": [0, offset]}));
-            offset += input.bytes().next_multiple_of(ALIGNMENT);
-        }
-        header["version"] = 1.into();
-        header["arrays"] = arrays.into();
-        header["results"] = 1.into();
-        let header = header.to_string();
-        let frame = [&(header.len() as u32).to_le_bytes(), header.as_bytes()].concat();
-        let files = &[OwnedFd::as_fd(inputs_file), OwnedFd::as_fd(results_file)];
-        Outbound { socket: &self.socket, files }.write_all(&frame).map_err(disconnected)?;
-        let filled = t.elapsed();
-
-        let results = results.clone();
-        if old != Some(results.len()) {
-            map_pages(&results);
-        }
-        let mapped = t.elapsed();
-        let answer = self.receive(&[Bytes::new(), results])?;
-        if std::env::var_os("PHASES").is_some() {
-            eprintln!("PHASE filled {filled:?} mapped {mapped:?} answered {:?}", t.elapsed());
-        }
-        match answer {
-            (Reply::Done { report, .. }, arrays) => {
-                Ok(Outcome { arrays, report: *report, trace: Default::default() })
+        let mapped = self.results.as_ref().map_or(0, |old| old.0.len());
+        let room = job.result_bytes + MOST_RESULTS * ALIGNMENT;
+        let (results, results_file) = grown(&mut self.results, room, Bytes::from_owner)?;
+        let socket = &self.socket;
+        let answer = thread::scope(|scope| {
+            if results.len() > mapped.max(HUGE_PAGE) {
+                map_pages(scope, results);
             }
-            _ => Err(unexpected()),
-        }
+            let frame = stage(job, inputs.as_mut());
+            let files = &[OwnedFd::as_fd(inputs_file), OwnedFd::as_fd(results_file)];
+            Outbound { socket, files }.write_all(&frame).map_err(disconnected)?;
+            receive(socket, &[Bytes::new(), results.clone()])
+        });
+        let (Reply::Done { report, .. }, arrays) = answer? else { return Err(unexpected()) };
+        Ok(Outcome { arrays, report: *report, trace: Default::default() })
     }
+}
 
-    fn receive(&self, buffers: &[Bytes]) -> Result<Answer, Error> {
-        let mut from = Inbound::new(&self.socket);
-        let header = Header::read(&mut from, Limits::TRUSTING)?;
-        let arrays = header.arrays(&mut from, buffers)?;
-        match header.message {
-            Reply::Error(error) => Err(error),
-            reply => Ok((reply, arrays)),
-        }
+/// Copies a job's inputs into `buffer`, the first that is passed, and gives the frame that asks for it.
+fn stage(job: &Job, buffer: &mut [u8]) -> Vec<u8> {
+    let mut arrays = Vec::new();
+    let mut offset = 0;
+    for input in &job.inputs {
+        (input.fill)(&mut buffer[offset..][..input.bytes()]);
+        arrays.push(json!({"dtype": input.dtype, "shape": input.shape, "shared": [0, offset]}));
+        offset += input.bytes().next_multiple_of(ALIGNMENT);
+    }
+    let mut header = json!(Request::Run(job.spec.clone()));
+    header["version"] = 1.into();
+    header["arrays"] = arrays.into();
+    header["results"] = 1.into();
+    let header = header.to_string();
+    [&(header.len() as u32).to_le_bytes(), header.as_bytes()].concat()
+}
+
+fn receive(socket: &UnixStream, buffers: &[Bytes]) -> Result<Answer, Error> {
+    let mut from = Inbound::new(socket);
+    let header = Header::read(&mut from, Limits::TRUSTING)?;
+    let arrays = header.arrays(&mut from, buffers)?;
+    match header.message {
+        Reply::Error(error) => Err(error),
+        reply => Ok((reply, arrays)),
     }
 }
 
@@ -118,9 +122,10 @@ fn grown<T: AsRef<[u8]>>(
     Ok(buffer.insert(kept.map_or_else(made, Ok)?))
 }
 
-/// Has the system make a buffer's pages, in the time that the daemon takes to fill it.
-fn map_pages(buffer: &[u8]) {
-    threads::for_each(buffer.chunks(512 * PAGE), buffer.len() / 4, |pages| {
-        pages.iter().step_by(PAGE).for_each(|&byte| _ = std::hint::black_box(byte));
-    });
+/// Has the system make a buffer's pages, while the inputs are copied and the daemon works.
+fn map_pages<'a>(scope: &'a Scope<'a, '_>, buffer: &'a [u8]) {
+    for part in buffer.chunks(buffer.len().div_ceil(MAPPERS)) {
+        let touch = || part.iter().step_by(PAGE).for_each(|&byte| _ = std::hint::black_box(byte));
+        let _ = Builder::new().spawn_scoped(scope, touch);
+    }
 }

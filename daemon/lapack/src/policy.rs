@@ -5,8 +5,9 @@ use crate::threads;
 /// No smaller order repays its trip to a GPU, so it is passed on without another thought.
 pub const LEAST_ORDER: u32 = 2048;
 
-/// The operations a second in `f64` that a good LAPACK may reach on each core.
-const CORE_RATE: f64 = 5e10;
+/// The operations a second in `f64` that a good LAPACK may reach on each core. OpenBLAS had 2.6e10
+/// on the cores that were measured, and a guess that is too high only forgoes a gain.
+const CORE_RATE: f64 = 4e10;
 
 /// The seconds that any call takes, and those for each byte of its arrays: on their way to a GPU and
 /// back, through pages that are fresh.
@@ -17,8 +18,8 @@ const BYTE_SECONDS: f64 = 5e-10;
 const EFFICIENCY: f64 = 0.5;
 
 /// The seconds to load a driver, open a GPU and compile shaders for it, and those to calibrate it.
-pub const OPENING_SECONDS: f64 = 3.0;
-pub const CALIBRATION_SECONDS: f64 = 10.0;
+pub const OPENING_SECONDS: f64 = 1.5;
+pub const CALIBRATION_SECONDS: f64 = 6.0;
 
 /// The part of a program's time that may be risked on such a start.
 const STAKE: f64 = 0.08;

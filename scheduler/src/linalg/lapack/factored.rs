@@ -50,21 +50,17 @@ impl<F: Factorisation, S: Entry> Factored<F, S> {
 
         let mut plan = context.plan();
         plan.reserve(&placement.bytes)?;
-        let t = std::time::Instant::now();
         let matrix = transfer::upload(&mut plan, a, placement.map_of_a(), width)?;
         plan.drain()?;
-        log::debug!("PHASE upload {:?}", t.elapsed());
         let mut probe = None;
         let factors = rayon::in_place_scope(|scope| {
             scope.spawn(|_| {
                 probe = Some(Probe::new(a));
-                log::debug!("PHASE probe {:?}", t.elapsed());
                 transfer::touch(output);
-                log::debug!("PHASE touch {:?}", t.elapsed());
             });
             let factors = F::factor(&mut plan, &matrix, &placement)?;
             matrix.free(&mut plan);
-            plan.drain().inspect(|_| log::debug!("PHASE factor {:?}", t.elapsed())).and(Ok(factors))
+            plan.drain().and(Ok(factors))
         })?;
         Ok(Self { plan, placement, factors, probe: probe.expect("the scope has ended") })
     }

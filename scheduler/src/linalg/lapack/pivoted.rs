@@ -25,14 +25,11 @@ pub fn attempt<S: Entry>(
     if context.is_simulated() {
         return Ok(Answer::default());
     }
-    let t = std::time::Instant::now();
     let swaps = unpack(&mut factored, a, &mut a.rows_of(&mut output))?;
-    log::debug!("PHASE unpack {:?}", t.elapsed());
     let factors = a.like(output);
     let delivered = Stored::dense(&factors).expect("it has the shape of A");
     let zero = (0..pivots).position(|at| delivered.get::<S>(at, at).size() == 0.0);
     let x = b.filter(|_| zero.is_none()).map(|b| factored.solve(b)).transpose()?;
-    log::debug!("PHASE solve {:?}", t.elapsed());
     let arrays = [factors, Array::new(&[pivots], swaps)].into_iter().chain(x).collect();
     Ok(Answer { arrays, info: zero.map_or(0, |at| at + 1) })
 }

@@ -51,7 +51,6 @@ fn factor<S: Entry>(
     if factors.finish(plan)? != Pivots::Sound {
         return Ok(None);
     }
-    let t = std::time::Instant::now();
     let mut targets = a.rows_of(output);
     let mut image: Vec<S> = Vec::new();
     let padded = factors.first_band().width / S::PARTS;
@@ -66,7 +65,6 @@ fn factor<S: Entry>(
         }));
         Ok(())
     })?;
-    log::debug!("PHASE unpack {:?}", t.elapsed());
     let is_right = context.is_simulated() || probe.accepts_root(&image);
     Ok(Some(is_right.then_some(factored).ok_or_else(rejection)?))
 }
