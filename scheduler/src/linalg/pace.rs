@@ -34,12 +34,12 @@ pub fn measure(context: &Context, placement: &Placement) -> Option<Vec<DeviceInf
     }
     let mut devices = context.devices().to_vec();
     let budget = TRIAL * cost::seconds(placement, &devices);
-    let mut plan = context.plan();
-    let mut bytes = vec![0; devices.len()];
-    team.iter().for_each(|&device| bytes[device] = 8 * side(&devices[device], budget).pow(2));
     if team.iter().any(|&device| devices[device].rates.submit > budget) {
         return None;
     }
+    let mut plan = context.plan();
+    let mut bytes = vec![0; devices.len()];
+    team.iter().for_each(|&device| bytes[device] = 8 * side(&devices[device], budget).pow(2));
     plan.reserve(&bytes).ok()?;
     let product = |&device: &usize| {
         let side = side(&devices[device], budget);

@@ -244,7 +244,9 @@ impl Site<'_> {
                 strategy: Strategy::Sfr,
                 reason: String::new(),
             },
-            has_window: self.order >= options.experimental.pivot_group.unwrap_or(LEAST_FOR_WINDOW),
+            // Out of core, one more step of refinement costs more than a window saves.
+            has_window: holding != Holding::Panel
+                && self.order >= options.experimental.pivot_group.unwrap_or(LEAST_FOR_WINDOW),
             pivot_group: options.experimental.pivot_group,
         }
     }

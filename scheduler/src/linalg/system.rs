@@ -51,7 +51,7 @@ impl System {
         context: &Context,
         matrix: &Given,
         method: Method,
-        mut placement: Placement,
+        placement: Placement,
         old: Option<Self>,
         uploading: &mut Duration,
     ) -> Result<Self, Halt> {
@@ -64,35 +64,12 @@ impl System {
         });
         let old = old.filter(|old| (old.method == Method::Cholesky) == is_symmetric);
         let old = old.and_then(|mut old| old.plan.reserve(&placement.bytes).is_ok().then_some(old));
-        let mut findings = None;
-        let mut system = if let Some(mut old) = old {
-            old.orient(false)?;
-            Self { placement, method, ..old }
-        } else {
-            let mut plan = context.plan();
-            plan.reserve(&placement.bytes)?;
-            let a = upload(
-                &mut plan,
-                matrix,
-                is_symmetric,
-                may_start_early,
-                &mut placement,
-                uploading,
-            )?;
-            plan.begin(Some(Step::Equilibrate), None);
-            if a.arrival.is_none() {
-                findings = Some(equilibrate(&mut plan, &a, is_symmetric.then_some(matrix))?);
+        let (mut system, findings) = match old {
+            Some(mut old) => {
+                old.orient(false)?;
+                (Self { placement, method, ..old }, None)
             }
-            Self {
-                plan,
-                placement,
-                method,
-                a,
-                scales: Scales::default(),
-                is_transposed: false,
-                is_scaled_roughly: false,
-                factors: None,
-            }
+            None => Self::upload(context, matrix, (method, placement), may_start_early, uploading)?,
         };
 
         let Self { plan, placement, a, scales, is_scaled_roughly, .. } = &mut system;
@@ -113,8 +90,61 @@ impl System {
             *is_scaled_roughly = !is_symmetric && !scales.has_even_rows();
             *uploading += placement.resting_place.map_or(plan.stalled(), |_| Duration::ZERO);
         }
+        if let Some(host) = placement.resting_place {
+            // The owners' memory is no longer needed, however long the factors are kept.
+            plan.drain()?;
+            let mut bytes = vec![0; placement.bytes.len()];
+            bytes[host] = placement.bytes[host];
+            plan.reserve(&bytes)?;
+        }
         system.factors = Some(Factors { factorisation, pivots, condition: None });
         Ok(system)
+    }
+
+    /// Uploads `matrix` and starts to equilibrate it, unless it gets an arrival. That serves to factor it
+    /// before it is all there, or out of core to spare the host a pass.
+    fn upload(
+        context: &Context,
+        matrix: &Given,
+        (method, mut placement): (Method, Placement),
+        may_start_early: bool,
+        uploading: &mut Duration,
+    ) -> Result<(Self, Option<Findings>), Halt> {
+        let mut plan = context.plan();
+        plan.reserve(&placement.bytes)?;
+        let started = plan.now();
+        let device = placement.keepers[0];
+        let symmetric = (method == Method::Cholesky).then_some(matrix);
+        let may_arrive = may_start_early && Arrival::can_take(matrix);
+        let is_beside = may_arrive
+            && plan.has_transfer_lane(device)
+            && cost::repays_early_start(&placement, context.devices());
+        let upload = if is_beside { BandMatrix::upload_beside } else { BandMatrix::upload };
+        let mut a = upload(&mut plan, matrix, placement.map_of_a());
+        let arrives = (is_beside || may_arrive && placement.resting_place.is_some())
+            && (symmetric.is_some() || plan.is_simulated() || Arrival::has_even_columns(matrix));
+        if is_beside && arrives {
+            placement.panels = cost::panels_on_arrival(&placement, context.devices());
+        } else {
+            plan.drain()?;
+            *uploading += plan.now() - started;
+        }
+        plan.begin(Some(Step::Equilibrate), None);
+        let exponents = || symmetric.map(symmetric_exponents);
+        a.arrival = arrives.then(|| Arrival::new(&mut plan, device, matrix.order, exponents()));
+        let findings = (!arrives).then(|| equilibrate(&mut plan, &a, symmetric)).transpose()?;
+        let scales = Scales::default();
+        let system = Self {
+            plan,
+            placement,
+            method,
+            a,
+            scales,
+            is_transposed: false,
+            is_scaled_roughly: false,
+            factors: None,
+        };
+        Ok((system, findings))
     }
 
     pub fn is_factored(&self) -> bool {
@@ -223,37 +253,4 @@ impl System {
             }
         }
     }
-}
-
-/// Uploads `matrix`, and adds the wait to `uploading`. Where it can, it gives the matrix an arrival in
-/// place of equilibration: to factor before it is all there, or out of core to spare the host a pass.
-fn upload(
-    plan: &mut Plan,
-    matrix: &Given,
-    is_symmetric: bool,
-    may_start_early: bool,
-    placement: &mut Placement,
-    uploading: &mut Duration,
-) -> Result<BandMatrix, Halt> {
-    let started = plan.now();
-    let device = placement.keepers[0];
-    let may_arrive = may_start_early && Arrival::can_take(matrix);
-    let is_beside = may_arrive
-        && plan.has_transfer_lane(device)
-        && cost::repays_early_start(placement, plan.devices());
-    let upload = if is_beside { BandMatrix::upload_beside } else { BandMatrix::upload };
-    let mut a = upload(plan, matrix, placement.map_of_a());
-    if (is_beside || may_arrive && placement.resting_place.is_some())
-        && (is_symmetric || plan.is_simulated() || Arrival::has_even_columns(matrix))
-    {
-        let symmetric = is_symmetric.then(|| symmetric_exponents(matrix));
-        a.arrival = Some(Arrival::new(plan, device, matrix.order, symmetric));
-    }
-    if is_beside && a.arrival.is_some() {
-        placement.panels = cost::panels_on_arrival(placement, plan.devices());
-    } else {
-        plan.drain()?;
-        *uploading += plan.now() - started;
-    }
-    Ok(a)
 }

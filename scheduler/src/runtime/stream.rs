@@ -5,12 +5,11 @@ use super::master::Submission;
 use crate::devices::fast;
 use crate::report::{Label, Phase};
 use rowband_core::internal::device::{DeviceInfo, DeviceKind};
-use rowband_core::internal::layout::Region;
 use rowband_core::internal::list::{Command, List};
 
 /// The most bytes that one list transfers, which bounds a device's staging memory. They take 1.6 ms
 /// at a typical link's 20 GB/s, beside 0.05 ms to submit the list.
-pub const LIST_BYTES: usize = 32 << 20;
+const LIST_BYTES: usize = 32 << 20;
 
 /// The estimated seconds at which a list ends: short enough to keep a desktop's watchdog quiet and
 /// to let a cancel or another job in soon, and 80 times a typical GPU's cost of submitting it.
@@ -148,25 +147,4 @@ fn longest<T>(timed: impl IntoIterator<Item = (T, f64)>) -> Option<T> {
 /// copy within a device is far faster than the link, so its lists can be longer.
 pub fn piece_bytes(place: Option<&dyn std::any::Any>) -> usize {
     if place.is_some() { 8 * LIST_BYTES } else { LIST_BYTES }
-}
-
-/// Cuts a transfer into pieces of at most so many `bytes`, each with its offset on the host.
-pub fn pieces(region: Region, bytes: usize) -> Vec<(usize, Region)> {
-    if region.is_empty() {
-        return Vec::new();
-    }
-    let size = region.dtype.size();
-    let Region { height, width, .. } = region;
-    let across = width.min(bytes / size);
-    let down = if across < width { 1 } else { bytes / size / width };
-    let corners = (0..height)
-        .step_by(down)
-        .flat_map(|top| (0..width).step_by(across).map(move |left| (top, left)));
-    let piece = |(top, left): (usize, usize)| {
-        (
-            (top * width + left) * size,
-            region.rows(top..height.min(top + down)).columns(left..width.min(left + across)),
-        )
-    };
-    corners.map(piece).collect()
 }

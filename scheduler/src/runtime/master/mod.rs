@@ -4,6 +4,7 @@
 //! backlog on each lane, whose submissions run in order. One may need earlier ones of other lanes;
 //! needs point only backwards, so nothing deadlocks. A fault stops both of a device's lanes.
 
+mod backlog;
 mod shares;
 #[cfg(test)]
 mod tests;
@@ -11,6 +12,8 @@ mod tests;
 use super::lane::{Fence, Lane};
 use crate::job::Owner;
 use crate::report::{Label, Phase, Sent, Span};
+use backlog::{Backlog, PlanState};
+pub use backlog::{Fault, Profile, Submission};
 use rowband_core::internal::device::{DeviceError, Timing};
 use rowband_core::internal::list::List;
 use shares::Shares;
@@ -27,53 +30,6 @@ const IN_FLIGHT: usize = 2;
 const TURN: f64 = 0.002;
 
 pub type PlanId = u64;
-
-pub struct Submission {
-    pub list: List,
-    pub needs: Vec<Fence>,
-    pub phase: Phase,
-    pub label: Label,
-    pub work: f64,
-    /// Its estimated time.
-    pub seconds: f64,
-}
-
-/// The error that stopped a lane, and the device where it arose.
-#[derive(Clone, Debug, PartialEq)]
-#[allow(missing_docs)]
-pub struct Fault {
-    pub device: usize,
-    pub error: DeviceError,
-}
-
-#[derive(Default)]
-struct Backlog {
-    queued: VecDeque<Submission>,
-    finished: usize,
-    fault: Option<Fault>,
-    /// Only a compute lane has any.
-    reserved: usize,
-}
-
-/// What the master has seen of a plan.
-#[derive(Default)]
-pub struct Profile {
-    pub spans: Vec<Span>,
-    pub kernels: Vec<(&'static str, Duration)>,
-    /// The time that each device was the plan's.
-    pub usage: BTreeMap<usize, Duration>,
-}
-
-struct PlanState {
-    owner: Owner,
-    priority: i32,
-    /// A parked plan keeps its memory, and has no work coming.
-    is_parked: bool,
-    lanes: Vec<Backlog>,
-    profile: Profile,
-    /// How long compute lanes stood idle before lists that needed their transfer lanes.
-    stalled: Duration,
-}
 
 struct Running {
     /// Its plan and that one's user, unless it is a cleanup.
@@ -402,55 +358,6 @@ impl Master {
             reserved: self.plans.values().map(|plan| plan.lanes[lane].reserved).sum(),
             busy: self.queues[lane].busy,
             loss: self.loss(lane.device()),
-        }
-    }
-}
-
-impl PlanState {
-    fn is_using(&self, lane: Lane) -> bool {
-        let Backlog { queued, reserved, fault, .. } = &self.lanes[lane];
-        !queued.is_empty() || (!self.is_parked && *reserved > 0 && fault.is_none())
-    }
-
-    fn is_met(&self, need: &Fence) -> bool {
-        self.lanes[need.lane].finished >= need.count
-    }
-
-    fn is_ready(&self, lane: Lane) -> bool {
-        let next = self.lanes[lane].queued.front();
-        next.is_some_and(|submission| submission.needs.iter().all(|need| self.is_met(need)))
-    }
-
-    /// That of a fence which has been reached.
-    fn last_list_of(&self, Fence { lane, count }: Fence) -> Option<Sent> {
-        let place = (lane.device(), lane.is_transfer());
-        let spans = self.profile.spans.iter().rev();
-        let mut spans = spans.filter(|span| (span.device, span.is_on_transfer_lane) == place);
-        let span = spans.nth(self.lanes[lane].finished - count)?;
-        Some(Sent { device: span.device, end: span.end })
-    }
-
-    fn stop(&mut self, device: usize, fault: Fault) {
-        for lane in Lane::both(device) {
-            self.lanes[lane].queued.clear();
-            self.lanes[lane].fault.get_or_insert_with(|| fault.clone());
-        }
-    }
-
-    /// Empties the stopped lanes, and stops the devices that wait for them.
-    fn spread_faults(&mut self) {
-        if self.lanes.iter().all(|backlog| backlog.fault.is_none()) {
-            return;
-        }
-        let devices = self.lanes.len() / 2;
-        for lane in (0..devices).flat_map(|_| Lane::all(devices)) {
-            let Backlog { queued, fault, .. } = &self.lanes[lane];
-            let needs = queued.iter().flat_map(|submission| &submission.needs);
-            let mut unmet = needs.filter(|need| !self.is_met(need));
-            let blocker = || unmet.find_map(|need| self.lanes[need.lane].fault.clone());
-            if let Some(fault) = fault.clone().or_else(blocker) {
-                self.stop(lane.device(), fault);
-            }
         }
     }
 }
