@@ -107,6 +107,15 @@ def test_padding_is_untouched_and_no_right_hand_side_is_needed(call: Call) -> No
         assert pivots.tolist() == [2, 2]
 
 
+def test_empty_arrays_are_not_touched(call: Call) -> None:
+    a, none, steps = matrix([[2, 1], [4, 5]]), np.full(4, np.nan), np.full(1, -99, np.int32)
+    pivots, swork = np.zeros(2, np.int32), np.zeros(4, np.float32)
+    assert call("dgetrf", 2, 0, none, 2, pivots) == call("dpotrf", b"U", 0, none, 1) == 0
+    assert pivots.tolist() == [0, 0]
+    assert call("dsgesv", 2, 0, a, 2, pivots, none, 2, none, 2, none, swork, steps) == 0
+    assert np.isnan(none).all() and pivots.tolist() == [2, 2] and steps[0] >= 0
+
+
 @pytest.mark.parametrize("letter", TYPES)
 @pytest.mark.parametrize("uplo", [b"L", b"u"])
 def test_one_triangle_is_read_and_written(call: Call, letter: str, uplo: bytes) -> None:

@@ -30,7 +30,7 @@ pub struct Factored<F, S> {
 }
 
 impl<F: Factorisation, S: Entry> Factored<F, S> {
-    /// Starts on the factors. Meanwhile the host probes `a`, and maps the pages of `output`.
+    /// Makes the factors. Meanwhile the host probes `a`, and maps the pages of `output`.
     pub fn new(
         context: &mut Context,
         a: &Stored,

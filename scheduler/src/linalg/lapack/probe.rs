@@ -53,7 +53,7 @@ pub struct Probe<S> {
     pub v: Vec<S>,
     /// A v.
     image: Vec<S>,
-    /// |A| |v|, or for a Hermitian matrix the most that its diagonal allows that to be.
+    /// |A| |v|, or for a Hermitian matrix the largest A v that its diagonal makes likely.
     sizes: Vec<f64>,
 }
 
@@ -95,7 +95,7 @@ impl<S: Entry> Probe<S> {
         let shares = Vec::from_iter(runs(0..order, 256));
         let images: Vec<_> = shares.into_par_iter().map(image_of).collect();
         let total = |at: usize| images.iter().fold(S::zeroed(), |sum, image| sum + image[at]);
-        let sizes = roots.iter().map(|root| root * order as f64).collect();
+        let sizes = roots.iter().map(|root| root * (order as f64).sqrt()).collect();
         Self { image: (0..order).map(total).collect(), v, sizes }
     }
 
