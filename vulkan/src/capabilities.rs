@@ -1,18 +1,19 @@
 //! What a physical device can do, and whether that is enough.
 
 use ash::vk::{self, ComponentTypeKHR};
-use rowband_core::internal::kernel::Gpu;
+use rowband_core::internal::kernel::{Gpu, LARGEST_WORKGROUP, Pieces};
 use vulkano::device::physical::{PhysicalDevice, SubgroupFeatures};
 use vulkano::device::{DeviceFeatures, QueueFlags};
 use vulkano::memory::MemoryHeapFlags;
 use vulkano::shader::ShaderStages;
 use vulkano::{Version, VulkanObject};
 
-/// The PCI id of Intel.
+/// The PCI id of NVIDIA.
+pub const NVIDIA: u32 = 0x10de;
+/// That of AMD.
+pub const AMD: u32 = 0x1002;
+/// That of Intel.
 pub const INTEL: u32 = 0x8086;
-
-/// No shader has more invocations in a workgroup.
-const LARGEST_WORKGROUP: u32 = 512;
 
 /// The largest heap of the device's own memory.
 pub fn main_heap(physical: &PhysicalDevice) -> usize {
@@ -52,7 +53,8 @@ pub fn required_subgroup(physical: &PhysicalDevice) -> Option<u32> {
     let (least, most) = properties.min_subgroup_size.zip(properties.max_subgroup_size)?;
     let is_possible = physical.supported_features().subgroup_size_control
         && properties.required_subgroup_size_stages?.intersects(ShaderStages::COMPUTE);
-    let narrowest = LARGEST_WORKGROUP.div_ceil(properties.max_compute_workgroup_subgroups?.max(1));
+    let narrowest =
+        (LARGEST_WORKGROUP as u32).div_ceil(properties.max_compute_workgroup_subgroups?.max(1));
     (is_possible && least < most).then(|| narrowest.next_power_of_two().clamp(least, most))
 }
 
@@ -64,7 +66,18 @@ pub fn gpu(physical: &PhysicalDevice) -> Gpu {
         Some(least) if properties.vendor_id == INTEL => 128 * least as usize / subgroup,
         _ => 256,
     };
-    Gpu { subgroup, shared_memory: properties.max_compute_shared_memory_size as usize, registers }
+    // Nor this. RDNA3 holds each entry of a factor twice, and Intel's compiler copies each sum.
+    let held = match properties.vendor_id {
+        NVIDIA => [4, 4],
+        INTEL => [2, 1],
+        _ => [2, 4],
+    };
+    Gpu {
+        subgroup,
+        shared_memory: properties.max_compute_shared_memory_size as usize,
+        registers,
+        pieces: half_shape(physical).map(|shape| Pieces { shape, held }),
+    }
 }
 
 pub fn lack(physical: &PhysicalDevice) -> Option<&'static str> {
@@ -83,7 +96,7 @@ pub fn lack(physical: &PhysicalDevice) -> Option<&'static str> {
         ),
         ((4..=64).contains(&gpu.subgroup), "subgroups of 4 to 64 invocations"),
         (
-            properties.max_compute_work_group_invocations >= LARGEST_WORKGROUP,
+            properties.max_compute_work_group_invocations >= LARGEST_WORKGROUP as u32,
             "workgroups of 512 invocations",
         ),
         (gpu.shared_memory >= 32 << 10, "32 KiB of shared memory"),
@@ -99,10 +112,16 @@ pub const TENSOR_FEATURES: DeviceFeatures = DeviceFeatures {
     ..DeviceFeatures::empty()
 };
 
-/// The side of square cooperative matrices that multiply `f16` into `f32`.
-pub fn tensor_tile(physical: &PhysicalDevice) -> Option<usize> {
+/// The largest shape of cooperative matrices that multiply `f16` into `f32`, and divide a tile of 16.
+fn half_shape(physical: &PhysicalDevice) -> Option<[usize; 3]> {
     let shapes = tensor_shapes(physical, ComponentTypeKHR::FLOAT16, ComponentTypeKHR::FLOAT32);
-    [16, 8].into_iter().find(|&tile| shapes.contains(&[tile; 3]))
+    let usable = shapes.into_iter().filter(|shape| shape.iter().all(|side| [8, 16].contains(side)));
+    usable.max_by_key(|shape| shape.iter().product::<usize>())
+}
+
+/// The side of the least square tile that is made of such matrices.
+pub fn tensor_tile(physical: &PhysicalDevice) -> Option<usize> {
+    half_shape(physical)?.into_iter().max()
 }
 
 /// The depth of cooperative matrices that multiply 8-bit integers into such a square of 32-bit ones.

@@ -18,7 +18,7 @@ mod pipelines;
 
 pub use adapter::{Adapter, LoadError, adapters};
 pub use cache::Cache;
-pub use capabilities::INTEL;
+pub use capabilities::{AMD, INTEL, NVIDIA};
 pub use compiler::Compiler;
 pub use export::{Exported, Span};
 pub use import::Importable;

@@ -78,7 +78,7 @@ pub struct DeviceInfo {
     pub largest_buffer: usize,
     /// Whether it computes in `f64`.
     pub has_f64: bool,
-    /// The side of its square cooperative matrices of `f16`, if it has any.
+    /// The side of the square tiles that its cooperative matrices of `f16` make up, if it has any.
     pub tensor_tile: Option<usize>,
     /// The depth of its cooperative matrices of 8-bit integers, if some have that height.
     #[serde(default)]

@@ -31,6 +31,9 @@ pub trait Kernel: Any + Send + Sync {
     fn reference(&self, memory: &dyn Memory, parts: Range<usize>);
 }
 
+/// No shader has more invocations in a workgroup.
+pub const LARGEST_WORKGROUP: usize = 512;
+
 /// What a shader must know of the hardware.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Gpu {
@@ -40,9 +43,25 @@ pub struct Gpu {
     pub shared_memory: usize,
     /// The 32-bit registers that an invocation can have.
     pub registers: usize,
+    /// Its cooperative matrices of `f16`, if it has any.
+    pub pieces: Option<Pieces>,
+}
+
+/// How a subgroup multiplies cooperative matrices.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Pieces {
+    /// The height, width and depth of one product.
+    pub shape: [usize; 3],
+    /// How many of its results fit in registers, down and across.
+    pub held: [usize; 2],
 }
 
 impl Gpu {
+    /// Whether shaders must make do with half the registers that they were tuned with.
+    pub fn has_few_registers(&self) -> bool {
+        self.registers < 256
+    }
+
     /// A kernel's launch, with all its macros.
     pub fn launch<'a>(&self, kernel: &'a dyn Kernel) -> Launch<'a> {
         kernel.launch(self).define("SUBGROUP", self.subgroup)

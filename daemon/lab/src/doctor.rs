@@ -137,7 +137,8 @@ impl fmt::Display for Findings {
         for (name, how) in &self.failed {
             writeln!(out, "     FAILED {name}: {how}")?;
         }
-        for (name, rate) in [("f32", self.self_test.single), ("f64", self.self_test.double)] {
+        let SelfTest { single, double, split, .. } = self.self_test;
+        for (name, rate) in [("f32", single), ("f64", double), ("split", split)] {
             rate.map_or(Ok(()), |it| {
                 writeln!(out, "     {name} products: {:.0} GFLOP/s", it / 1e9)
             })?;

@@ -1,7 +1,7 @@
 //! How Rowband is set up on a machine. It may change in any release.
 //!
 //! A [`config`] file, with [`flags`] laid over it, names devices and the daemon's [`limits`]. The
-//! [`machine`] opens those devices that [`visibility`] leaves it, after a [`self_test`], and keeps their
+//! [`machine`] opens those devices that the environment leaves it, after a [`self_test`], and keeps their
 //! calibrations in the [`cache`].
 
 pub mod cache;
@@ -11,4 +11,4 @@ pub mod flags;
 pub mod limits;
 pub mod machine;
 pub mod self_test;
-pub mod visibility;
+mod visibility;

@@ -5,6 +5,7 @@
 
 use rowband_core::internal::array::{Array, Dtype};
 use rowband_core::internal::device::{Device, DeviceInfo, Rates};
+use rowband_core::internal::kernel::Kernel;
 use rowband_core::internal::kernels::product::Product;
 use rowband_core::internal::kernels::sliced_product::{Slice, Sliced, SlicedProduct, Tile};
 use rowband_core::internal::kernels::split_product::{GRANULE, Pack, Packed, SplitProduct};
@@ -47,6 +48,8 @@ pub struct SelfTest {
     pub single: Option<f64>,
     /// The same in `f64`.
     pub double: Option<f64>,
+    /// The same in split `f16`. Some drivers offer cooperative matrices that they only imitate.
+    pub split: Option<f64>,
 }
 
 impl SelfTest {
@@ -73,6 +76,7 @@ impl SelfTest {
                     (_, Err(error)) => found.faults.push((part, error.message)),
                     (Part::F32, Ok(rate)) => found.single = rate,
                     (Part::F64, Ok(rate)) => found.double = rate,
+                    (Part::Split, Ok(rate)) => found.split = rate,
                     _ => {}
                 }
             }
@@ -99,7 +103,9 @@ impl SelfTest {
             let Rates { single, double, split, plain, memory, .. } = rates;
             [single, double, split, plain, memory].into_iter().for_each(|rate| *rate *= fraction);
         }
-        rates.double = self.double.filter(|it| SLACK * it < rates.double).unwrap_or(rates.double);
+        for (rate, found) in [(&mut rates.double, self.double), (&mut rates.split, self.split)] {
+            *rate = found.filter(|found| SLACK * found < *rate).unwrap_or(*rate);
+        }
         Ok(notes)
     }
 }
@@ -119,68 +125,76 @@ impl Trial {
 
     /// Gives the part's rate, if it has one.
     fn attempt(mut self, part: Part) -> Result<Option<f64>, Error> {
-        let height = self.info.tensor_tile.unwrap_or_default();
-        let tile = Tile { height, depth: self.info.integer_depth.unwrap_or_default() };
         match part {
-            Part::F32 => self.plain(Dtype::F32).map(Some),
-            Part::F64 => self.plain(Dtype::F64).map(Some),
+            Part::F32 => self.plain("f32", Dtype::F32).map(Some),
+            Part::F64 => self.plain("f64", Dtype::F64).map(Some),
             Part::Division => self.divide().and(Ok(None)),
-            // A product of the high halves alone would be 3e-4 out.
-            Part::Split => self
-                .check("split", Dtype::F32, 2e-5, |plan, result, factors| {
-                    let [left, right] =
-                        [(factors[0], true), (factors[1], false)].map(|(source, is_left)| {
-                            let room = plan.allocate(
-                                0,
-                                Dtype::F32,
-                                1,
-                                Packed::len(GRANULE, DEPTH, height),
-                            );
-                            let packed = Packed::new(room, GRANULE, DEPTH, height);
-                            plan.run(Pack { source, is_left, packed });
-                            packed
-                        });
-                    plan.run(SplitProduct { result, left, right });
-                })
-                .and(Ok(None)),
-            Part::Sliced => self
-                .check("sliced", Dtype::F64, 1e-9, |plan, result, factors| {
-                    let [left, right] = factors.map(|source| {
-                        let room =
-                            plan.allocate(0, Dtype::F32, 1, Sliced::len(GRANULE, DEPTH, tile));
-                        let sliced = Sliced::new(room, GRANULE, DEPTH, tile);
-                        plan.run(Slice { source, sliced });
-                        sliced
-                    });
-                    plan.run(SlicedProduct { result, left, right });
-                })
-                .and(Ok(None)),
+            Part::Split => self.split().map(Some),
+            Part::Sliced => self.sliced().and(Ok(None)),
         }
     }
 
-    /// Checks the plain product, and times ever larger ones.
-    fn plain(&mut self, dtype: Dtype) -> Result<f64, Error> {
-        // All take the shader for large products.
-        let product = |result, left, right| Product {
+    fn plain(&mut self, name: &str, dtype: Dtype) -> Result<f64, Error> {
+        // Every size takes the shader for large products.
+        let prepare = |_: &mut Plan, result, [left, right]: [Region; 2]| Product {
             abreast: 128,
-            ..Product::subtract(result, left, right)
+            ..Product::subtract(result, left, right.transposed())
         };
-        let name = if dtype == Dtype::F32 { "f32" } else { "f64" };
-        self.check(name, dtype, DEPTH as f64 * dtype.roundoff(), |plan, result, [left, right]| {
-            plan.run(product(result, left, right.transposed()))
-        })?;
+        self.check(name, dtype, DEPTH as f64 * dtype.roundoff(), prepare)?;
+        self.pace(dtype, prepare)
+    }
+
+    fn split(&mut self) -> Result<f64, Error> {
+        let tile = self.info.tensor_tile.expect("it was offered");
+        let prepare = |plan: &mut Plan, result, [left, right]: [Region; 2]| {
+            let [left, right] = [(left, true), (right, false)].map(|(source, is_left)| {
+                let Region { height, width, .. } = source;
+                let room = plan.allocate(0, Dtype::F32, 1, Packed::len(height, width, tile));
+                let packed = Packed::new(room, height, width, tile);
+                plan.run(Pack { source, is_left, packed });
+                packed
+            });
+            SplitProduct { result, left, right }
+        };
+        // A product of the high halves alone would be 3e-4 out.
+        self.check("split", Dtype::F32, 2e-5, prepare)?;
+        self.pace(Dtype::F32, prepare)
+    }
+
+    fn sliced(&mut self) -> Result<(), Error> {
+        let (height, depth) =
+            self.info.tensor_tile.zip(self.info.integer_depth).expect("it was offered");
+        let tile = Tile { height, depth };
+        self.check("sliced", Dtype::F64, 1e-9, |plan, result, factors| {
+            let [left, right] = factors.map(|source| {
+                let room = plan.allocate(0, Dtype::F32, 1, Sliced::len(GRANULE, DEPTH, tile));
+                let sliced = Sliced::new(room, GRANULE, DEPTH, tile);
+                plan.run(Slice { source, sliced });
+                sliced
+            });
+            SlicedProduct { result, left, right }
+        })
+    }
+
+    /// Times ever larger products, and gives the rate of the last.
+    fn pace<K: Kernel + Copy>(
+        &mut self,
+        dtype: Dtype,
+        prepare: impl Fn(&mut Plan, Region, [Region; 2]) -> K,
+    ) -> Result<f64, Error> {
         let mut rate = 0.0;
-        for order in [256, 512, 1024, 2048] {
+        for order in [128, 256, 512, 1024, 2048] {
             let [result, factor] = [(); 2].map(|_| self.plan.allocate(0, dtype, order, order));
+            let product = prepare(&mut self.plan, result, [factor, factor.transposed()]);
             let mut seconds = f64::INFINITY;
             // The other parts share the device, and can only add to a time.
             for _ in 0..4 {
                 let started = self.plan.now();
-                self.plan.run(product(result, factor, factor));
+                self.plan.run(product);
                 self.plan.drain().map_err(|halt| halt.on(&self.info))?;
                 seconds = seconds.min((self.plan.now() - started).as_secs_f64());
             }
-            rate = 2.0 * (order as f64).powi(3) / seconds;
+            rate = product.cost().operations / seconds;
             if seconds > LONG_ENOUGH {
                 break;
             }
@@ -188,14 +202,14 @@ impl Trial {
         Ok(rate)
     }
 
-    /// Checks a way to `subtract` one factor times the transpose of another, to within `tolerance`
-    /// of the largest entry.
-    fn check(
+    /// Checks the kernel that `prepare` gives, which subtracts one factor times the transpose of
+    /// another, to within `tolerance` of the largest entry.
+    fn check<K: Kernel>(
         &mut self,
         name: &str,
         dtype: Dtype,
         tolerance: f64,
-        subtract: impl FnOnce(&mut Plan, Region, [Region; 2]),
+        prepare: impl FnOnce(&mut Plan, Region, [Region; 2]) -> K,
     ) -> Result<(), Error> {
         let mut random = Random::new(1);
         let arrays = [[GRANULE, DEPTH], [DEPTH, GRANULE]].map(|shape| {
@@ -208,7 +222,8 @@ impl Trial {
             region
         });
         let result = self.plan.allocate(0, dtype, GRANULE, GRANULE);
-        subtract(&mut self.plan, result, [left, right.transposed()]);
+        let product = prepare(&mut self.plan, result, [left, right.transposed()]);
+        self.plan.run(product);
         let pending = self.plan.download(result)?;
         let found = self.plan.receive(pending).map_err(|halt| halt.on(&self.info))?;
         let found = found.into_array(dtype, &[GRANULE, GRANULE]).to_f64();

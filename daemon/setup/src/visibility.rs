@@ -1,11 +1,7 @@
 //! Which GPUs the environment leaves to this process. A batch system hands out cards through the
 //! variables of each maker's own runtime, which Vulkan drivers do not read.
 
-use rowband_vulkan::{Adapter, INTEL};
-
-/// The PCI id of NVIDIA.
-pub const NVIDIA: u32 = 0x10de;
-const AMD: u32 = 0x1002;
+use rowband_vulkan::{AMD, Adapter, INTEL, NVIDIA};
 
 /// What a maker's runtime knows a card by.
 #[derive(Clone, PartialEq)]

@@ -5,8 +5,7 @@ use rowband_core::internal::device::DeviceInfo;
 use rowband_core::internal::text::size_text;
 use rowband_scheduler::report::{Error, Status};
 use rowband_setup::machine::{self, Machine};
-use rowband_setup::visibility::NVIDIA;
-use rowband_vulkan::LoadError;
+use rowband_vulkan::{LoadError, NVIDIA};
 use serde_json::{Value, json};
 
 pub fn run(console: &Console) -> Result<Status, Error> {

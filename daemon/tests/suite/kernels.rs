@@ -463,10 +463,14 @@ fn product() {
 
 #[test]
 fn split_product() {
-    let Some(tile) = vulkan().and_then(|info| info.tensor_tile) else { return };
-    for (height, depth, width, scale) in
-        [(128, 16, 128, 1.0), (250, 100, 130, 1e-12), (1152, 24, 128, 1e12)]
-    {
+    let Some(own) = vulkan().and_then(|info| info.tensor_tile) else { return };
+    // On lavapipe a tile of 16 is made of several pieces, as on Intel's cards.
+    for (height, depth, width, scale, tile) in [
+        (128, 16, 128, 1.0, own),
+        (250, 100, 130, 1e-12, own),
+        (1152, 24, 128, 1e12, own),
+        (250, 40, 130, 1.0, 16),
+    ] {
         conform("split product", roundoffs(30.0, Dtype::F32), |rig| {
             let left = rig.filled(Dtype::F32, height, depth, |row, _, draw| {
                 draw * scale / (1 + row / 16 % 7) as f64

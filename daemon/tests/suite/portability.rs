@@ -62,7 +62,7 @@ fn the_self_test_passes_and_hides_only_what_is_broken() {
 fn a_slow_device_is_not_planned_for_as_a_typical_one() {
     let amended = |single, double| {
         let mut info = card();
-        SelfTest { faults: Vec::new(), single: Some(single), double: Some(double) }
+        SelfTest { single: Some(single), double: Some(double), ..SelfTest::default() }
             .amend(&mut info)
             .unwrap();
         info.rates

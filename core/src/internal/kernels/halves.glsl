@@ -5,8 +5,9 @@
 
 layout(buffer_reference, buffer_reference_align = 16) buffer Halves { uvec4 at[]; };
 
-#define Left coopmat<float16_t, gl_ScopeSubgroup, TILE, TILE, gl_MatrixUseA>
-#define Right coopmat<float16_t, gl_ScopeSubgroup, TILE, TILE, gl_MatrixUseB>
+// The device multiplies pieces of tiles, M x K by K x N.
+#define Left coopmat<float16_t, gl_ScopeSubgroup, M, K, gl_MatrixUseA>
+#define Right coopmat<float16_t, gl_ScopeSubgroup, K, N, gl_MatrixUseB>
 
 const int BY_ROW = gl_CooperativeMatrixLayoutRowMajor, BY_COLUMN = gl_CooperativeMatrixLayoutColumnMajor;
 const uint IN_ROW = TILE / 8, IN_TILE = TILE * IN_ROW; // uvec4s
@@ -14,4 +15,4 @@ const uint IN_ROW = TILE / 8, IN_TILE = TILE * IN_ROW; // uvec4s
 // Where each invocation holds eight entries of a tile and none is held twice, they lie together in
 // memory, and one load brings them. Other tiles lie by rows. Vulkan does not say which entries an
 // invocation holds, so `pack` takes them from a tile of the same type.
-#define IS_BY_LANE(tile) (IN_TILE == SUBGROUP && tile.length() == 8)
+#define IS_BY_LANE(tile) (M * N * K == TILE * TILE * TILE && IN_TILE == SUBGROUP && tile.length() == 8)

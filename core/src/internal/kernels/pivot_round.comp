@@ -1,10 +1,13 @@
 // An invocation holds EACH candidate columns in registers. Each step shifts them up by a row, so
 // that the current row is always the first and the steps can be a short loop.
 layout(local_size_x = SIZE / EACH) in;
+// Invocations pass entries to each other through this. In Vulkan's memory model, a barrier makes a write
+// to a buffer visible to another invocation only if the buffer is coherent.
+layout(buffer_reference, buffer_reference_align = 16 / IN_VECTOR) coherent buffer Coherent { Scalar at[]; };
 layout(push_constant) uniform Arguments {
     View strip;
     Reals candidates, winners;
-    Scalars eliminated;
+    Coherent eliminated;
     Uints zero_pivot;
     Scalars phases;
     uint entrants, has_candidates;
@@ -25,8 +28,10 @@ shared uint places[STRIP], columns[STRIP];
 #define FOR_COLUMNS(DO) DO(0)
 #elif EACH == 2
 #define FOR_COLUMNS(DO) DO(0) DO(1)
-#else
+#elif EACH == 4
 #define FOR_COLUMNS(DO) DO(0) DO(1) DO(2) DO(3)
+#else
+#define FOR_COLUMNS(DO) DO(0) DO(1) DO(2) DO(3) DO(4) DO(5) DO(6) DO(7)
 #endif
 #define PLACE(c) (c * THREADS + THREAD)
 
@@ -45,12 +50,13 @@ shared uint places[STRIP], columns[STRIP];
     if (row < HALF) UNROLL(i, HALF / IN_VECTOR) offers[turn][gl_SubgroupID][HALF / IN_VECTOR + i] = VECTOR_OF(entries##c, HALF + i * IN_VECTOR); \
     offers[turn][gl_SubgroupID][0].FIRST = reciprocal; }
 
-#define ELIMINATE_TOP(c) \
+#define MULTIPLY(c) \
     if (winner == PLACE(c)) columns[row] = own_columns[c]; \
     is_playing##c = is_playing##c && winner != PLACE(c); \
     Scalar multiplier##c = is_playing##c ? times(entries##c[0], offer[0]) : Scalar(0); \
-    if (IS_LAST != 0) eliminated.at[row * SIZE + PLACE(c)] = is_playing##c ? multiplier##c : is_zero && winner == PLACE(c) ? STAND_IN : entries##c[0]; \
-    UNROLL(i, HALF - 1) entries##c[i] = add_times(entries##c[i + 1], -multiplier##c, offer[i + 1]);
+    if (IS_LAST != 0) eliminated.at[row * SIZE + PLACE(c)] = is_playing##c ? multiplier##c : is_zero && winner == PLACE(c) ? STAND_IN : entries##c[0];
+
+#define ELIMINATE_TOP(c) UNROLL(i, HALF - 1) entries##c[i] = add_times(entries##c[i + 1], -multiplier##c, offer[i + 1]);
 
 #define ELIMINATE_BOTTOM(c) UNROLL(i, HALF) entries##c[HALF - 1 + i] = add_times(entries##c[HALF + i], -multiplier##c, offer[i]);
 
@@ -115,7 +121,9 @@ void main() {
         bool is_zero = best < 2 * (PLACE_BITS + 1);
         if (IS_LAST != 0 && is_zero) zero_pivot.at[0] = 1;
         Scalar offer[HALF];
-        UNROLL(i, HALF / IN_VECTOR) UNPACK(offers[turn][offerer][i], offer, i * IN_VECTOR);
+        UNPACK(offers[turn][offerer][0], offer, 0);
+        FOR_COLUMNS(MULTIPLY)
+        UNROLL(i, HALF / IN_VECTOR - 1) UNPACK(offers[turn][offerer][i + 1], offer, (i + 1) * IN_VECTOR);
         FOR_COLUMNS(ELIMINATE_TOP)
         if (row < HALF) {
             UNROLL(i, HALF / IN_VECTOR) UNPACK(offers[turn][offerer][HALF / IN_VECTOR + i], offer, i * IN_VECTOR);

@@ -5,7 +5,7 @@
 //! once exchanged, they are the strip's diagonal block: L on and below the diagonal, U above.
 
 use crate::internal::element::{Dtype, Real};
-use crate::internal::kernel::{Arguments, Cost, Gpu, Kernel, Launch};
+use crate::internal::kernel::{Arguments, Cost, Gpu, Kernel, LARGEST_WORKGROUP, Launch};
 use crate::internal::layout::{Memory, Region};
 use crate::internal::scalar::Scalar;
 use crate::internal::simd::vectorised;
@@ -187,10 +187,14 @@ impl Kernel for PivotRound {
         Cost::new(self.strip.dtype, 2 * STRIP * entries, entries * self.strip.dtype.size())
     }
 
-    fn launch(&self, _: &Gpu) -> Launch<'_> {
+    fn launch(&self, gpu: &Gpu) -> Launch<'_> {
         let size = self.group.min(self.entrants().next_power_of_two()).max(128);
-        // Columns that share an invocation share its reads of the pivot column, which pays in large groups.
-        let each = if size <= 256 { 1 } else { (size / 128).min(16 / self.strip.dtype.size()) };
+        // Columns that share an invocation share its reads of the pivot column, which pays in large
+        // groups. They may take half its registers, and the subgroups' offers half the shared memory.
+        let column = STRIP * self.strip.dtype.size();
+        let best = if size <= 256 { 1 } else { 2 * gpu.registers / column };
+        let least = (4 * column * size).div_ceil(gpu.subgroup * gpu.shared_memory);
+        let each = best.max(least).max(size / LARGEST_WORKGROUP).next_power_of_two();
         Launch::new(&[include_str!("scalar.glsl"), include_str!("pivot_round.comp")], self.parts())
             .real(self.strip.dtype)
             .define("SIZE", size)

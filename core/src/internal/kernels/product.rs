@@ -1,6 +1,6 @@
 //! The matrix product in `f32` or `f64`, at any shape.
 
-use crate::internal::element::Real;
+use crate::internal::element::{Dtype, Real};
 use crate::internal::kernel::{Arguments, Cost, Gpu, Kernel, Launch};
 use crate::internal::layout::{Memory, Region};
 use crate::internal::with_real;
@@ -66,11 +66,13 @@ impl Product {
         let Region { height, width, offset, pitch, dtype, .. } = self.result;
         let tiles = |side| height.div_ceil(side) * width.div_ceil(side);
         // Large tiles do more for each load, but only if there are enough to fill a large GPU.
-        let side = if height > 64 && self.abreast * tiles(128) >= 128 { 128 } else { 64 };
+        let is_large = height > 64 && self.abreast * tiles(128) >= 128;
+        let side = if is_large && !gpu.has_few_registers() { 128 } else { 64 };
         let in_vector = 16 / dtype.size();
         let fits =
             |depth: usize| 2 * depth * (side + in_vector) * dtype.size() <= gpu.shared_memory;
-        let slab = if fits(2 * LEAST_SLAB) { 2 * LEAST_SLAB } else { LEAST_SLAB };
+        let is_cramped = gpu.has_few_registers() && dtype == Dtype::F64;
+        let slab = if fits(2 * LEAST_SLAB) && !is_cramped { 2 * LEAST_SLAB } else { LEAST_SLAB };
         Launch::new(&[include_str!("product.comp")], tiles(side))
             .define("SIDE", side)
             .define("SLAB", slab)

@@ -2,8 +2,6 @@
 layout(local_size_x = SIZE) in;
 layout(push_constant) uniform Arguments { View matrix, x, results; };
 
-const uint AHEAD = 4;
-
 shared Total partial_totals[SIZE / SUBGROUP][VECTORS * ROWS];
 
 Total of_neighbour(Total total, uint distance) {

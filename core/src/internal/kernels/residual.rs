@@ -41,12 +41,14 @@ impl Kernel for Residual {
     }
 
     fn launch(&self, gpu: &Gpu) -> Launch<'_> {
-        let groups = self.matrix.height.div_ceil(TILE) * self.x.height.div_ceil(TILE);
+        let [most, ahead] = if gpu.has_few_registers() { [2, 2] } else { [TILE, 4] };
+        let groups = self.matrix.height.div_ceil(TILE) * self.x.height.div_ceil(most);
         Launch::new(&[include_str!("total.glsl"), include_str!("residual.comp")], groups)
             .real(Dtype::F64)
             .define("SIZE", super::product::streaming_group(gpu))
             .define("ROWS", TILE)
-            .define("VECTORS", self.x.height.next_power_of_two().min(TILE))
+            .define("VECTORS", self.x.height.next_power_of_two().min(most))
+            .define("AHEAD", ahead)
             .define("IS_PRECISE", self.is_precise)
     }
 

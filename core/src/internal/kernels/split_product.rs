@@ -4,7 +4,7 @@
 //! high = f16(x) and low = f16(x - high). The product is high high + low high + high low.
 
 use crate::internal::element::Dtype;
-use crate::internal::kernel::{Arguments, Arithmetic, Cost, Gpu, Kernel, Launch};
+use crate::internal::kernel::{Arguments, Arithmetic, Cost, Gpu, Kernel, Launch, Pieces};
 use crate::internal::layout::{Memory, Region};
 use core::ops::Range;
 use half::f16;
@@ -23,7 +23,7 @@ pub struct Packed {
     pub halves: Region,
     /// A row with the power of two that restores each tile of rows.
     pub scales: Region,
-    /// The side of a cooperative matrix.
+    /// The side of a tile, which is one cooperative matrix or a few.
     pub tile: usize,
 }
 
@@ -47,6 +47,11 @@ impl Packed {
         Self { halves: self.halves.rows(rows), scales, ..self }
     }
 
+    fn define<'a>(&self, launch: Launch<'a>, gpu: &Gpu) -> Launch<'a> {
+        let [m, n, k] = pieces(gpu).shape;
+        launch.define("TILE", self.tile).define("M", m).define("N", n).define("K", k)
+    }
+
     /// The place of an entry's high half, counted in halves. Its low half is one tile further on.
     fn place(&self, row: usize, depth: usize) -> usize {
         let tile = self.tile;
@@ -65,6 +70,10 @@ impl Packed {
         let scale = memory.view::<f32>(self.scales).get(0, row / self.tile);
         (half(high) + half(high + self.tile * self.tile)) * f64::from(scale)
     }
+}
+
+fn pieces(gpu: &Gpu) -> Pieces {
+    gpu.pieces.expect("factors are packed only where there are tensor cores")
 }
 
 /// Packs `source`: the left factor if it `is_left`, or else the transpose of the right.
@@ -91,10 +100,11 @@ impl Kernel for Pack {
         Cost::moving(3 * self.source.bytes())
     }
 
-    fn launch(&self, _: &Gpu) -> Launch<'_> {
-        Launch::new(&[include_str!("halves.glsl"), include_str!("pack.comp")], self.parts())
+    fn launch(&self, gpu: &Gpu) -> Launch<'_> {
+        let sources = &[include_str!("halves.glsl"), include_str!("pack.comp")];
+        self.packed
+            .define(Launch::new(sources, self.parts()), gpu)
             .real(Dtype::F32)
-            .define("TILE", self.packed.tile)
             .define("IS_LEFT", self.is_left)
             .define("IS_TRANSPOSED", self.source.is_transposed)
     }
@@ -138,6 +148,7 @@ impl Kernel for Pack {
 
 /// `result` -= `left` times the transpose of `right`. The result's offset and pitch are multiples
 /// of four.
+#[derive(Clone, Copy)]
 #[allow(missing_docs)]
 pub struct SplitProduct {
     pub result: Region,
@@ -165,17 +176,17 @@ impl Kernel for SplitProduct {
         Cost::new(Arithmetic::Split, operations, bytes)
     }
 
-    fn launch(&self, _: &Gpu) -> Launch<'_> {
-        let (result, side) = (self.result, 8 * self.left.tile);
+    fn launch(&self, gpu: &Gpu) -> Launch<'_> {
+        let result = self.result;
         assert_eq!(
             (result.height, result.width),
             (self.left.halves.height, self.right.halves.height)
         );
-        Launch::new(
-            &[include_str!("halves.glsl"), include_str!("split_product.comp")],
-            result.height / side * (result.width / side),
-        )
-        .define("TILE", self.left.tile)
+        let Pieces { shape: [m, n, _], held: [down, across] } = pieces(gpu);
+        let groups = result.height / (2 * down * m) * (result.width / (2 * across * n));
+        let sources = &[include_str!("halves.glsl"), include_str!("split_product.comp")];
+        let launch = Launch::new(sources, groups).define("DOWN", down).define("ACROSS", across);
+        self.left.define(launch, gpu)
     }
 
     fn parts(&self) -> usize {

@@ -1,6 +1,6 @@
 //! Solves X T = B for a small triangular T, by substitution. Transposed regions give T X = B.
 
-use crate::internal::element::Real;
+use crate::internal::element::{Dtype, Real};
 use crate::internal::kernel::{Arguments, Cost, Gpu, Kernel, Launch};
 use crate::internal::layout::{Memory, Region};
 use crate::internal::with_real;
@@ -69,21 +69,23 @@ impl Kernel for Substitute {
     }
 
     fn launch(&self, gpu: &Gpu) -> Launch<'_> {
-        if self.rows.width == 32 {
+        let Region { height, width, dtype, .. } = self.rows;
+        if width == 32 && (dtype == Dtype::F32 || !gpu.has_few_registers()) {
             let source = &[include_str!("narrow_substitute.comp")];
-            return Launch::new(source, self.rows.height.div_ceil(128)).real(self.rows.dtype);
+            return Launch::new(source, height.div_ceil(128)).real(dtype);
         }
+        let span = width.next_power_of_two();
+        // For each lane, a padded row of the triangle and a reciprocal.
+        let fits = 32 * (span + 2) * dtype.size() <= gpu.shared_memory;
+        let lanes = gpu.subgroup.min(if fits { 32 } else { 16 });
         // Few rows are a matter of latency, and many of throughput.
-        let (lanes, each) = (gpu.subgroup.min(32), if self.rows.height <= 512 { 1 } else { 4 });
-        Launch::new(
-            &[include_str!("substitute.comp")],
-            self.rows.height.div_ceil(each * 256 / lanes),
-        )
-        .real(self.rows.dtype)
-        .define("LANES", lanes)
-        .define("EACH", each)
-        .define("IS_TRANSPOSED", self.triangle.square.is_transposed)
-        .define("SLOTS", self.rows.width.next_power_of_two() / lanes)
+        let each = if height <= 512 || gpu.has_few_registers() { 1 } else { 4 };
+        Launch::new(&[include_str!("substitute.comp")], height.div_ceil(each * 256 / lanes))
+            .real(dtype)
+            .define("LANES", lanes)
+            .define("EACH", each)
+            .define("IS_TRANSPOSED", self.triangle.square.is_transposed)
+            .define("SLOTS", span / lanes)
     }
 
     fn parts(&self) -> usize {
