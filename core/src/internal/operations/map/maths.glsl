@@ -75,7 +75,7 @@ Vector fraction_of(Vector x, out Integers exponent) {
 
 // Vulkan's "Precision of Individual Operations" holds a quotient or a root only to a few ulps of f32,
 // also for doubles, and to nothing at all for extreme or special operands. So the device gives only a
-// guess, in f32 and near 1, and Newton's method does the rest.
+// guess, in f32 and for moderate operands, and Newton's method does the rest.
 Vector reciprocal(Vector x) {
     Vector inverse = Vector(1 / Singles(x));
     FINE(UNROLL(i, 2) inverse = fma(inverse, fma(-x, inverse, Vector(1)), inverse);)
@@ -95,11 +95,26 @@ Vector left_over(Vector a, Vector b, Vector c) {
     return left;
 }
 
+// Whether all are from 2^-32 to 2^32, and so need no scaling.
+bool is_moderate(Vector x) { return all(lessThan(bits_of(x) - (Word(BIAS - 32) << FRACTION), Words(Word(64) << FRACTION))); }
+
+Vector moderate_quotient(Vector a, Vector b) {
+    precise Vector inverse = reciprocal(b), guess = a * inverse, mended = fma(left_over(a, guess, b), inverse, guess);
+    return mended;
+}
+
+Vector moderate_root(Vector a) {
+    Vector inverse = Vector(inversesqrt(Singles(a)));
+    FINE(UNROLL(i, 2) inverse = fma(0.5 * inverse, fma(-a * inverse, inverse, Vector(1)), inverse);)
+    precise Vector guess = a * inverse, mended = fma(left_over(a, guess, guess), 0.5 * inverse, guess);
+    return mended;
+}
+
 Vector Divide(Vector a, Vector b) {
+    if (is_moderate(Abs(a)) && is_moderate(Abs(b))) return moderate_quotient(a, b);
     Integers above, below;
-    Vector top = fraction_of(a, above), bottom = fraction_of(b, below), inverse = reciprocal(bottom);
-    precise Vector guess = top * inverse, mended = fma(left_over(top, guess, bottom), inverse, guess);
-    Vector size = scaled(mended, clamp(above - below, 2 - 2 * BIAS, 2 * BIAS));
+    Vector top = fraction_of(a, above), bottom = fraction_of(b, below);
+    Vector size = scaled(moderate_quotient(top, bottom), clamp(above - below, 2 - 2 * BIAS, 2 * BIAS));
     // 0 / 0 and infinity / infinity.
     Integers is_undefined = Integers(equal(above, below)) & Integers(equal(abs(above), Integers(8 * BIAS)));
     Vector value = from_bits(bits_of(size) | (bits_of(a) ^ bits_of(b)) & SIGN);
@@ -107,13 +122,11 @@ Vector Divide(Vector a, Vector b) {
 }
 
 Vector Sqrt(Vector a) {
+    if (is_moderate(a)) return moderate_root(a);
     Integers exponent;
     Vector square = fraction_of(a, exponent);
-    square = mix(square, 2 * square, Truths(exponent & 1));
-    Vector inverse = Vector(inversesqrt(Singles(square)));
-    FINE(UNROLL(i, 2) inverse = fma(0.5 * inverse, fma(-square * inverse, inverse, Vector(1)), inverse);)
-    precise Vector guess = square * inverse, mended = fma(left_over(square, guess, guess), 0.5 * inverse, guess);
-    Vector value = from_bits(bits_of(mended) + (Words(exponent >> 1) << FRACTION));
+    Vector root = moderate_root(mix(square, 2 * square, Truths(exponent & 1)));
+    Vector value = from_bits(bits_of(root) + (Words(exponent >> 1) << FRACTION));
     value = mix(value, Vector(from_bits(NAN)), greaterThan(bits_of(a), Words(SIGN)));
     return mix(value, a, Truths(Integers(equal(abs(exponent), Integers(8 * BIAS))) & Integers(notEqual(bits_of(a), Words(SIGN | INFINITY)))));
 }
