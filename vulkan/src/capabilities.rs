@@ -69,8 +69,8 @@ pub fn gpu(physical: &PhysicalDevice) -> Gpu {
     // Nor this. RDNA3 holds each entry of a factor twice, and Intel's compiler copies each sum.
     let held = match properties.vendor_id {
         NVIDIA => [4, 4],
-        INTEL => [2, 1],
-        _ => [2, 4],
+        AMD => [2, 4],
+        _ => [2, 1],
     };
     Gpu {
         subgroup,

@@ -17,6 +17,7 @@ use rowband_scheduler::job::{Job, Options};
 use rowband_scheduler::report::{Code, Error};
 use rowband_scheduler::runtime::{Plan, Timeouts};
 use serde::{Deserialize, Serialize};
+use std::sync::Mutex;
 
 /// The depth of the products that are checked: several tiles of any shape.
 const DEPTH: usize = 96;
@@ -176,19 +177,21 @@ impl Trial {
         })
     }
 
-    /// Times ever larger products, and gives the rate of the last.
+    /// Times ever larger products, one part at a time, and gives the rate of the last.
     fn pace<K: Kernel + Copy>(
         &mut self,
         dtype: Dtype,
         prepare: impl Fn(&mut Plan, Region, [Region; 2]) -> K,
     ) -> Result<f64, Error> {
+        static TURN: Mutex<()> = Mutex::new(());
+        let _turn = TURN.lock();
         let mut rate = 0.0;
         for order in [128, 256, 512, 1024, 2048] {
             let [result, factor] = [(); 2].map(|_| self.plan.allocate(0, dtype, order, order));
             let product = prepare(&mut self.plan, result, [factor, factor.transposed()]);
             let mut seconds = f64::INFINITY;
-            // The other parts share the device, and can only add to a time.
-            for _ in 0..4 {
+            // Other work on the device can only add to a time.
+            for _ in 0..2 + order / 128 {
                 let started = self.plan.now();
                 self.plan.run(product);
                 self.plan.drain().map_err(|halt| halt.on(&self.info))?;
