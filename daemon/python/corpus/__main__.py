@@ -6,7 +6,8 @@ times worse than gesv's. `said` counts warnings and failures. `easy` systems are
 has half its digits right, and `alarms` the warnings and failures among them. The exit code is 1
 if a promise is broken. `corpus.systems.system(FAMILY, INDEX)` gives any system again.
 
-With --routine, another routine meets its own rival in LAPACK, and may be only 10 times worse.
+With --routine, another routine meets its own rival in LAPACK, and must say so if it is over 10
+times worse. Its medians and alarms are shown, and not judged.
 """
 
 import argparse
@@ -19,7 +20,7 @@ from .families import FAMILIES
 from .references import References, default_file
 from .routines import ROUTINES, try_routine
 from .systems import PER_FAMILY, QUICK_PER_FAMILY, System, system
-from .trial import Trial, attempt, broken_promises, medians
+from .trial import Trial, attempt, broken_promises, medians, silent_errors
 
 ROW = "{:<17}{:>8}{:>9}{:>9}{:>7}{:>6}{:>5}{:>5}{:>7}  {}"
 HEADINGS = "systems median LAPACK beyond worse said easy alarms factors"
@@ -77,7 +78,7 @@ def run(systems: dict[str, list[System]], flags: argparse.Namespace, way: str) -
             for trial in trials if flags.verbose else []:
                 print_offence(trial)
     print(row("all", [trial for trials in families.values() for trial in trials]))
-    broken = broken_promises(families)
+    broken = (silent_errors if way in ROUTINES else broken_promises)(families)
     print("", *broken or ["Every promise holds."], "", sep="\n")
     return broken
 

@@ -136,8 +136,7 @@ def lstsq(system: System, references: References) -> Contest:
 
     def ours(**options: Any) -> Any:
         found, report = rowband.lstsq(a, b, singular_values=False, **options)
-        report["warnings"] += [f"the rank is {found.rank}"] * (found.rank < kept)
-        return found.x, report
+        return found.x, report | ({"is_of_low_rank": True} if found.rank < kept else {})
 
     theirs = linalg.lstsq(a, b, 2.0**-52 * len(system.a), lapack_driver="gelsd")[0]
     return Contest(ours, [theirs], exact.error_of)
@@ -157,6 +156,4 @@ def try_routine(name: str, system: System, references: References, **options: An
     error, report, warned = observe(
         lambda: contest.ours(return_report=True, **options), contest.error_of
     )
-    return Trial(
-        str(system), system.roundoff, error, theirs, report, warned, MOST_RATIO, MOST_RATIO
-    )
+    return Trial(str(system), system.roundoff, error, theirs, report, warned, MOST_RATIO)

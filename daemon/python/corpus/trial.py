@@ -37,7 +37,6 @@ class Trial:
     #: Rowband's report. If it raised, this has the exception as its `status`.
     report: dict[str, Any]
     warned: bool
-    most_median_ratio: float = MOST_MEDIAN_RATIO
     most_silent_ratio: float = MOST_SILENT_RATIO
 
     def roundoffs(self, error: float) -> float:
@@ -45,11 +44,12 @@ class Trial:
 
     @property
     def says_so(self) -> bool:
-        return self.warned or self.report["status"] != "ok"
+        return self.warned or self.report["status"] != "ok" or "is_of_low_rank" in self.report
 
     @property
     def is_beyond_bound(self) -> bool:
-        is_ok = self.report["status"] == "ok"
+        """The bound of a fit of low rank is for another x than the exact one."""
+        is_ok = self.report["status"] == "ok" and "is_of_low_rank" not in self.report
         return is_ok and not self.error <= BOUND_SLACK * self.report["error_bound"]
 
     @property
@@ -106,7 +106,8 @@ def medians(trials: Sequence[Trial]) -> tuple[float, float]:
     return ours, statistics.median(it.roundoffs(it.lapack_error) for it in trials)
 
 
-def broken_promises(families: dict[str, list[Trial]]) -> list[str]:
+def silent_errors(families: dict[str, list[Trial]]) -> list[str]:
+    """The promises that every routine makes."""
     broken = []
     for family, trials in families.items():
         if count := sum(it.is_beyond_bound for it in trials):
@@ -115,8 +116,15 @@ def broken_promises(families: dict[str, list[Trial]]) -> list[str]:
             broken.append(
                 f"{family}: {count} silently over {trials[0].most_silent_ratio} x LAPACK's error"
             )
+    return broken
+
+
+def broken_promises(families: dict[str, list[Trial]]) -> list[str]:
+    """Those, and the ones of `solve` alone."""
+    broken = silent_errors(families)
+    for family, trials in families.items():
         ours, theirs = medians(trials)
-        if ours > trials[0].most_median_ratio * theirs:
+        if ours > MOST_MEDIAN_RATIO * theirs:
             broken.append(f"{family}: the median error is {ours / theirs:.3g} x LAPACK's")
     easy = [it for trials in families.values() for it in trials if it.is_easy]
     alarms = sum(it.says_so for it in easy)

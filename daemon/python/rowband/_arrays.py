@@ -59,6 +59,8 @@ def dense(array: Any) -> Array:
 
 def operand(array: Any) -> Operand:
     """The same, but a large array on a CUDA device stays there."""
+    if type(array) is np.ndarray:
+        return array
     is_large = (
         is_on_device(array) and math.prod(array.shape) * dtype_of(array).itemsize > LARGEST_INLINE
     )
@@ -67,6 +69,8 @@ def operand(array: Any) -> Operand:
 
 def axes_of(array: Any) -> Axes:
     """The last axes of an object of pandas or xarray, or of a list of them. Others have none."""
+    if type(array) is np.ndarray:
+        return []
     if hasattr(array, "dims"):
         return [Axis(name, getattr(array, "indexes", {}).get(name)) for name in array.dims]
     if hasattr(array, "iloc"):

@@ -14,11 +14,12 @@ from numpy.typing import ArrayLike
 from ._arrays import aligned, axes_of, operand
 from ._connection import Answer, Connection, Input, Json
 from ._devices import home_of
+from ._errors import Error
 from ._memory import Array
 from ._options import Options, request_for, switches
 from ._results import Destination, judge
 from ._routines import SlogdetResult, room_for_pairs, sign_and_size
-from ._session import SESSION, patiently, through_host_if_need_be
+from ._session import SESSION, Attempts
 from ._shapes import Sides, answer_type, members, order_of, working_type
 from ._structure import Kind, described
 
@@ -52,21 +53,24 @@ class Factors:
         self._lock = threading.Lock()
         matrix, parameters = described(matrix, assume_a, lower)
         request: Json = request_for("solve", parameters, options) | {"type": "factor"}
-
-        def factor(inputs: Sequence[Input]) -> Json:
-            self.close()
-            self._connection = SESSION.connection(request["options"])
-            with self._job(request, inputs, 0) as (_, report):
-                return report
-
-        inputs = [members(matrix, self._stack, self._like.dtype)]
+        matrices = members(matrix, self._stack, self._like.dtype)
         try:
             #: The report of the factorisation, with its `rcond`.
-            self.report = patiently(lambda: through_host_if_need_be(factor, inputs))
+            self.report = self._factor(request, Attempts([matrices]))
             judge(self.report)
         except BaseException:
             self.close()
             raise
+
+    def _factor(self, request: Json, attempts: Attempts) -> Json:
+        while True:
+            self._connection = SESSION.connection(request["options"])
+            try:
+                with self._job(request, attempts.inputs, 0) as (_, report):
+                    return report
+            except Error as error:
+                self.close()
+                attempts.prepare_after(error)
 
     @contextlib.contextmanager
     def _job(self, request: Json, inputs: Sequence[Input], room: int) -> Iterator[Answer]:

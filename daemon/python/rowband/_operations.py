@@ -17,7 +17,7 @@ from ._errors import Error
 from ._memory import Array
 from ._options import Options, request_for
 from ._results import owned, warn
-from ._session import SESSION, patiently
+from ._session import SESSION, Attempts
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -72,16 +72,14 @@ class Job:
 
 def ask(request: Json, inputs: Sequence[Input] = ()) -> Answer:
     """A private daemon will not do, since it ends with this process."""
-
-    def once() -> Answer:
-        if not (channel := _daemon.find()):
-            raise Error(
-                "a detached job needs a daemon: start one with `rowband serve`", "no_daemon"
-            )
-        with channel, SESSION.scratch() as scratch:
-            return Connection(channel, None).ask(request, inputs, 0, scratch)
-
-    return patiently(once)
+    attempts = Attempts(inputs)
+    while channel := _daemon.find():
+        try:
+            with channel, SESSION.scratch() as scratch:
+                return Connection(channel, None).ask(request, inputs, 0, scratch)
+        except Error as error:
+            attempts.prepare_after(error)
+    raise Error("a detached job needs a daemon: start one with `rowband serve`", "no_daemon")
 
 
 def matmul(

@@ -7,7 +7,7 @@ import contextlib
 import math
 import time
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future, wait
 from itertools import chain
 from typing import Any
@@ -38,14 +38,13 @@ LISTS = ("events", "member_rcond")
 Reports = dict[range, Json]
 
 
-@contextlib.contextmanager
-def solving(request: Json, matrices: Input, sides: Input, result_bytes: int) -> Iterator[Answer]:
+def solving(
+    request: Json, matrices: Input, sides: Input, result_bytes: int
+) -> contextlib.AbstractContextManager[Answer]:
     """Gives X and one report, in parts if that pays. X lasts only as long as the context."""
     if answer := try_in_parts(request, matrices, sides):
-        yield answer
-    else:
-        with SESSION.job(request, [matrices, sides], result_bytes) as answer:
-            yield answer
+        return contextlib.nullcontext(answer)
+    return SESSION.job(request, [matrices, sides], result_bytes)
 
 
 def try_in_parts(request: Json, matrices: Input, sides: Input) -> Answer | None:

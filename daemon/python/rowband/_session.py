@@ -8,8 +8,7 @@ import random
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Iterator, Sequence
 
 from . import _daemon
 from ._connection import Answer, Connection, Input, Json
@@ -21,26 +20,24 @@ from ._options import usual_devices
 # many. A new one costs the daemon its mappings of shared memory, so they are not closed at once.
 SPARE_SECONDS = 2.0
 
-T = TypeVar("T")
 
+class Attempts:
+    """A job's inputs, for one attempt after another."""
 
-def patiently(call: Callable[[], T]) -> T:
-    """Tries again while the user has too many connections, until others have had time to go."""
-    deadline = time.monotonic() + 5 * SPARE_SECONDS
-    while True:
-        try:
-            return call()
-        except Error as error:
-            if error.code != "connections" or time.monotonic() > deadline:
-                raise
-        SESSION.trim()
-        time.sleep(0.2 * random.SystemRandom().random())
+    def __init__(self, inputs: Sequence[Input]) -> None:
+        self.inputs = inputs
+        self.deadline = time.monotonic() + 5 * SPARE_SECONDS
 
-
-def through_host_if_need_be(call: Callable[[Sequence[Input]], T], inputs: Sequence[Input]) -> T:
-    with contextlib.suppress(Detour):
-        return call(inputs)
-    return call([it.on_host() for it in inputs])
+    def prepare_after(self, error: Error) -> None:
+        """Raises the error, unless it can be got round through the host, or by waiting until
+        some of the user's other connections have had time to go."""
+        if isinstance(error, Detour):
+            self.inputs = [it.on_host() for it in self.inputs]
+        elif error.code == "connections" and time.monotonic() <= self.deadline:
+            SESSION.trim()
+            time.sleep(0.2 * random.SystemRandom().random())
+        else:
+            raise error
 
 
 class Session:
@@ -126,16 +123,16 @@ class Session:
     @contextlib.contextmanager
     def job(self, request: Json, inputs: Sequence[Input], result_bytes: int) -> Iterator[Answer]:
         """Gives a job's arrays and report. The arrays last only as long as the context."""
-
-        def attempt(inputs: Sequence[Input]) -> tuple[contextlib.ExitStack, Answer]:
-            with contextlib.ExitStack() as stack:
-                connection, scratch = stack.enter_context(self.lane(request["options"]))
-                answer = connection.exchange(request, inputs, result_bytes, scratch)
-                return stack.pop_all(), answer
-
-        lane, answer = patiently(lambda: through_host_if_need_be(attempt, inputs))
-        with lane:
-            yield answer
+        attempts = Attempts(inputs)
+        while True:
+            with self.lane(request["options"]) as (connection, scratch):
+                try:
+                    answer = connection.exchange(request, attempts.inputs, result_bytes, scratch)
+                except Error as error:
+                    attempts.prepare_after(error)
+                    continue
+                yield answer
+                return
 
     def forget(self) -> None:
         self.lock = threading.Lock()

@@ -63,10 +63,12 @@ class Sides:
         padded = (1,) * (len(whole) - len(own)) + own
         self.sources = tuple(axis for axis, extent in enumerate(whole) if extent != padded[axis])
         self.targets = tuple(range(-1 - len(self.sources), -1))
-        spread = members(apply("reshape", b, columns), whole, dtype).array
+        spread = b
+        if columns[:-2] != whole:
+            spread = members(apply("reshape", b, columns), whole, dtype).array
         if self.sources:
             spread = apply("moveaxis", spread, self.sources, self.targets)
-        width = math.prod(spread.shape[-1 - len(self.sources) :])
+        width = columns[-1] * math.prod(whole[axis] for axis in self.sources)
         count = () if stack is None else (math.prod(stack),)
         self.input = Input(spread, dtype, (*count, order, width))
 

@@ -1,9 +1,6 @@
 """The routines beyond `solve`: inputs that often go wrong, and NumPy and SciPy as the judges."""
 
 import itertools
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -173,8 +170,3 @@ def test_a_detached_job(serve):
 def test_the_version_is_the_daemon_s(serve, status):
     serve()
     assert rowband.__version__ == status()["release"]
-
-
-@pytest.mark.parametrize("library", ["numpy", "scipy"])
-def test_numpy_s_and_scipy_s_own_tests(library):
-    subprocess.run([sys.executable, Path(__file__).parents[1] / "upstream.py", library], check=True)

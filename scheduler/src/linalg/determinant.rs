@@ -130,6 +130,8 @@ impl Figure {
         let reals = entries.iter().flat_map(|entry| [entry.re, entry.im].into_iter().take(parts));
         let mut x = HostBuffer::new(entries.len() * parts * matrix.stored.dtype().size())?;
         let size = with_real!(matrix.stored.dtype(), T => store::<T>(x.values_mut(), reals));
+        // Each pivot is rounded, and so is its product with the others.
+        grade.quality.error_bound += matrix.order as f64 * f64::EPSILON;
         if found.logarithm() == f64::NEG_INFINITY {
             grade.quality.rcond = 0.0;
         } else if self == Self::Value {
