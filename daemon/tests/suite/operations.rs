@@ -51,8 +51,11 @@ fn every_routine_agrees_with_its_reference() {
     let teams = teams(&["cpu", "vk0", "vk0,vk0", "vk0,vk0,vk0", "vk0,vk0,vk0,vk0", "vk0,cpu"]);
     for routine in ROUTINES {
         // The other dense routines share the solver's sweep, and have tests of their own in thin bands.
-        let count = if routine.is_dense() && routine.name != Job::SOLVE { 2 } else { 3 };
-        for &size in &[1, 67, 257][..count] {
+        let (sizes, teams) = match routine.is_dense() && routine.name != Job::SOLVE {
+            true => (&[1, 67][..], &teams[teams.len().saturating_sub(2)..]),
+            false => (&[1, 67, 257][..], &teams[..]),
+        };
+        for &size in sizes {
             conform(&routine.example_job(size, 5), teams.iter().flat_map(strategies));
         }
     }
