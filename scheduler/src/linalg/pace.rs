@@ -37,10 +37,8 @@ pub fn measure(context: &Context, placement: &Placement) -> Option<Vec<DeviceInf
     if team.iter().any(|&device| devices[device].rates.submit > budget) {
         return None;
     }
+    // It reserves nothing, since its job may hold memory already, and so must not wait for more.
     let mut plan = context.plan();
-    let mut bytes = vec![0; devices.len()];
-    team.iter().for_each(|&device| bytes[device] = 8 * side(&devices[device], budget).pow(2));
-    plan.reserve(&bytes).ok()?;
     let product = |&device: &usize| {
         let side = side(&devices[device], budget);
         let [result, factor] = [(); 2].map(|()| plan.allocate(device, Dtype::F32, side, side));
@@ -64,7 +62,10 @@ pub fn measure(context: &Context, placement: &Placement) -> Option<Vec<DeviceInf
 }
 
 fn side(device: &DeviceInfo, budget: f64) -> usize {
-    let fits = |&side: &usize| 2.0 * (side as f64).powi(3) <= budget * device.rates.single;
+    let fits = |&side: &usize| {
+        2.0 * (side as f64).powi(3) <= budget * device.rates.single
+            && 8 * side * side <= device.memory / 64
+    };
     SIDES.into_iter().rfind(fits).unwrap_or(SIDES[0])
 }
 
