@@ -6,7 +6,7 @@
 use super::matrix::{Band, BandMatrix, devices_of};
 use super::placement::Placement;
 use crate::report::Error;
-use crate::runtime::Plan;
+use crate::runtime::{Halt, Plan};
 use rowband_core::internal::layout::Region;
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
@@ -49,13 +49,16 @@ impl Residence {
     }
 
     /// Fills a panel from `a`.
-    pub fn load(&self, plan: &mut Plan, a: &BandMatrix, panel: Range<usize>) -> Result<(), Error> {
+    pub fn load(&self, plan: &mut Plan, a: &BandMatrix, panel: Range<usize>) -> Result<(), Halt> {
         let bands = &self.working.bands;
-        let Some(resting) = &self.resting else { return a.copy_into(plan, bands, panel) };
+        let Some(resting) = &self.resting else { return Ok(a.copy_into(plan, bands, panel)?) };
+        // Sends that are recorded hold host memory, so the planner stays within one panel.
+        plan.drain()?;
         a.copy_into(plan, &resting.bands, panel.clone())?;
-        panel.into_iter().try_for_each(|at| {
-            plan.send_beside(resting.bands[at].entries(), &[bands[at].entries()])
-        })
+        for index in panel {
+            plan.send_beside(resting.bands[index].entries(), &[bands[index].entries()])?;
+        }
+        Ok(())
     }
 
     /// A factored band where it lies while `panel` is worked on.
