@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._connection import LARGEST_INLINE
 from ._devices import OnCard, Operand, card_of, dtype_of, is_on_device, resolved, to_host
+from ._inputs import LARGEST_INLINE
 from ._memory import Array
 
 PLAIN = {np.ndarray, bool, int, float, complex, *np.sctypeDict.values()}

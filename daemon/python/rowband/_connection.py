@@ -5,66 +5,35 @@ import json
 import os
 import socket
 import struct
-import time
 import weakref
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ._cuda import Card, Window
-from ._devices import OnCard, Operand
+from ._devices import OnCard
 from ._errors import Detour, Error, exception_for
-from ._memory import Array, Buffer, Scratch, copy, locate
+from ._inputs import (
+    DTYPES,
+    LARGEST_INLINE,
+    MOST_BUFFERS,
+    NAMES,
+    Input,
+    Json,
+    index_of,
+    place,
+    place_on,
+)
+from ._memory import Array, Buffer, Scratch
 
-Json = dict[str, Any]
 Answer = tuple[list[Any], Json]
 
 VERSION = 1
-LARGEST_INLINE = 128 << 10
-MOST_BUFFERS = 16
-ALIGNMENT = 64
 # After these errors the daemon hangs up.
 LAST_WORDS = ("protocol", "version", "too_large", "stalled", "connections", "stopping")
 # What a window, or the want of one, may be to blame for. The first comes from an older daemon.
 CURED_BY_THE_HOST = ("protocol", "no_device", "no_memory", "quota", "too_large")
-# The operations whose result the daemon can leave in the window, for a stack.
-LANDING = ("solve", "solve_triangular", "inv")
-DTYPES: dict[str, np.dtype[Any]] = {
-    "u8": np.dtype("u1"),
-    "u32": np.dtype("<u4"),
-    "i32": np.dtype("<i4"),
-    "f32": np.dtype("<f4"),
-    "f64": np.dtype("<f8"),
-    "complex64": np.dtype("<c8"),
-    "complex128": np.dtype("<c16"),
-}
-NAMES = {dtype: name for name, dtype in DTYPES.items()}
-
-
-def room_for(count: int, dtype: np.dtype[Any]) -> int:
-    return -(-count * dtype.itemsize // ALIGNMENT) * ALIGNMENT
-
-
-@dataclass
-class Input:
-    """An array, and the type and shape that it is to arrive in."""
-
-    array: Operand
-    dtype: np.dtype[Any]
-    shape: tuple[int, ...]
-
-    @property
-    def room(self) -> int:
-        return room_for(self.array.size, self.dtype)
-
-    @property
-    def card(self) -> Card | None:
-        return self.array.card if isinstance(self.array, OnCard) and self.array.size else None
-
-    def on_host(self) -> "Input":
-        return Input(np.asarray(self.array), self.dtype, self.shape)
 
 
 class Connection:
@@ -77,11 +46,6 @@ class Connection:
         self.process = os.getpid()
         self.passed: list[weakref.ref[Buffer]] = []
         self.window: Window | None = None
-        self.window_used = 0.0
-
-    def window_age(self) -> float:
-        """The seconds since its window was last used, if it has one."""
-        return time.monotonic() - self.window_used if self.window else 0.0
 
     def close_window(self) -> None:
         window, self.window = self.window, None
@@ -127,8 +91,6 @@ class Connection:
             if self.window or isinstance(error, Detour):
                 self.close(wait=True)
             raise Detour(str(error), code) from error
-        finally:
-            self.window_used = time.monotonic()
         if request["type"] == "factor" and any(it.card for it in inputs):
             # The daemon keeps A there.
             self.close_window()
@@ -143,7 +105,7 @@ class Connection:
         others = list(zip(inputs, descriptors, strict=True))
         first = next((it.array for it in inputs if it.card), None)
         if isinstance(first, OnCard):
-            request = self.place_on(first.card, request, others, result_bytes)
+            request = place_on(first.card, request, others, result_bytes, self.window_on)
         others = [(it, descriptor) for it, descriptor in others if "exported" not in descriptor]
         try:
             inline = place(others, scratch, buffers)
@@ -157,11 +119,8 @@ class Connection:
             raise
         if isinstance(first, OnCard) and self.window and any(it is None for it in arrays):
             (landed,) = reply["arrays"]
-            arrays = [
-                first.read(
-                    self.window, landed["exported"], landed["shape"], DTYPES[landed["dtype"]]
-                )
-            ]
+            dtype = DTYPES[landed["dtype"]]
+            arrays = [first.read(self.window, landed["exported"], landed["shape"], dtype)]
         return arrays, self.checked(reply)
 
     def converse(
@@ -185,29 +144,6 @@ class Connection:
         if reply["code"] in LAST_WORDS:
             self.close()
         raise exception_for(**reply)
-
-    def place_on(
-        self, card: Card, request: Json, inputs: list[tuple[Input, Json]], result_bytes: int
-    ) -> Json:
-        """Copies the inputs on this card into the window, and gives the request that suits that."""
-        own = [(it, descriptor) for it, descriptor in inputs if it.card is card]
-        may_land = (
-            request["type"] == "run"
-            and request["operation"] in LANDING
-            and len(inputs[0][0].shape) == 3
-        )
-        window = self.window_on(card, sum(it.room for it, _ in own) + may_land * result_bytes)
-        offset = 0
-        for it, descriptor in own:
-            assert isinstance(it.array, OnCard)
-            it.array.write(window, offset, it.dtype)
-            descriptor["exported"] = offset
-            offset += it.room
-        options = request["options"]
-        if options.keys().isdisjoint(("devices", "strategy")):
-            # Any other device could get its share only through the host.
-            options = options | {"devices": [card.uuid]}
-        return request | {"options": options} | ({"landing": offset} if may_land else {})
 
     def window_on(self, card: Card, size: int) -> Window:
         if self.window and self.window.card is card and self.window.size >= size:
@@ -274,12 +210,6 @@ class Connection:
         return target
 
 
-def index_of(buffer: Buffer, buffers: list[Buffer]) -> int:
-    if buffer not in buffers:
-        buffers.append(buffer)
-    return buffers.index(buffer)
-
-
 def report_in(reply: Json) -> Json:
     report: Json = reply["report"]
     report.update(report.pop("fields", {}), ran_in="daemon")
@@ -288,26 +218,3 @@ def report_in(reply: Json) -> Json:
     if "fetched_bytes" in report:
         report["fetched_bytes"] = int(report["fetched_bytes"])
     return report
-
-
-def place(inputs: list[tuple[Input, Json]], scratch: Scratch, buffers: list[Buffer]) -> list[bytes]:
-    """Decides where each input travels, and says so in its descriptor. Gives the inline bytes."""
-    loose = []
-    for it, descriptor in inputs:
-        array = np.asarray(it.array)
-        # Two places are left for the scratch buffers.
-        may_stay = array.dtype == it.dtype and len(buffers) < MOST_BUFFERS - 2
-        if may_stay and (home := locate(array)):
-            descriptor["shared"] = [index_of(home[0], buffers), home[1]]
-        else:
-            loose.append((array, it, descriptor))
-    room = sum(it.room for _, it, _ in loose)
-    if room <= LARGEST_INLINE:
-        return [array.astype(it.dtype, copy=False).tobytes() for array, it, _ in loose]
-    staging = scratch.buffer("inputs", room)
-    offset = 0
-    for array, it, descriptor in loose:
-        copy(staging.array(array.shape, it.dtype, offset), array)
-        descriptor["shared"] = [index_of(staging, buffers), offset]
-        offset += it.room
-    return []

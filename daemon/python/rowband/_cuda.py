@@ -7,6 +7,7 @@ import contextlib
 import ctypes
 import functools
 import os
+import time
 import uuid
 from collections.abc import Iterator
 from ctypes import c_int, c_size_t, c_uint, c_uint64, c_void_p, pointer
@@ -110,6 +111,7 @@ class Window:
         self.part_bytes = part_bytes
         self.size = part_bytes * len(files)
         self.process = os.getpid()
+        self.used = time.monotonic()
         self.parts: list[tuple[c_void_p, c_uint64]] = []
         with card.current():
             while files:
@@ -123,6 +125,7 @@ class Window:
 
     def copy(self, offset: int, address: int, size: int, *, is_inward: bool) -> None:
         """Copies from or to an address on the card, on the card's stream, and waits for that."""
+        self.used = time.monotonic()
         end = offset + size
         with self.card.current():
             while offset < end:

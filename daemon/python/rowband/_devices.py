@@ -1,4 +1,4 @@
-"""The caller's arrays on a GPU: PyTorch's, CuPy's, JAX's, or any other that speaks DLPack.
+"""The caller's arrays on a GPU: PyTorch's, CuPy's or JAX's, which are reached through DLPack.
 
 Their own library reshapes, converts and transfers them, so its rules on streams are kept.
 """
@@ -41,8 +41,12 @@ open_capsule = ctypes.PYFUNCTYPE(POINTER(Tensor), ctypes.py_object, ctypes.c_cha
 
 
 def is_on_device(array: Any) -> bool:
-    is_foreign = not isinstance(array, np.ndarray) and hasattr(array, "__dlpack_device__")
-    return is_foreign and array.__dlpack_device__()[0] not in HOSTS
+    if isinstance(array, np.ndarray) or not hasattr(array, "__dlpack_device__"):
+        return False
+    try:
+        return array.__dlpack_device__()[0] not in HOSTS
+    except BufferError:  # One that is spread over several, say, is read as NumPy reads it.
+        return False
 
 
 def library_of(array: Any) -> Any:

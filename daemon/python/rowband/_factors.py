@@ -12,9 +12,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._arrays import aligned, axes_of, operand
-from ._connection import Answer, Connection, Input, Json
+from ._connection import Answer, Connection
 from ._devices import home_of
 from ._errors import Error
+from ._inputs import Input, Json
 from ._memory import Array
 from ._options import Options, request_for, switches
 from ._results import Destination, judge

@@ -11,9 +11,10 @@ from numpy.typing import ArrayLike
 
 from . import _daemon
 from ._arrays import aligned, axes_of, dense, like, operand, refuse_clashing_labels
-from ._connection import NAMES, Answer, Connection, Input, Json, report_in
+from ._connection import Answer, Connection, report_in
 from ._devices import Home, Operand, home_of
 from ._errors import Error
+from ._inputs import NAMES, Input, Json
 from ._memory import Array
 from ._options import Options, request_for
 from ._results import owned, warn

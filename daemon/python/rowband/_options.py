@@ -6,7 +6,7 @@ from typing import Any, Literal, TypedDict
 
 import numpy as np
 
-from ._connection import Json
+from ._inputs import Json
 
 
 class Options(TypedDict, total=False):
@@ -62,7 +62,9 @@ def request_for(operation: str, parameters: Mapping[str, Any], options: Mapping[
     }
 
 
-def stack_request(operation: str, parameters: Mapping[str, Any], options: StackOptions) -> Json:
+def stack_request(
+    operation: str, parameters: Mapping[str, Any], options: Mapping[str, Any]
+) -> Json:
     """The same for a routine that takes stacks."""
     others = dict(options)
     on_singular = others.pop("on_singular", "raise")

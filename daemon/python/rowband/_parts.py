@@ -14,8 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from ._connection import Answer, Connection, Input, Json
+from ._connection import Answer, Connection
 from ._errors import Error, exception_for
+from ._inputs import Input, Json
 from ._memory import THREADS, Scratch, copy, copy_alone, locate
 from ._session import SESSION
 from ._threads import pool

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from ._arrays import like
-from ._connection import Json, room_for
 from ._devices import Home, Operand, apply, dtype_of, home_of, is_on_device
 from ._errors import IllConditionedWarning, exception_for
+from ._inputs import Json, room_for
 from ._memory import buffer_of, copy
 
 # An answer whose `error_bound` is above this comes with a warning.

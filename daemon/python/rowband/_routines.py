@@ -12,8 +12,8 @@ from numpy.linalg import LinAlgError
 from numpy.typing import ArrayLike
 
 from ._arrays import aligned, axes_of, like, operand
-from ._connection import Input, Json, room_for
 from ._devices import Home, Operand, home_of
+from ._inputs import Input, Json, room_for
 from ._memory import Array
 from ._options import Options, StackOptions, request_for, stack_request, switches, wants_members
 from ._results import Destination, judge, owned, warn
@@ -71,15 +71,7 @@ def inv(
     **options: Unpack[StackOptions],
 ) -> Array: ...
 @overload
-def inv(
-    a: ArrayLike,
-    *,
-    assume_a: Kind | None = None,
-    lower: bool = False,
-    out: Any = None,
-    return_report: Literal[True],
-    **options: Unpack[StackOptions],
-) -> tuple[Array, Json]: ...
+def inv(a: ArrayLike, *, return_report: Literal[True], **options: Any) -> tuple[Array, Json]: ...
 def inv(
     a: ArrayLike,
     *,
@@ -87,7 +79,7 @@ def inv(
     lower: bool = False,
     out: Any = None,
     return_report: bool = False,
-    **options: Unpack[StackOptions],
+    **options: Any,
 ) -> Any:
     """The inverse, as `numpy.linalg.inv` gives it. Its keywords and checks are those of `solve`."""
     matrix, parameters = described(square(a), assume_a, lower)
@@ -109,12 +101,7 @@ def cholesky(
 ) -> Array: ...
 @overload
 def cholesky(
-    a: ArrayLike,
-    *,
-    upper: bool = False,
-    out: Any = None,
-    return_report: Literal[True],
-    **options: Unpack[StackOptions],
+    a: ArrayLike, *, return_report: Literal[True], **options: Any
 ) -> tuple[Array, Json]: ...
 def cholesky(
     a: ArrayLike,
@@ -122,7 +109,7 @@ def cholesky(
     upper: bool = False,
     out: Any = None,
     return_report: bool = False,
-    **options: Unpack[StackOptions],
+    **options: Any,
 ) -> Any:
     """The lower L with a = L @ L.conj().T, from a's lower triangle, as `numpy.linalg.cholesky`
     gives it. With `upper`, it is L.conj().T, from the upper triangle."""
@@ -145,12 +132,7 @@ def slogdet(
 ) -> SlogdetResult: ...
 @overload
 def slogdet(
-    a: ArrayLike,
-    *,
-    assume_a: Kind | None = None,
-    lower: bool = False,
-    return_report: Literal[True],
-    **options: Unpack[StackOptions],
+    a: ArrayLike, *, return_report: Literal[True], **options: Any
 ) -> tuple[SlogdetResult, Json]: ...
 def slogdet(
     a: ArrayLike,
@@ -158,7 +140,7 @@ def slogdet(
     assume_a: Kind | None = None,
     lower: bool = False,
     return_report: bool = False,
-    **options: Unpack[StackOptions],
+    **options: Any,
 ) -> Any:
     """The determinant's sign and the logarithm of its size, as `numpy.linalg.slogdet` gives them.
     A singular matrix has (0, -inf)."""
@@ -187,21 +169,14 @@ def det(
     **options: Unpack[StackOptions],
 ) -> Any: ...
 @overload
-def det(
-    a: ArrayLike,
-    *,
-    assume_a: Kind | None = None,
-    lower: bool = False,
-    return_report: Literal[True],
-    **options: Unpack[StackOptions],
-) -> tuple[Any, Json]: ...
+def det(a: ArrayLike, *, return_report: Literal[True], **options: Any) -> tuple[Any, Json]: ...
 def det(
     a: ArrayLike,
     *,
     assume_a: Kind | None = None,
     lower: bool = False,
     return_report: bool = False,
-    **options: Unpack[StackOptions],
+    **options: Any,
 ) -> Any:
     """The determinant, as `numpy.linalg.det` gives it. No partial product overflows."""
     matrix, parameters = described(square(a), assume_a, lower)
@@ -226,14 +201,7 @@ def lstsq(
 ) -> LstsqResult: ...
 @overload
 def lstsq(
-    a: ArrayLike,
-    b: ArrayLike,
-    rcond: float | None = None,
-    *,
-    singular_values: bool | None = None,
-    out: Any = None,
-    return_report: Literal[True],
-    **options: Unpack[Options],
+    a: ArrayLike, b: ArrayLike, *, return_report: Literal[True], **options: Any
 ) -> tuple[LstsqResult, Json]: ...
 def lstsq(
     a: ArrayLike,
@@ -243,7 +211,7 @@ def lstsq(
     singular_values: bool | None = None,
     out: Any = None,
     return_report: bool = False,
-    **options: Unpack[Options],
+    **options: Any,
 ) -> Any:
     """The least x that minimises |b - a @ x|, with what else `numpy.linalg.lstsq` gives.
 

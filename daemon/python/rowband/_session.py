@@ -11,8 +11,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from . import _daemon
-from ._connection import Answer, Connection, Input, Json
+from ._connection import Answer, Connection
 from ._errors import Detour, Error
+from ._inputs import Input, Json
 from ._memory import Scratch
 from ._options import usual_devices
 
@@ -112,10 +113,11 @@ class Session:
         """Closes all idle connections but one, and marks those in use to be closed after them.
         That one goes too if it has held memory on a GPU for long, with no use for it."""
         self.trimmed = time.monotonic()
+        stale = self.trimmed - SPARE_SECONDS
         self.timer = None
         for idle in list(self.idle.values()):
             with contextlib.suppress(IndexError):
-                while len(idle) > 1 or idle[0].window_age() > SPARE_SECONDS:
+                while len(idle) > 1 or ((it := idle[0].window) and it.used < stale):
                     idle.pop(0).close()
                 if idle[0].window:
                     self.trim_later()

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from ._connection import Input
 from ._devices import Operand, apply
+from ._inputs import Input
 from ._memory import Array
 
 Shape = tuple[int, ...]

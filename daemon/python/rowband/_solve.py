@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._arrays import aligned, axes_of, operand
-from ._connection import Json
 from ._devices import Operand, apply, home_of
+from ._inputs import Json
 from ._memory import Array
 from ._options import StackOptions, stack_request, switches, wants_members
 from ._parts import solving
@@ -40,18 +40,7 @@ def solve(
 ) -> Array: ...
 @overload
 def solve(
-    a: ArrayLike,
-    b: ArrayLike,
-    assume_a: Kind | None = None,
-    lower: bool = False,
-    transposed: bool = False,
-    out: Any = None,
-    *,
-    overwrite_a: bool = False,
-    overwrite_b: bool = False,
-    check_finite: bool = True,
-    return_report: Literal[True],
-    **options: Unpack[StackOptions],
+    a: ArrayLike, b: ArrayLike, *, return_report: Literal[True], **options: Any
 ) -> tuple[Array, Json]: ...
 def solve(
     a: ArrayLike,
@@ -65,7 +54,7 @@ def solve(
     overwrite_b: bool = False,
     check_finite: bool = True,
     return_report: bool = False,
-    **options: Unpack[StackOptions],
+    **options: Any,
 ) -> Any:
     """Solves a @ x = b as `numpy.linalg.solve` does, and checks the answer.
 
@@ -96,17 +85,7 @@ def solve_triangular(
 ) -> Array: ...
 @overload
 def solve_triangular(
-    a: ArrayLike,
-    b: ArrayLike,
-    trans: Trans = 0,
-    lower: bool = False,
-    unit_diagonal: bool = False,
-    overwrite_b: bool = False,
-    check_finite: bool = True,
-    *,
-    out: Any = None,
-    return_report: Literal[True],
-    **options: Unpack[StackOptions],
+    a: ArrayLike, b: ArrayLike, *, return_report: Literal[True], **options: Any
 ) -> tuple[Array, Json]: ...
 def solve_triangular(
     a: ArrayLike,
@@ -119,7 +98,7 @@ def solve_triangular(
     *,
     out: Any = None,
     return_report: bool = False,
-    **options: Unpack[StackOptions],
+    **options: Any,
 ) -> Any:
     """Solves with one triangle of a as `scipy.linalg.solve_triangular` does, and checks the answer.
 

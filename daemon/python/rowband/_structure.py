@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ._connection import LARGEST_INLINE
 from ._devices import Operand, apply
+from ._inputs import LARGEST_INLINE
 from ._memory import Array
 
 Kind = Literal[

@@ -164,7 +164,7 @@ def test_memory_that_an_interrupted_copy_may_still_write_to_is_not_used_again(mo
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(rowband._connection, "copy", interrupted)
+        patch.setattr(rowband._inputs, "copy", interrupted)
         check()
     targets[0][...] = 7
     check()
