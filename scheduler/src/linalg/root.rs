@@ -95,35 +95,59 @@ fn download(system: &mut System, matrix: &Given) -> Result<HostBuffer, Halt> {
 /// Writes some `columns` of the scaled L to the result. They are given from the `first`, and from that
 /// row down.
 fn write(matrix: &Given, scales: &[f64], first: usize, columns: &[f64], result: &mut HostBuffer) {
-    let order = matrix.order;
     let parts = matrix.form.parts();
-    let length = order - first * parts;
-    let count = columns.len() / length;
     let units = Vec::from_iter(scales[first * parts..].iter().map(|scale| scale.recip()));
+    let block = Block { columns, units: &units, order: matrix.order, parts };
     with_real!(matrix.stored.dtype(), T => {
-        let rows = &mut result.values_mut::<T>()[first * order..];
-        if matrix.structure.assume == Assume::PositiveUpper {
-            let rows = rows.par_chunks_mut(order).zip(columns.par_chunks(length)).enumerate();
-            rows.with_min_len(ENTRIES_FOR_A_THREAD / order).for_each(|(row, (entries, column))| {
-                for at in row * parts..length {
-                    let entry = column[at] * units[at];
-                    entries[first * parts + at] = T::of(if at & (parts - 1) == 0 { entry } else { 0.0 - entry });
-                }
-            });
-        } else {
-            let tiles = rows.par_chunks_mut(TILE * order).enumerate();
-            tiles.with_min_len(ENTRIES_FOR_A_THREAD / (TILE * count)).for_each(|(tile, rows)| {
-                let top = tile * TILE;
-                let bottom = top + rows.len() / order;
-                for (column, entries) in columns.chunks(length).enumerate().take(bottom) {
-                    for at in top.max(column) * parts..bottom * parts {
-                        let place = ((at >> (parts - 1)) - top) * order + (first + column) * parts + (at & (parts - 1));
-                        rows[place] = T::of(entries[at] * units[at]);
-                    }
-                }
-            });
+        let corner = &mut result.values_mut::<T>()[first * (matrix.order + parts)..];
+        match matrix.structure.assume {
+            Assume::PositiveUpper => block.write_rows(corner),
+            _ => block.write_columns(corner),
         }
     });
+}
+
+/// Some columns of L, for the `corner` of a result that starts on the diagonal.
+struct Block<'a> {
+    columns: &'a [f64],
+    /// What each real in a column is to be multiplied by.
+    units: &'a [f64],
+    /// The reals in a row of the result, and in an entry.
+    order: usize,
+    parts: usize,
+}
+
+impl Block<'_> {
+    /// Conjugated, as rows.
+    fn write_rows<T: Real>(&self, corner: &mut [T]) {
+        let Self { columns, units, order, parts } = *self;
+        let rows = corner.par_chunks_mut(order).zip(columns.par_chunks(units.len())).enumerate();
+        rows.with_min_len(ENTRIES_FOR_A_THREAD / order).for_each(|(row, (entries, column))| {
+            for at in row * parts..units.len() {
+                let real = column[at] * units[at];
+                let is_imaginary = at & (parts - 1) == 1;
+                entries[at] = T::of(if is_imaginary { 0.0 - real } else { real });
+            }
+        });
+    }
+
+    fn write_columns<T: Real>(&self, corner: &mut [T]) {
+        let Self { columns, units, order, parts } = *self;
+        let least = ENTRIES_FOR_A_THREAD * units.len() / (TILE * columns.len());
+        let tiles = corner.par_chunks_mut(TILE * order).enumerate().with_min_len(least);
+        tiles.for_each(|(tile, entries)| {
+            let top = tile * TILE;
+            let bottom = top + entries.len().div_ceil(order);
+            for (column, reals) in columns.chunks(units.len()).enumerate().take(bottom) {
+                for row in top.max(column)..bottom {
+                    for (part, at) in (row * parts..).take(parts).enumerate() {
+                        entries[(row - top) * order + column * parts + part] =
+                            T::of(reals[at] * units[at]);
+                    }
+                }
+            }
+        });
+    }
 }
 
 fn on_host(matrix: &Given, rung: Rung) -> Result<Solution, Error> {

@@ -5,8 +5,9 @@
 //! the singular values are needed, T is divided by R until its columns are nearly orthonormal. That is
 //! Cholesky QR, with a shift of the diagonal wherever T' T is too near to singular.
 
+use super::layout::Layout;
 use super::problem::Problem;
-use super::slabs::{Layout, Slabs, flatten};
+use super::slabs::{Slabs, flatten};
 use super::solved::{Solved, Spread, product, squared_norms};
 use super::triangle;
 use crate::assignment::Assignment;

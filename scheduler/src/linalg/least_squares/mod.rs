@@ -6,6 +6,7 @@
 //! then checked against A itself.
 
 mod gram;
+mod layout;
 mod problem;
 mod slabs;
 mod solved;
