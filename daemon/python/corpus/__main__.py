@@ -19,7 +19,7 @@ from pathlib import Path
 from .families import FAMILIES
 from .references import References, default_file
 from .routines import ROUTINES, try_routine
-from .systems import PER_FAMILY, QUICK_PER_FAMILY, System, system
+from .systems import QUICK_PER_FAMILY, SHAPES, System, system
 from .trial import Trial, attempt, broken_promises, medians, silent_errors
 
 ROW = "{:<17}{:>8}{:>9}{:>9}{:>7}{:>6}{:>5}{:>5}{:>7}  {}"
@@ -89,6 +89,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     add("--devices", help="as in rowband solve")
     add("--precision", help="as in rowband solve")
     add("--quick", action="store_true", help=f"only {QUICK_PER_FAMILY} systems of each family")
+    add(
+        "--largest", type=int, default=sys.maxsize, metavar="ORDER", help="leave out larger systems"
+    )
     add("--family", action="append", choices=FAMILIES, metavar="NAME", help="may be repeated")
     add("--batch", action="store_true", help="run again, with each system in a stack")
     add("--many", action="store_true", help="and with many right-hand sides, from order 65")
@@ -96,7 +99,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     add("--verbose", action="store_true", help="list each offending system")
     add("--references", type=Path, default=default_file(), metavar="FILE", help="exact solutions")
     flags = parser.parse_args(arguments)
-    indices = range(QUICK_PER_FAMILY if flags.quick else PER_FAMILY)
+    shapes = SHAPES[:QUICK_PER_FAMILY] if flags.quick else SHAPES
+    indices = [index for index, (orders, *_) in enumerate(shapes) if orders[-1] <= flags.largest]
     systems = {it: [system(it, index) for index in indices] for it in flags.family or FAMILIES}
     broken = [it for way in flags.routine or ["alone"] for it in run(systems, flags, way)]
     if flags.batch:

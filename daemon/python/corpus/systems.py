@@ -46,7 +46,6 @@ SHAPES = 3 * [
     (SMALL, 1, "d"),
 ]
 SHAPES += [(THREE_BANDS, 1, "d"), (LARGE, 1, "f"), *4 * [(TINY, 1, "d"), (SMALL, 2, "d")]]
-PER_FAMILY = len(SHAPES)
 QUICK_PER_FAMILY = 5
 
 

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.linalg import hilbert
 
 import corpus.__main__
+import corpus.routines
 import rowband
 
 pytestmark = pytest.mark.usefixtures("device")
@@ -17,6 +18,12 @@ def dominant(*shape):
 
 def test_the_quick_corpus_keeps_every_promise():
     assert corpus.__main__.main(["--quick", "--batch", "--verbose"]) == 0
+
+
+@pytest.mark.parametrize("device", ["cpu"], indirect=True)
+def test_the_other_routines_are_near_lapack_or_say_so():
+    routines = [f"--routine={name}" for name in corpus.routines.ROUTINES]
+    assert corpus.__main__.main(["--quick", "--largest=64", "--verbose", *routines]) == 0
 
 
 @pytest.mark.parametrize("order", [5, 150])

@@ -7,6 +7,7 @@
 
 mod gram;
 mod layout;
+mod polish;
 mod problem;
 mod slabs;
 mod solved;
@@ -76,6 +77,11 @@ pub fn fit(
         {
             residuals.values_mut::<f64>()[side / each] += scale(misfit, 2 * shift);
         }
+        // Entries under the least normal number are rounded to multiples of the least of all.
+        let least = if part == Dtype::F32 { f32::from_bits(1).into() } else { f64::from_bits(1) };
+        let sizes = solved.x.col_iter().map(|x| x.norm_max()).zip(shifts).filter(|it| it.0 > 0.0);
+        let lost = |(size, shift)| (least / scale(size, shift - problem.exponent)).min(1.0);
+        grade.quality.error_bound += sizes.map(lost).fold(0.0, f64::max);
         rank = solved.rank / form.parts();
         let values = solved.singular_values.iter().step_by(form.parts());
         singular_values.extend(values.map(|&value| scale(value, problem.exponent)));
@@ -138,17 +144,19 @@ fn on_host(context: &Context, problem: &Problem) -> Result<Solved, Error> {
     let qr = Householder::<f64>::new(problem.by_columns()?, long, || context.check_cancel())?;
     let mut r = Mat::zeros(short, short);
     r.copy_from_triangular_upper(qr.r());
-    if problem.is_wide {
+    let mut solved = if problem.is_wide {
         // A = R' Q', so x = Q y, where y fits R' y = b.
         let mut solved = triangle::solve(problem, r.as_ref(), problem.b(), false)?;
         solved.x.resize_with(long, solved.x.ncols(), |_, _| 0.0);
         qr.apply(solved.x.as_mut(), false);
-        Ok(solved)
+        solved
     } else {
         // A = Q R, so x fits R x = the head of Q' b. The tail is out of reach.
         let mut turned = problem.b().to_owned();
         qr.apply(turned.as_mut(), true);
         let (head, tail) = turned.split_at_row(short);
-        Ok(triangle::solve(problem, r.as_ref(), head, true)?.missing(squared_norms(tail)))
-    }
+        triangle::solve(problem, r.as_ref(), head, true)?.missing(squared_norms(tail))
+    };
+    polish::polish(problem, r.as_ref(), &mut solved);
+    Ok(solved)
 }

@@ -86,7 +86,7 @@ fn slopes(problem: &Problem, x: MatRef<f64>) -> Mat<f64> {
 }
 
 /// Multiplies `columns` by the inverse of R' R.
-fn divide_twice(r: MatRef<f64>, mut columns: MatMut<f64>) {
+pub fn divide_twice(r: MatRef<f64>, mut columns: MatMut<f64>) {
     let threads = threads_for(r.nrows() * r.nrows() * columns.ncols());
     solve_lower_triangular_in_place(r.transpose(), columns.rb_mut(), threads);
     solve_upper_triangular_in_place(r, columns, threads);
