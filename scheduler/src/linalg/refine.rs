@@ -131,7 +131,7 @@ fn converge(
         for (each, gmres) in all.iter_mut().zip(&mut gmres) {
             if each.is_far_from_goal() {
                 gmres.accelerate(&mut each.iterate);
-            } else if each.is_short_of_limit() {
+            } else if each.is_short_of_goal() {
                 gmres.deflate(&mut each.iterate);
             }
         }

@@ -182,9 +182,9 @@ impl<'a> Refinement<'a> {
         self.phase == Phase::Converging && self.history[0] > Some(1e3 * self.standard.goal)
     }
 
-    /// Whether it is converging, and its last residual is still too large for an answer.
-    pub fn is_short_of_limit(&self) -> bool {
-        self.phase == Phase::Converging && self.history[0] > Some(self.standard.normwise_limit)
+    /// Whether it is converging, and its last residual has not reached the goal.
+    pub fn is_short_of_goal(&self) -> bool {
+        self.phase == Phase::Converging && self.history[0] > Some(self.standard.goal)
     }
 
     /// What the best answer's backward errors amount to.
