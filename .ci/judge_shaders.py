@@ -27,9 +27,7 @@ def fault(chip: str, kernel: str, record: dict[str, Any]) -> str | None:
     shared = total(record, "LDS size", "Workgroup Memory Size")
     if shared > record["shared_memory"]:
         return f"needs {shared} bytes of shared memory"
-    if kernel in MAY_SPILL:
-        return None
-    if spills(record) and chip in SPILL_FREE:
+    if spills(record) and chip in SPILL_FREE and kernel not in MAY_SPILL:
         return f"spills {spills(record)} registers"
     return f"took {record['seconds']:.1f} s" if record["seconds"] > MOST_SECONDS else None
 
