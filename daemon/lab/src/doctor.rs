@@ -140,7 +140,7 @@ impl fmt::Display for Findings {
         let SelfTest { single, double, split, .. } = self.self_test;
         for (name, rate) in [("f32", single), ("f64", double), ("split", split)] {
             rate.map_or(Ok(()), |it| {
-                writeln!(out, "     {name} products: {:.0} GFLOP/s", it / 1e9)
+                writeln!(out, "     {name} products: {:.1} GFLOP/s", it / 1e9)
             })?;
         }
         let last = self.solve_ms.last();

@@ -40,15 +40,15 @@ fn arguments(dtype: Dtype, seed: u64) -> Array {
     Array::new(&[values.len()], values).with_precision(dtype)
 }
 
-/// The distance in units of the last place. A device may flush what is subnormal to zero.
-fn ulps(found: f64, expected: f64, dtype: Dtype) -> f64 {
+/// The distance from `expected + lost`, in units of the last place. A device may flush what is subnormal.
+fn ulps(found: f64, expected: f64, lost: f64, dtype: Dtype) -> f64 {
     let (rounded, least, epsilon) = match dtype {
         Dtype::F32 => (f64::from(expected as f32), f32::MIN_POSITIVE.into(), f32::EPSILON.into()),
         _ => (expected, f64::MIN_POSITIVE, f64::EPSILON),
     };
     if rounded.is_normal() && rounded.abs() >= least {
         let binade = f64::from_bits(expected.abs().to_bits() >> 52 << 52);
-        return (found - expected).abs() / binade / epsilon;
+        return (found - expected - lost).abs() / binade / epsilon;
     }
     let is_right = found.to_bits() == rounded.to_bits()
         || found.is_nan() && rounded.is_nan()
@@ -82,8 +82,15 @@ fn functions_keep_their_stated_error_and_special_values() {
             for options in teams(&["cpu", "vk0"]) {
                 let job = Job { options, ..job(&format!("map expr={expression}"), inputs.clone()) };
                 let found = ENGINE.run(&job, &Arc::default()).unwrap().arrays[0].to_f64();
-                let errors =
-                    (0..a.len()).map(|at| (ulps(found[at], truth(a[at], b[at]), dtype).abs(), at));
+                let error = |at: usize| {
+                    let expected = truth(a[at], b[at]);
+                    // The root of the largest double is all but halfway between two others, so it is
+                    // measured with what rounding took from it.
+                    let lost = (-expected).mul_add(expected, a[at]) / (2.0 * expected);
+                    let is_halfway = expression == "sqrt(a)" && a[at] == f64::MAX;
+                    ulps(found[at], expected, if is_halfway { lost } else { 0.0 }, dtype)
+                };
+                let errors = (0..a.len()).map(|at| (error(at).abs(), at));
                 let (error, at) = errors.max_by(|x, y| x.0.total_cmp(&y.0)).unwrap();
                 let case = format!("{expression} in {dtype:?} on {:?}", job.options.devices);
                 let worst = format!(
