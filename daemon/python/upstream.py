@@ -75,6 +75,11 @@ SUITES = {
             "bad scaling alone brings no warning": dict.fromkeys(
                 ["test_ill_condition_warning", "test_diagonal", "test_tridiagonal"], always
             ),
+            "an error names the cause": {
+                "test_exactly_singular_gh22263": lambda given: (
+                    given["structure"] == "positive definite"
+                )
+            },
             "shapes follow NumPy": {
                 "test_scalar_a_and_1D_b": always,
                 "test_singular_scalar": lambda given: given["b"] != [0],
