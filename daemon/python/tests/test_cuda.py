@@ -167,3 +167,23 @@ def test_the_window_is_used_again_and_then_given_back(driver, serve, status, mon
 def test_the_driver_is_not_loaded_for_other_arrays():
     script = "import rowband; rowband.solve([[2]], [4]); print(rowband._cuda.driver.cache_info())"
     assert b"misses=0" in subprocess.check_output([sys.executable, "-c", script])
+
+
+@pytest.mark.parametrize(
+    ("kind", "place", "landing"),
+    [
+        ("run", {"exported": 2 << 20}, 0),
+        ("run", {"exported": 2**64 - 64}, 0),
+        ("run", {"exported": 8}, 0),
+        ("run", {"exported": 0, "shared": [0, 0]}, 0),
+        ("run", {"exported": 0}, 8),
+        ("detach", {"exported": 0}, 0),
+    ],
+)
+def test_a_wrong_place_in_the_window_is_refused(driver, kind, place, landing):
+    connection = _session.SESSION.connection({})
+    assert connection.window_on(_cuda.card(0), 100).size == 2 << 20
+    arrays = [{"dtype": "f64", "shape": [2, 2], **place}]
+    request = {"type": kind, "operation": "inv", "arrays": arrays, "landing": landing}
+    assert connection.converse(request, [], [], [])[1]["code"] == "protocol"
+    connection.close()
