@@ -4,9 +4,10 @@ use crate::assignment::Turns;
 use crate::job::{Bands, Strategy};
 use crate::report::Method;
 use crate::runtime::Context;
+use rowband_core::internal::device::DeviceKind;
 use std::ops::Range;
 
-/// The lengths of the runs in which bands may be dealt. Within a run neither the chain from band to
+/// The lengths of the runs in which GPUs may be dealt bands. Within a run neither the chain from band to
 /// band nor a solve's vectors wait for a transfer, but longer ones share the work less evenly.
 const RUNS: [usize; 3] = [1, 2, 4];
 
@@ -40,9 +41,12 @@ impl Dealer<'_> {
                 // Bands that lie together share the work less evenly, but spare each solve its many hops.
                 let may_gather = options.bands.is_none() && options.strategy == Strategy::Auto;
                 let runs = may_gather.then(|| self.runs_by_work(&in_turn));
+                let is_gpu =
+                    |&device: &usize| self.context.devices()[device].kind == DeviceKind::Gpu;
+                let lengths = if self.team.iter().any(is_gpu) { &RUNS[..] } else { &RUNS[..1] };
                 [in_turn.clone()]
                     .into_iter()
-                    .chain(RUNS.into_iter().flat_map(|run| self.by_work(run)))
+                    .chain(lengths.iter().flat_map(|&run| self.by_work(run)))
                     .chain(runs)
                     .collect()
             }
