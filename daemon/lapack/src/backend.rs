@@ -4,6 +4,7 @@ use crate::daemon::Session;
 use crate::job::{Job, named_devices};
 use crate::policy::{Demand, Work};
 use crate::process::{self, Devices, HAS_STARTED};
+use crate::threads;
 use once_cell::race::OnceBox;
 use rowband_scheduler::engine::Engine;
 use rowband_scheduler::host::usable_memory;
@@ -88,7 +89,7 @@ impl State {
 extern "C" fn close_devices() {
     let devices = State::own().devices.as_ref().and_then(|devices| devices.try_lock().ok());
     if let Some(engine) = devices.and_then(|mut devices| devices.engine.take()) {
-        let _ = crate::threads::apart(|| {
+        let _ = threads::apart(|| {
             drop(engine);
             Ok(())
         });
@@ -103,15 +104,24 @@ pub enum Backend {
 impl Backend {
     /// Has `task` use the daemon, or else this process's devices. It gives nothing if the `demand`
     /// lets the system do this `work`, and that should be faster.
-    pub fn serve<T>(
+    pub fn serve<T: Send>(
         work: Work,
         demand: Demand,
-        task: impl FnOnce(&mut Self) -> Result<T, Error>,
+        task: impl FnOnce(&mut Self) -> Result<T, Error> + Send,
     ) -> Result<Option<T>, Error> {
         let is_optional = demand == Demand::IfFaster;
+        // A new thread may wait for milliseconds while those of a BLAS spin on every core.
         if is_optional && work.saving(f64::INFINITY) <= 0.0 {
             return Ok(None);
         }
+        threads::apart(|| Self::serve_here(work, is_optional, task))
+    }
+
+    fn serve_here<T>(
+        work: Work,
+        is_optional: bool,
+        task: impl FnOnce(&mut Self) -> Result<T, Error>,
+    ) -> Result<Option<T>, Error> {
         if COPIES * work.bytes > usable_memory() as f64 {
             return Err(Error::failed(
                 Code::NoMemory,

@@ -2,9 +2,9 @@
 
 use crate::backend::Backend;
 use crate::call::Pointer;
+use crate::drivers;
 use crate::matrix::{Entry, Matrix};
 use crate::policy::Demand;
-use crate::{drivers, threads};
 use num_complex::Complex;
 use rowband_scheduler::linalg::Assume;
 use rowband_scheduler::report::{Error, Report};
@@ -75,10 +75,8 @@ unsafe fn solve<T: Entry>([a, b, x]: [Argument; 3]) -> Result<Report, Error> {
         let outcome = drivers::solve(backend, a, b, Assume::Auto, "auto")?;
         drivers::deliver(&outcome, x).and(Ok(outcome.report))
     };
-    threads::apart(|| {
-        let report = Backend::serve(drivers::work(a, b, None), Demand::Always, task)?;
-        Ok(report.expect("it was demanded"))
-    })
+    let report = Backend::serve(drivers::work(a, b, None), Demand::Always, task)?;
+    Ok(report.expect("it was demanded"))
 }
 
 #[unsafe(no_mangle)]

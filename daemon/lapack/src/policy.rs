@@ -5,13 +5,13 @@ use crate::threads;
 /// No smaller order repays its trip to a GPU, so it is passed on without another thought.
 pub const LEAST_ORDER: u32 = 2048;
 
-/// The operations a second in `f64` that a good LAPACK may reach on each core. OpenBLAS had 2.6e10
-/// on the cores that were measured, and a guess that is too high only forgoes a gain.
+/// The operations a second in `f64` that a good LAPACK reaches on each core. OpenBLAS had from 2.3e10
+/// to 4.6e10 at order 16384, and less at smaller ones.
 const CORE_RATE: f64 = 4e10;
 
 /// The seconds that any call takes, and those for each byte of its arrays: on their way to a GPU and
 /// back, through pages that are fresh.
-const CALL_SECONDS: f64 = 0.02;
+const CALL_SECONDS: f64 = 0.07;
 const BYTE_SECONDS: f64 = 5e-10;
 
 /// The part of a GPU's rate in products that a factorisation reaches.

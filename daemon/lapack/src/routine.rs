@@ -3,7 +3,6 @@
 use crate::call::Call;
 use crate::policy::{self, Demand};
 use crate::system::{self, Caller};
-use crate::threads;
 use once_cell::race::OnceBox;
 use rowband_scheduler::report::Error;
 
@@ -77,7 +76,7 @@ impl Routine {
             call.set_iter(0);
             Ok(Some(0))
         } else {
-            threads::apart(|| (self.driver)(call, demand))
+            (self.driver)(call, demand)
         };
         match result {
             Ok(Some(info)) => {
