@@ -177,7 +177,7 @@ impl Engine {
     /// Opens the devices with these ids or, given none, the CPU and every usable GPU.
     pub fn open(devices: &[&str]) -> Result<Self, Error> {
         let devices: Vec<_> = devices.iter().map(|id| DeviceConfig::plain(id)).collect();
-        let (engine, notes) = Machine::default()
+        let (engine, notes) = Machine::hurried()
             .engine(&devices, runtime::Timeouts::default())
             .map_err(Error::new)?;
         notes.iter().for_each(|note| log::warn!("{note}"));

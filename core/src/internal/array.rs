@@ -2,6 +2,7 @@
 //!
 //! Most lie on the host. One that is *resident* on a device comes to the host, whole, when its
 //! elements are first read there. Its size, its views and uploads from it leave it where it is.
+//! One that is *filling* is still being written, from its start on, and a read waits for its part.
 
 use super::list::Source;
 use alloc::{sync::Arc, vec, vec::Vec};
@@ -24,7 +25,18 @@ pub struct Array {
 #[derive(Clone, Debug)]
 enum Store {
     Host(Bytes),
+    /// They begin so many bytes into what the watermark measures.
+    Filling(Bytes, usize, Arc<dyn Watermark>),
     Device(Arc<dyn Resident>),
+}
+
+/// How far some memory on the host has been written.
+pub trait Watermark: Debug + Send + Sync {
+    /// Whether so many bytes are there.
+    fn has_passed(&self, bytes: usize) -> bool;
+
+    /// Waits until they are.
+    fn wait(&self, bytes: usize);
 }
 
 /// Bytes on a device. Those that it gives the host are aligned as they are there.
@@ -61,8 +73,15 @@ impl Source for Array {
 
     fn place(&self) -> Option<&dyn Any> {
         match &self.store {
-            Store::Host(_) => None,
+            Store::Host(_) | Store::Filling(..) => None,
             Store::Device(bytes) => Some(bytes.place()),
+        }
+    }
+
+    fn is_ready(&self) -> bool {
+        match &self.store {
+            Store::Filling(bytes, start, mark) => mark.has_passed(start + bytes.len()),
+            Store::Host(_) | Store::Device(_) => true,
         }
     }
 }
@@ -102,6 +121,11 @@ impl Array {
         Self { dtype, shape: shape.to_vec(), store: Store::Device(bytes) }
     }
 
+    /// The same array, whose bytes are there only as far as `mark` says.
+    pub fn filling(self, mark: Arc<dyn Watermark>) -> Self {
+        Self { store: Store::Filling(self.bytes().clone(), 0, mark), ..self }
+    }
+
     /// Whether it lies on a device.
     pub fn is_resident(&self) -> bool {
         self.place().is_some()
@@ -125,7 +149,7 @@ impl Array {
     /// The number of bytes.
     pub fn byte_len(&self) -> usize {
         match &self.store {
-            Store::Host(bytes) => bytes.len(),
+            Store::Host(bytes) | Store::Filling(bytes, ..) => bytes.len(),
             Store::Device(_) => self.dtype.bytes_in(&self.shape).expect("they fill the shape"),
         }
     }
@@ -140,6 +164,10 @@ impl Array {
     pub fn bytes(&self) -> &Bytes {
         match &self.store {
             Store::Host(bytes) => bytes,
+            Store::Filling(bytes, start, mark) => {
+                mark.wait(start + bytes.len());
+                bytes
+            }
             Store::Device(bytes) => bytes.fetched(),
         }
     }
@@ -163,6 +191,10 @@ impl Array {
         assert!(run.end <= self.byte_len(), "a view lies within its array");
         match &self.store {
             Store::Host(bytes) => Self::from_bytes(dtype, shape, bytes.slice(run)),
+            Store::Filling(bytes, start, mark) => {
+                let store = Store::Filling(bytes.slice(run), start + offset, mark.clone());
+                Self { dtype, shape: shape.to_vec(), store }
+            }
             Store::Device(all) if run.len() == self.byte_len() => {
                 Self::resident(dtype, shape, all.clone())
             }
@@ -180,9 +212,12 @@ impl Array {
         let size = self.dtype.size();
         let runs = Vec::from_iter(runs.map(|run| run.start * size..run.end * size));
         assert!(runs.iter().all(|run| run.end <= self.byte_len()), "runs lie within their array");
-        let bytes = match &self.store {
-            Store::Host(all) => runs.into_iter().flat_map(|run| &all[run]).copied().collect(),
-            Store::Device(all) => all.gather(&runs),
+        let bytes = if let Store::Device(all) = &self.store {
+            all.gather(&runs)
+        } else {
+            let end = runs.iter().map(|run| run.end).max().unwrap_or(0);
+            let start = self.view(0, Dtype::U8, &[end]);
+            runs.into_iter().flat_map(|run| &start.bytes()[run]).copied().collect()
         };
         Self::from_bytes(self.dtype, &[bytes.len() / size], bytes)
     }

@@ -16,6 +16,11 @@ pub trait Source: Send + Sync {
     fn place(&self) -> Option<&dyn Any> {
         None
     }
+
+    /// Whether they can be read without waiting for their writer.
+    fn is_ready(&self) -> bool {
+        true
+    }
 }
 
 impl Source for Bytes {

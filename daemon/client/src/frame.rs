@@ -70,6 +70,8 @@ pub struct Header<T> {
     pub results: Option<usize>,
     /// The offset from which exported memory is offered for its only array.
     pub landing: Option<usize>,
+    /// Whether its first array is still being written, so that marks follow the frame.
+    pub filling: bool,
 }
 
 #[derive(Deserialize)]
@@ -85,6 +87,8 @@ struct Fields<T> {
     arrays: Option<Vec<Descriptor>>,
     results: Option<usize>,
     landing: Option<usize>,
+    #[serde(default)]
+    filling: bool,
     #[serde(flatten)]
     message: T,
 }
@@ -126,9 +130,10 @@ impl<T: DeserializeOwned> Header<T> {
             let message = format!("a frame has version {version}, and only {VERSION} is known");
             return Err(Error::failed(Code::Version, message));
         }
-        let Fields { message, arrays, results, landing, .. } =
+        let Fields { message, arrays, results, landing, filling, .. } =
             serde_json::from_slice(&text).map_err(malformed)?;
-        let header = Self { message, arrays: arrays.unwrap_or_default(), results, landing };
+        let header =
+            Self { message, arrays: arrays.unwrap_or_default(), results, landing, filling };
         header.check(limits).map(|()| header)
     }
 
@@ -156,6 +161,11 @@ impl<T: DeserializeOwned> Header<T> {
         }
         if self.landing.is_some_and(|offset| !offset.is_multiple_of(ALIGNMENT)) {
             return Err(malformed("the landing is not aligned"));
+        }
+        // One that is not aligned would be copied at once.
+        let first = self.arrays.first().and_then(|first| first.shared);
+        if self.filling && first.is_none_or(|(_, offset)| !offset.is_multiple_of(ALIGNMENT)) {
+            return Err(malformed("an array that is filling must be shared and aligned"));
         }
         within(limits.arrays, all, "the job's arrays take")?;
         within(limits.inline, inline, "the arrays outside shared memory take")
@@ -206,6 +216,15 @@ impl<T: DeserializeOwned> Header<T> {
         };
         self.arrays.iter().map(read).collect()
     }
+}
+
+/// Reads how many bytes of a filling array are there. That is more than the `last`, up to `all`.
+pub fn read_mark(from: &mut impl Read, last: usize, all: usize) -> Result<usize, Error> {
+    let mut mark = [0; 8];
+    fill(from, &mut mark)?;
+    let mark = usize::try_from(u64::from_le_bytes(mark)).ok();
+    let mark = mark.filter(|&mark| last < mark && mark <= all);
+    mark.ok_or_else(|| malformed("a mark does not rise, or lies beyond its array"))
 }
 
 /// The buffer that a header refers to.

@@ -17,9 +17,10 @@ const BYTE_SECONDS: f64 = 5e-10;
 /// The part of a GPU's rate in products that a factorisation reaches.
 const EFFICIENCY: f64 = 0.5;
 
-/// The seconds to load a driver, open a GPU and compile shaders for it, and those to calibrate it.
+/// The seconds to load a driver, open a GPU and compile shaders for it, and the same if it has yet to be
+/// tested or calibrated.
 pub const OPENING_SECONDS: f64 = 1.5;
-pub const CALIBRATION_SECONDS: f64 = 6.0;
+pub const FIRST_OPENING_SECONDS: f64 = 7.5;
 
 /// The part of a program's time that may be risked on such a start.
 const STAKE: f64 = 0.08;

@@ -1,7 +1,7 @@
 //! Devices in the caller's own process, for when there is no daemon.
 
 use crate::job::{Job, named_devices};
-use crate::policy::{CALIBRATION_SECONDS, OPENING_SECONDS, Work};
+use crate::policy::{FIRST_OPENING_SECONDS, OPENING_SECONDS, Work};
 use rowband_core::internal::device::{DeviceInfo, DeviceKind};
 use rowband_scheduler::engine::Engine;
 use rowband_scheduler::host::HostBuffer;
@@ -14,12 +14,17 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 /// Whether this process, or one that it was forked from, has loaded a driver or started their threads.
 pub static HAS_STARTED: AtomicBool = AtomicBool::new(false);
 
-#[derive(Default)]
 pub struct Devices {
     machine: Machine,
     pub engine: Option<Arc<Engine>>,
     /// The system's estimated seconds on the calls that it has been left.
     spent: f64,
+}
+
+impl Default for Devices {
+    fn default() -> Self {
+        Self { machine: Machine::hurried(), engine: None, spent: 0.0 }
+    }
 }
 
 fn rate(info: &DeviceInfo) -> f64 {
@@ -44,7 +49,7 @@ impl Devices {
         self.machine.automatic().iter().any(|config| {
             let Ok(mut info) = self.machine.info(config) else { return false };
             let kept = self.machine.kept_rates(config);
-            let seconds = OPENING_SECONDS + if kept.is_some() { 0.0 } else { CALIBRATION_SECONDS };
+            let seconds = if kept.is_some() { OPENING_SECONDS } else { FIRST_OPENING_SECONDS };
             info.rates = kept.unwrap_or(info.rates);
             work.affords(seconds, rate(&info), self.spent)
         })

@@ -21,6 +21,7 @@ from ._inputs import (
     NAMES,
     Input,
     Json,
+    Marks,
     index_of,
     place,
     place_on,
@@ -38,6 +39,9 @@ CURED_BY_THE_HOST = ("protocol", "no_device", "no_memory", "quota", "too_large")
 
 class Connection:
     """Closing it cancels its job and frees its factors. It serves one thread at a time."""
+
+    #: Until a daemon turns out to be too old for an array that is still filling.
+    may_fill = True
 
     def __init__(self, channel: socket.socket, devices: tuple[str, ...] | None) -> None:
         self.channel = channel
@@ -108,15 +112,19 @@ class Connection:
             request = place_on(first.card, request, others, result_bytes, self.window_on)
         others = [(it, descriptor) for it, descriptor in others if "exported" not in descriptor]
         try:
-            inline = place(others, scratch, buffers)
-            request = {**request, "arrays": descriptors}
+            may_fill = self.may_fill and request["type"] == "run" and inputs
+            inline, marks = place(others, scratch, buffers, inputs[0] if may_fill else None)
+            request = {**request, "arrays": descriptors} | ({"filling": True} if marks else {})
             if result_bytes > LARGEST_INLINE:
                 request["results"] = index_of(scratch.buffer("results", result_bytes), buffers)
-            arrays, reply = self.converse(request, inline, buffers, [])
+            arrays, reply = self.converse(request, inline, buffers, [], marks)
         except BaseException:
             # After Ctrl-C, say, threads may still be copying there, or the job writing.
             scratch.buffers.clear()
             raise
+        if marks and reply.get("code") == "protocol":
+            Connection.may_fill = False
+            raise Detour(reply["message"], reply["code"])
         if isinstance(first, OnCard) and self.window and any(it is None for it in arrays):
             (landed,) = reply["arrays"]
             dtype = DTYPES[landed["dtype"]]
@@ -124,12 +132,21 @@ class Connection:
         return arrays, self.checked(reply)
 
     def converse(
-        self, request: Json, inline: list[bytes], buffers: list[Buffer], files: list[int]
+        self,
+        request: Json,
+        inline: list[bytes],
+        buffers: list[Buffer],
+        files: list[int],
+        marks: Marks | None = None,
     ) -> Answer:
         """One frame each way. The descriptors that come with the reply are added to `files`."""
         header = json.dumps({"version": VERSION, **request}).encode()
         try:
             self.send(b"".join([struct.pack("<I", len(header)), header, *inline]), buffers)
+            if marks:
+                with contextlib.closing(marks), contextlib.suppress(ConnectionError):
+                    for mark in marks:
+                        self.channel.sendall(struct.pack("<Q", mark), socket.MSG_NOSIGNAL)
             while (answer := self.receive(buffers, files))[1]["type"] == "progress":
                 pass
             return answer

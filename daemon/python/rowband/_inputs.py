@@ -1,6 +1,6 @@
 """A job's arrays, and how each travels: inline, in shared memory, or within its GPU."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,11 +8,15 @@ import numpy as np
 
 from ._cuda import Card, Window
 from ._devices import OnCard, Operand
-from ._memory import Buffer, Scratch, copy, locate
+from ._memory import Buffer, Scratch, copy, copy_in_order, locate
 
 Json = dict[str, Any]
+# A copy that has yet to be made, and that tells how far it has come.
+Marks = Generator[int, None, None]
 
 LARGEST_INLINE = 128 << 10
+# A smaller matrix is copied in about the time that its job takes to start.
+LEAST_FILLING = 64 << 20
 MOST_BUFFERS = 16
 ALIGNMENT = 64
 # The operations whose result the daemon can leave in the window, for a stack.
@@ -63,8 +67,11 @@ def index_of(buffer: Buffer, buffers: list[Buffer]) -> int:
     return buffers.index(buffer)
 
 
-def place(inputs: Described, scratch: Scratch, buffers: list[Buffer]) -> list[bytes]:
-    """Decides where each input travels, and says so in its descriptor. Gives the inline bytes."""
+def place(
+    inputs: Described, scratch: Scratch, buffers: list[Buffer], first: Input | None
+) -> tuple[list[bytes], Marks | None]:
+    """Decides where each input travels, and says so in its descriptor. Gives the inline bytes, and
+    the copy of the `first` if that is a large matrix, which its job need not wait for."""
     loose = []
     for it, descriptor in inputs:
         array = np.asarray(it.array)
@@ -76,14 +83,19 @@ def place(inputs: Described, scratch: Scratch, buffers: list[Buffer]) -> list[by
             loose.append((array, it, descriptor))
     room = sum(it.room for _, it, _ in loose)
     if room <= LARGEST_INLINE:
-        return [array.astype(it.dtype, copy=False).tobytes() for array, it, _ in loose]
+        return [array.astype(it.dtype, copy=False).tobytes() for array, it, _ in loose], None
     staging = scratch.buffer("inputs", room)
     offset = 0
+    marks = None
     for array, it, descriptor in loose:
-        copy(staging.array(array.shape, it.dtype, offset), array)
+        target = staging.array(array.shape, it.dtype, offset)
+        if it is first and array.ndim == 2 and it.room >= LEAST_FILLING:
+            marks = copy_in_order(target, array)
+        else:
+            copy(target, array)
         descriptor["shared"] = [index_of(staging, buffers), offset]
         offset += it.room
-    return []
+    return [], marks
 
 
 def place_on(

@@ -6,7 +6,7 @@ import math
 import mmap
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import wait
 from typing import Any
 
@@ -20,6 +20,9 @@ Array = NDArray[Any]
 # One core reaches a fraction of the memory's speed, and more than these add nothing.
 THREADS = min(16, len(os.sched_getaffinity(0)))
 BYTES_WORTH_A_THREAD = 2 << 20
+# A copy in order has so many pieces, unless they would be too small to outweigh Python's own time.
+MOST_PIECES = 128
+LEAST_PIECE = 4 << 20
 # Some builds of Python, such as conda-forge's, lack these names and os.memfd_create, though every
 # system that Rowband runs on has them.
 LIBC = ctypes.CDLL(None, use_errno=True)
@@ -131,3 +134,17 @@ def copy(target: Array, source: Array) -> None:
     copies = [copiers.submit(np.copyto, target[cut], source[cut], "unsafe") for cut in cuts]
     for done in wait(copies).done:
         done.result()
+
+
+def copy_in_order(target: Array, source: Array) -> Generator[int, None, None]:
+    """The same from the first row on. It yields how many bytes of the target are in place."""
+    step = math.ceil(len(target) / min(MOST_PIECES, target.nbytes / LEAST_PIECE))
+    cuts = [slice(start, start + step) for start in range(0, len(target), step)]
+    copiers = pool("copy", THREADS)
+    copies = [copiers.submit(np.copyto, target[cut], source[cut], "unsafe") for cut in cuts]
+    try:
+        for cut, done in zip(cuts, copies, strict=True):
+            done.result()
+            yield target[: cut.stop].nbytes
+    finally:
+        wait([it for it in copies if not it.cancel()])

@@ -13,20 +13,27 @@ use rowband_scheduler::report::{Code, Error};
 use rowband_scheduler::runtime::Timeouts;
 use rowband_vulkan::{Adapter, LoadError, adapters};
 use std::cell::LazyCell;
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 /// This machine. Vulkan is loaded only when something asks for it, since that takes a while.
 pub struct Machine {
     vulkan: LazyCell<Result<Vec<Adapter>, LoadError>>,
+    is_hurried: bool,
 }
 
 impl Default for Machine {
     fn default() -> Self {
-        Self { vulkan: LazyCell::new(adapters) }
+        Self { vulkan: LazyCell::new(adapters), is_hurried: false }
     }
 }
 
 impl Machine {
+    /// For a caller whose job is waiting. A lone GPU then goes by its self-test, and is not calibrated.
+    pub fn hurried() -> Self {
+        Self { is_hurried: true, ..Self::default() }
+    }
+
     /// The Vulkan devices, usable or not.
     pub fn adapters(&self) -> &[Adapter] {
         self.vulkan.as_deref().unwrap_or_default()
@@ -70,7 +77,8 @@ impl Machine {
             devices.iter().map(|config| self.info(config)).collect::<Result<Vec<_>, _>>()?;
         // Rates matter once there is a GPU, and are worth measuring once it has a rival.
         let has_gpu = infos.iter().any(|info| info.kind == DeviceKind::Gpu);
-        let has_rival = infos.iter().any(|info| info.id != infos[0].id);
+        let rivals = infos.iter().filter(|info| !self.is_hurried || info.kind != DeviceKind::Cpu);
+        let has_rival = BTreeSet::from_iter(rivals.map(|info| &info.id)).len() > 1;
         let mut opened = Vec::new();
         let mut notes = Vec::new();
         for config in &devices {
@@ -105,9 +113,13 @@ impl Machine {
         Some(kept.or_else(|| (may_measure && cache::is_writable()).then(measure)?)?.info.rates)
     }
 
-    /// Those of the calibration that was kept, if there is one.
+    /// Those of the calibration that was kept, or else of the self-test, if there is either.
     pub fn kept_rates(&self, config: &DeviceConfig) -> Option<Rates> {
-        self.rates(config, false, &mut Vec::new())
+        self.rates(config, false, &mut Vec::new()).or_else(|| {
+            let mut info = self.info(config).ok()?;
+            self.cache_entry(config).ok()?.load_self_test()?.amend(&mut info).ok()?;
+            Some(info.rates)
+        })
     }
 
     /// A device's calibration: the one that was kept, or else a new one.

@@ -25,7 +25,7 @@ const DEPTH: usize = 96;
 /// Products grow eightfold until one takes so many seconds, so none comes near a desktop's watchdog.
 const LONG_ENOUGH: f64 = 0.004;
 
-/// A guessed rate stands unless it is so many times too high. An idle GPU's clocks are low.
+/// A guessed rate is lowered only if it is so many times too high. An idle GPU's clocks are low.
 const SLACK: f64 = 4.0;
 
 /// Something that a device can be used without, but for the first.
@@ -85,7 +85,7 @@ impl SelfTest {
         found
     }
 
-    /// Hides the parts that failed, and lowers guessed rates that are far too high. Says what is hidden.
+    /// Hides the parts that failed, and corrects the guessed rates. Says what is hidden.
     pub fn amend(&self, info: &mut DeviceInfo) -> Result<Vec<String>, Error> {
         let mut notes = Vec::new();
         for (part, how) in &self.faults {
@@ -104,8 +104,9 @@ impl SelfTest {
             let Rates { single, double, split, plain, memory, .. } = rates;
             [single, double, split, plain, memory].into_iter().for_each(|rate| *rate *= fraction);
         }
-        for (rate, found) in [(&mut rates.double, self.double), (&mut rates.split, self.split)] {
-            *rate = found.filter(|found| SLACK * found < *rate).unwrap_or(*rate);
+        let Rates { single, double, split, .. } = rates;
+        for (rate, found) in [(single, self.single), (double, self.double), (split, self.split)] {
+            *rate = found.filter(|found| !(*rate / SLACK..*rate).contains(found)).unwrap_or(*rate);
         }
         Ok(notes)
     }

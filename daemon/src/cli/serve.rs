@@ -5,7 +5,7 @@ use super::submit::Daemon;
 use crate::server::{Server, StateFolder};
 use rowband_client::address::{path_in, system_socket, user_socket};
 use rowband_scheduler::report::{Error, Status};
-use rowband_setup::flags::Setup;
+use rowband_setup::{flags::Setup, machine::Machine};
 use serde_json::json;
 use std::io;
 use std::path::PathBuf;
@@ -35,7 +35,8 @@ pub fn run(arguments: &Arguments, console: &Console) -> Result<Status, Error> {
         (None, Some(usual)) => StateFolder::Usual(usual.join("rowband")),
         (None, None) => StateFolder::None,
     };
-    let server = Server::start(&socket, state, setup.config()?)?;
+    let machine = if *private { Machine::hurried() } else { Machine::default() };
+    let server = Server::start(&socket, state, &machine, setup.config()?)?;
     let path = server.socket().map(|path| path.to_string_lossy());
     console.print(&json!({"status": Status::Ok, "socket": path}), "")?;
     if *private {

@@ -127,7 +127,7 @@ fn run_here(job: Job, mut config: Config, console: &Console) -> Result<Outcome, 
     if is_left_to_us && routines::find(&job.operation)?.is_dense() && bytes < NOT_WORTH_A_DRIVER {
         config.devices.push(DeviceConfig::plain("cpu"));
     }
-    let (engine, notes) = Machine::default().engine(&config.devices, Timeouts::default())?;
+    let (engine, notes) = Machine::hurried().engine(&config.devices, Timeouts::default())?;
     notes.iter().for_each(|note| console.note(note));
     engine.run(&job, &Arc::new(Control::with_progress(progress_bar())))
 }

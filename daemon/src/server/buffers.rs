@@ -7,7 +7,7 @@ use bytes::Bytes;
 use rowband_client::frame::{Limits, malformed};
 use rowband_client::shared::Shared;
 use rowband_core::internal::array::Array;
-use rowband_scheduler::host::{HostBuffer, budget::Lease, copy};
+use rowband_scheduler::host::{HostBuffer, budget, copy};
 use rowband_scheduler::report::Error;
 use rowband_vulkan::Importable;
 use std::os::fd::OwnedFd;
@@ -64,7 +64,7 @@ impl Buffers {
 fn open(file: &OwnedFd) -> Result<Arc<Buffer>, Error> {
     let shared = Shared::open(file)?;
     // The memory is the client's, but under `ulimit -v` its addresses may have used up the budget.
-    Lease::new(1)?;
+    budget::check()?;
     Ok(Arc::new(Buffer { _importable: Importable::new(shared.mapping()), shared }))
 }
 

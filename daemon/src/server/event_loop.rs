@@ -86,7 +86,11 @@ fn signal_pipe(signals: &[i32]) -> io::Result<UnixStream> {
 }
 
 /// Opens the devices of `config`, unless `old` has the same ones in good health.
-fn configure(config: Config, old: Option<&Configured>) -> Result<Configured, Error> {
+fn configure(
+    machine: &Machine,
+    config: Config,
+    old: Option<&Configured>,
+) -> Result<Configured, Error> {
     let idle = config.daemon.idle_seconds;
     let policy = Arc::new(Policy::new(&config.daemon)?);
     if let Some(Configured { config: before, engine, uuids, .. }) = old
@@ -96,7 +100,6 @@ fn configure(config: Config, old: Option<&Configured>) -> Result<Configured, Err
         return Ok(Configured { config, policy, engine: engine.clone(), uuids: uuids.clone() });
     }
     let timeouts = Timeouts { idle: idle.duration(), ..Timeouts::default() };
-    let machine = Machine::default();
     let (engine, notes) = machine.engine(&config.devices, timeouts)?;
     notes.iter().for_each(|note| log::warn!("{note}"));
     engine.devices().iter().for_each(|device| log::info!("opened {}: {}", device.id, device.name));
@@ -111,7 +114,12 @@ fn configure(config: Config, old: Option<&Configured>) -> Result<Configured, Err
 
 impl Server {
     /// Takes the socket, opens the devices and resumes the stored jobs.
-    pub fn start(socket: &Path, state: StateFolder, config: Config) -> Result<Self, Error> {
+    pub fn start(
+        socket: &Path,
+        state: StateFolder,
+        machine: &Machine,
+        config: Config,
+    ) -> Result<Self, Error> {
         budget::enforce();
         let stop_signals = signal_pipe(&[SIGTERM, SIGINT]).map_err(system_error)?;
         let reload_signals = signal_pipe(&[SIGHUP]).map_err(system_error)?;
@@ -130,7 +138,7 @@ impl Server {
                 Err(Error::failed(Code::Storage, "this daemon has no --state-dir"))
             }
         };
-        let service = Arc::new(Service::new(configure(config, None)?, store));
+        let service = Arc::new(Service::new(configure(machine, config, None)?, store));
         let events = epoll::create(epoll::CreateFlags::CLOEXEC).map_err(system_error)?;
         for source in [listener.socket.as_fd(), stop_signals.as_fd(), reload_signals.as_fd()] {
             watch(&events, source, EventFlags::IN).map_err(system_error)?;
@@ -282,7 +290,8 @@ impl Server {
         let now = NotifyState::monotonic_usec_now();
         notify(&[NotifyState::Reloading].into_iter().chain(now).collect::<Vec<_>>());
         let reload = || {
-            let configured = configure(read_config()?, Some(&self.service.configured()))?;
+            let old = self.service.configured();
+            let configured = configure(&Machine::default(), read_config()?, Some(&old))?;
             let policy = configured.policy.clone();
             self.listener
                 .iter()

@@ -8,6 +8,7 @@ mod buffers;
 mod connection;
 mod detached;
 mod event_loop;
+mod filling;
 mod history;
 mod ids;
 mod launcher;

@@ -104,6 +104,11 @@ impl Peer {
         }
     }
 
+    /// The job that is attached.
+    pub fn job(&self) -> Option<Arc<Ticket>> {
+        self.presence.lock().as_ref()?.job.clone()
+    }
+
     /// Tells of the progress of a job that another thread runs, until it ends or the client leaves.
     pub fn watch(&self, ticket: &Ticket) {
         let news = ticket.subscribe();

@@ -60,8 +60,10 @@ impl Service {
             f64_rate: if info.has_f64 { info.rates.double } else { 0.0 },
             fault: load.loss.map(|loss| loss.to_string()),
         };
-        let (queued, running) = self.queue.lock().totals();
-        let kept_bytes = self.queue.lock().kept().map(|kept| kept.1).sum();
+        let queue = self.queue.lock();
+        let (queued, running) = queue.totals();
+        let kept_bytes = queue.kept().map(|kept| kept.1).sum();
+        drop(queue);
         let ended = self.ended.lock().clone();
         Overview {
             release: env!("CARGO_PKG_VERSION").into(),

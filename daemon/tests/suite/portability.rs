@@ -68,7 +68,7 @@ fn a_slow_device_is_not_planned_for_as_a_typical_one() {
         info.rates
     };
     assert_eq!(amended(1e13, 1e13), card().rates);
-    assert_eq!(amended(3e13, 4e11), Rates { double: 4e11, ..card().rates });
+    assert_eq!(amended(3e13, 4e11), Rates { single: 3e13, double: 4e11, ..card().rates });
     let integrated = amended(4e11, 2e10);
     assert!(integrated.plain < 1e11 && integrated.memory < 1e11 && integrated.double == 2e10);
 }

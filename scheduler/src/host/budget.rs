@@ -61,6 +61,11 @@ pub fn is_roomy() -> bool {
     !IS_ENFORCED.load(Relaxed) || HELD.load(Relaxed) <= budget() / 2
 }
 
+/// Fails if none of it is left.
+pub fn check() -> io::Result<()> {
+    Lease::new(1).map(drop)
+}
+
 /// Bytes of the budget, until it is dropped.
 pub struct Lease {
     bytes: usize,

@@ -15,8 +15,8 @@ use rowband_core::internal::layout::Region;
 /// equilibration would then move it by three bits at most.
 const NEAR_LARGEST: f64 = 0.125;
 
-/// The most rows that are searched for such entries. A normally distributed one is that large more
-/// often than not, so that 40 rows miss a column once in 1e12 times.
+/// The rows in a sample that is searched for such entries. A normally distributed one is that large
+/// more often than not, so that 40 rows miss a column once in 1e12 times.
 const SAMPLED_ROWS: usize = 40;
 
 /// The tables of an equilibration that is under way on one device.
@@ -35,13 +35,15 @@ impl Arrival {
             && given.form == Form::default()
     }
 
-    /// Whether a sample of the rows proves that no column needs a scale.
+    /// Whether the first rows, which are the first to arrive, or else evenly spaced ones prove that no
+    /// column needs a scale.
     pub fn has_even_columns(given: &Given) -> bool {
         let order = given.order;
         let mut open = Vec::from_iter(0..order);
-        for sample in 0..SAMPLED_ROWS {
-            let row =
-                &given.stored.values::<f64>()[sample * order / SAMPLED_ROWS * order..][..order];
+        let spaced = (0..SAMPLED_ROWS).map(|sample| sample * order / SAMPLED_ROWS);
+        for index in (0..SAMPLED_ROWS.min(order)).chain(spaced) {
+            let row = given.stored.rows(index..index + 1, order);
+            let row = row.values::<f64>();
             let least = NEAR_LARGEST * norm_of(row);
             open.retain(|&column| !(least.is_normal() && row[column].abs() >= least));
             if open.is_empty() {

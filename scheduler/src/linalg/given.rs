@@ -22,7 +22,7 @@ const COMPARED_ENTRIES: usize = 1 << 18;
 /// The roundoffs by which those may differ, as they do when each is computed on its own.
 const ASYMMETRY: f64 = 64.0;
 
-/// A matrix on a device is judged by so many runs of so many rows and columns, which are quick to fetch.
+/// An excerpt has so many runs of so many rows and columns, which are quick to fetch from a device.
 const EXCERPT_RUNS: usize = 4;
 const EXCERPT_RUN: usize = 16;
 
@@ -65,12 +65,11 @@ impl Given {
         (0..order).map(move |at| entries[at / form.parts()])
     }
 
-    /// The rows and columns of a few evenly spaced runs of indices. If the matrix is positive
-    /// definite, so is this one.
-    fn excerpt(&self) -> Self {
+    /// The rows and columns of a few runs of indices that start `spacing` apart. If the matrix is
+    /// positive definite, so is this one.
+    fn excerpt(&self, spacing: usize) -> Self {
         let parts = self.form.parts();
-        let spare = self.order / parts - EXCERPT_RUN;
-        let starts = (0..EXCERPT_RUNS).map(|run| spare / (EXCERPT_RUNS - 1) * run);
+        let starts = (0..EXCERPT_RUNS).map(|run| run * spacing);
         let rows = starts.clone().flat_map(|start| start..start + EXCERPT_RUN);
         let runs = rows.flat_map(|row| starts.clone().map(move |at| row * self.order + at * parts));
         let stored = self.stored.gather(runs.map(|start| start..start + EXCERPT_RUN * parts));
@@ -120,9 +119,16 @@ impl Given {
     /// Whether evenly spaced rows are symmetric, and outweighed by the diagonal as in a positive
     /// definite matrix. A wrong guess only costs time, since residuals come from the whole of A.
     fn looks_positive(&self) -> bool {
-        if self.stored.is_resident() && self.order > EXCERPT_RUNS * EXCERPT_RUN * self.form.parts()
-        {
-            return self.excerpt().looks_positive() && self.roots_of_diagonal().is_some();
+        if self.equations() > EXCERPT_RUNS * EXCERPT_RUN {
+            if self.stored.is_resident() {
+                let spacing = (self.equations() - EXCERPT_RUN) / (EXCERPT_RUNS - 1);
+                return self.excerpt(spacing).looks_positive()
+                    && self.roots_of_diagonal().is_some();
+            }
+            // The leading square rules most matrices out, while the rest may still be filling.
+            if !self.excerpt(EXCERPT_RUN).looks_positive() {
+                return false;
+            }
         }
         let Some(roots) = self.roots_of_diagonal() else { return false };
         let tolerance = ASYMMETRY * self.stored.dtype().roundoff();

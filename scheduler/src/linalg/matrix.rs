@@ -127,8 +127,7 @@ impl BandMatrix {
         let matrix = Self::zeros(plan, Dtype::F64, map, 0, given.order);
         for (index, Band { rows, store, .. }) in matrix.bands.iter().enumerate() {
             plan.begin(None, Some(index));
-            let [start, end] = [rows.start, rows.end].map(|row| 8 * row * given.order);
-            plan.upload_beside(given.stored.bytes().slice(start..end), *store);
+            plan.upload_beside(Arc::new(given.stored.rows(rows.clone(), given.order)), *store);
         }
         matrix
     }

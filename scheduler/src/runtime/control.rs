@@ -28,6 +28,11 @@ impl Control {
     /// Stops the job soon, from any thread.
     pub fn cancel(&self) {
         self.is_cancelled.store(true, SeqCst);
+        self.wake();
+    }
+
+    /// Has the job look again at what it waits for, such as an input that is filling.
+    pub fn wake(&self) {
         if let Some(executor) = self.executor.get().and_then(Weak::upgrade) {
             executor.update(|_| ());
         }
@@ -48,7 +53,7 @@ impl Control {
     }
 
     /// Fails if the job must stop.
-    pub(super) fn check(&self) -> Result<(), Error> {
+    pub fn check(&self) -> Result<(), Error> {
         match self.limit.get() {
             _ if self.is_cancelled() => Err(Error::cancelled()),
             Some(&(deadline, seconds)) if deadline <= Instant::now() => {

@@ -128,7 +128,12 @@ impl Stream {
         self.unawaited += commands.len();
         self.submitted += 1;
         let phases = [Phase::Upload, Phase::Compute, Phase::Download].into_iter().zip(seconds);
+        let awaited = |command: &Command| match command {
+            Command::Upload { from, .. } if !from.is_ready() => Some(from.clone()),
+            _ => None,
+        };
         Some(Submission {
+            awaited: commands.iter().filter_map(awaited).collect(),
             list: List { commands, is_profiled },
             needs,
             phase: longest(phases).unwrap_or(Phase::Compute),

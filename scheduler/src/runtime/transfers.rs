@@ -42,12 +42,11 @@ impl Plan {
         self.upload_on(Lane::compute(region.buffer.device), from, region);
     }
 
-    /// An [`Self::upload`] that holds up only the commands that touch its buffer, if the device has
+    /// An [`Self::upload_from`] that holds up only the commands that touch its buffer, if the device has
     /// a transfer lane. Waiting for another lane takes about as long as a submission.
-    pub fn upload_beside(&mut self, from: Bytes, to: Region) {
-        assert_eq!(from.len(), to.bytes());
+    pub fn upload_beside(&mut self, from: Arc<dyn Source>, to: Region) {
         let lane = self.session.executor.transfer_lane(to.buffer.device);
-        self.upload_on(lane, Arc::new(from), to);
+        self.upload_on(lane, from, to);
         self.cut(lane);
     }
 

@@ -6,6 +6,7 @@
 mod requests;
 
 use super::buffers::Buffers;
+use super::filling::Filling;
 use super::peer::Peer;
 use super::state::Service;
 use super::ticket::Ticket;
@@ -16,6 +17,7 @@ use rowband_client::message::{Answer, Reply, Request};
 use rowband_core::internal::array::Array;
 use rowband_scheduler::job::Job;
 use rowband_scheduler::report::{Code, Error};
+use rowband_scheduler::routines;
 use rustix::event::PollFlags;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -38,6 +40,8 @@ pub struct Connection {
     buffers: Buffers,
     /// A request whose job waits in the queue.
     task: Option<Task>,
+    /// That of the request's first array.
+    filling: Option<Filling>,
     last_reply: Instant,
     requests: Requests,
 }
@@ -50,6 +54,7 @@ impl Connection {
             peer,
             buffers: Buffers::default(),
             task: None,
+            filling: None,
             last_reply: Instant::now(),
         }
     }
@@ -105,18 +110,25 @@ impl Connection {
                 Ok((job, ticket)) => self.task = Some(Task { header, job, ticket }),
                 Err(error) => return self.reply(&header, Err(error)),
             },
-            Err(error) if error.code == Code::Disconnected => return false,
-            Err(error) => {
-                log::info!("dropped a client of user {}: {:?}", self.peer.user, error.message);
-                let _ = self.peer.send(&Reply::Error(error).alone(), None);
-                return false;
-            }
+            Err(error) => return self.dismiss(error),
         }
         true
     }
 
+    /// Tells the client why its frame could not be read. The connection cannot go on.
+    fn dismiss(&self, error: Error) -> bool {
+        if error.code != Code::Disconnected {
+            log::info!("dropped a client of user {}: {:?}", self.peer.user, error.message);
+            let _ = self.peer.send(&Reply::Error(error).alone(), None);
+        }
+        false
+    }
+
     /// Says whether the client took it.
     fn reply(&mut self, header: &Header<Request>, answer: Result<Answer, Error>) -> bool {
+        if let Some(Err(error)) = self.filling.take().map(Filling::finish) {
+            return self.dismiss(error);
+        }
         let answer = answer.unwrap_or_else(|error| Reply::Error(error).alone());
         let results = header.results.and_then(|index| Some((index, self.buffers.writable(index)?)));
         let sent = self.peer.send_with(&std::mem::take(&mut self.requests.files), &answer, results);
@@ -134,9 +146,23 @@ impl Connection {
         let is_attached = !matches!(header.message, Request::Detach(_));
         let window = self.requests.window.as_ref().filter(|_| is_attached && header.has_exported());
         let memory = window.inspect(|window| window.acquire()).map(|window| window.contents(0));
-        let inputs = header.arrays_beside(&mut from, &views, memory.as_ref())?;
+        let mut inputs = header.arrays_beside(&mut from, &views, memory.as_ref())?;
+        if header.filling {
+            let filling = Filling::start(self.peer.clone(), &mut inputs[0])?;
+            if starts_early(&header.message, &inputs[0]) {
+                self.filling = Some(filling);
+            } else {
+                filling.finish()?;
+            }
+        }
         Ok((header, inputs))
     }
+}
+
+/// Whether a job gains by starting before its `first` array is whole: a lone matrix goes band by band.
+fn starts_early(request: &Request, first: &Array) -> bool {
+    let Request::Run(spec) = request else { return false };
+    first.shape().len() == 2 && routines::find(&spec.operation).is_ok_and(|it| it.is_dense())
 }
 
 impl Drop for Connection {

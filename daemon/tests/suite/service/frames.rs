@@ -24,6 +24,14 @@ fn with_array(shape: &str, more: &str) -> Vec<u8> {
     run(&format!(r#""arrays":[{{"dtype":"f64","shape":{shape}{more}}}]"#))
 }
 
+/// A solve whose only array is filling, and some `marks` after it.
+fn filling(shape: &str, offset: usize, marks: &[u64]) -> Vec<u8> {
+    let array = format!(r#"{{"dtype":"f64","shape":{shape},"shared":[0,{offset}]}}"#);
+    let mut bytes = run(&format!(r#""filling":true,"arrays":[{array}]"#));
+    bytes.extend(marks.iter().flat_map(|mark| mark.to_le_bytes()));
+    bytes
+}
+
 /// The code of the error, if any, with which the daemon hangs up.
 fn last_word(mut socket: UnixStream) -> Code {
     let reply = Header::read(&mut socket, Limits::TRUSTING).map(|header| header.message);
@@ -65,6 +73,12 @@ fn a_bad_frame_is_refused() {
         (with_array("[1]", r#","shared":[0,18446744073709551615]"#), &[sealed.as_fd()], "protocol"),
         (run(r#""results":1"#), &[sealed.as_fd()], "protocol"),
         (run(overlapping), &[sealed.as_fd()], "protocol"),
+        (run(r#""filling":true"#), &[], "protocol"),
+        (filling("[2,2]", 8, &[]), &[sealed.as_fd()], "protocol"),
+        (filling("[2,2]", 0, &[8, 8]), &[sealed.as_fd()], "protocol"),
+        (filling("[2,2]", 0, &[33]), &[sealed.as_fd()], "protocol"),
+        (filling("[2,2]", 0, &[8]), &[sealed.as_fd()], "disconnected"),
+        (filling("[4]", 0, &[8]), &[sealed.as_fd()], "disconnected"),
     ];
     for (index, (bytes, files, code)) in cases.iter().enumerate() {
         let socket = UnixStream::connect(site.socket()).unwrap();
@@ -94,4 +108,39 @@ fn a_client_that_stalls_or_never_reads_is_dropped_and_an_idle_one_is_not() {
         || matches!(idle.ask(&Request::Status), Ok(Reply::Status(now)) if now.connections == 1),
     );
     solve_well(&mut idle, &system(200, None, 1));
+}
+
+#[test]
+fn a_solve_starts_on_a_matrix_that_is_filling_and_reads_no_row_early() {
+    const ORDER: usize = 300;
+    let site = Site::serving("");
+    let [a, b] =
+        [Kind::Uniform, Kind::Vector].map(|kind| Recipe::new(ORDER, 1).make(kind).unwrap());
+    let (mut shared, file) = Shared::create(a.byte_len()).unwrap();
+    let mut socket = UnixStream::connect(site.socket()).unwrap();
+    let header = run(&format!(
+        r#""filling":true,"options":{{"band_height":32}},"arrays":[
+        {{"dtype":"f64","shape":[{ORDER},{ORDER}],"shared":[0,0]}},{{"dtype":"f64","shape":[{ORDER}]}}]"#
+    ));
+    for is_abandoned in [false, true] {
+        // A row that was read too soon would be NaN.
+        shared.as_mut().fill(0xff);
+        let frame = [&header[..], b.bytes()].concat();
+        Outbound { socket: &socket, files: &[file.as_fd()] }.write_all(&frame).unwrap();
+        for rows in [100, 101, 299, ORDER].into_iter().take(4 - usize::from(is_abandoned)) {
+            let mark = 8 * ORDER * rows;
+            shared.as_mut()[..mark].copy_from_slice(&a.bytes()[..mark]);
+            socket.write_all(&(mark as u64).to_le_bytes()).unwrap();
+            eventually(|| rows == ORDER || site.overview().devices[0].reserved_bytes > 0);
+            // It holds up no other job meanwhile.
+            solve_well(&mut site.client(), &system(100, None, 0));
+        }
+        if !is_abandoned {
+            let reply = Header::<Reply>::read(&mut socket, Limits::TRUSTING).unwrap();
+            assert!(error_over_bound(&a, &b, &reply.arrays(&mut socket, &[]).unwrap()[0]) <= 1.0);
+        }
+    }
+    socket.shutdown(Shutdown::Write).unwrap();
+    assert_eq!(last_word(socket), "disconnected");
+    eventually(|| site.overview().devices[0].reserved_bytes == 0);
 }

@@ -60,7 +60,7 @@ impl Slabs {
             for (source, Slab { rows, entries, .. }) in source.iter().cycle().zip(wave) {
                 match source.rows(rows.clone(), short) {
                     rows if rows.is_resident() => plan.upload_from(Arc::new(rows), *entries),
-                    rows => plan.upload_beside(rows.bytes().clone(), *entries),
+                    rows => plan.upload_beside(Arc::new(rows), *entries),
                 }
             }
             let abreast = wave.len() * short.div_ceil(BLOCK);

@@ -4,13 +4,16 @@ use crate::job::Owner;
 use crate::report::{Label, Phase, Sent, Span};
 use crate::runtime::lane::{Fence, Lane};
 use rowband_core::internal::device::DeviceError;
-use rowband_core::internal::list::List;
+use rowband_core::internal::list::{List, Source};
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 use std::time::Duration;
 
 pub struct Submission {
     pub list: List,
     pub needs: Vec<Fence>,
+    /// The sources of its uploads that were still being written when it was recorded.
+    pub awaited: Vec<Arc<dyn Source>>,
     pub phase: Phase,
     pub label: Label,
     pub work: f64,
@@ -66,8 +69,9 @@ impl PlanState {
     }
 
     pub fn is_ready(&self, lane: Lane) -> bool {
-        let next = self.lanes[lane].queued.front();
-        next.is_some_and(|submission| submission.needs.iter().all(|need| self.is_met(need)))
+        self.lanes[lane].queued.front().is_some_and(|Submission { needs, awaited, .. }| {
+            needs.iter().all(|need| self.is_met(need)) && awaited.iter().all(|it| it.is_ready())
+        })
     }
 
     /// That of a fence which has been reached.

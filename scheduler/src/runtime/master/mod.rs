@@ -249,7 +249,7 @@ impl Master {
                 let goes_on = |id| id == queue.last_served && queue.turn < TURN;
                 let (&id, plan) = ready
                     .max_by_key(|&(&id, _)| (goes_on(id), id > queue.last_served, Reverse(id)))?;
-                let Submission { list, needs, phase, label, work, seconds } =
+                let Submission { list, needs, phase, label, work, seconds, .. } =
                     plan.lanes[lane].queued.pop_front()?;
                 queue.turn = seconds + if goes_on(id) { queue.turn } else { 0.0 };
                 queue.last_served = id;

@@ -6,6 +6,7 @@ use rowband_core::internal::list::Command;
 
 fn submit(master: &mut Master, plan: PlanId, seconds: f64) {
     let submission = Submission {
+        awaited: Vec::new(),
         list: List::default(),
         needs: Vec::new(),
         phase: Phase::Compute,
