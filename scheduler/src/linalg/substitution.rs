@@ -37,7 +37,7 @@ pub struct Division<'a> {
 
 impl Division<'_> {
     /// `before` gets what is left of the right-hand sides before each band's turn, and `after` the
-    /// answers so far.
+    /// answers so far. Unless this is `transposed`, those are read again, and `after` must not change them.
     pub fn run(
         &self,
         plan: &mut Plan,

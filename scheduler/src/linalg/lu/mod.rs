@@ -113,7 +113,13 @@ impl Factorisation for Lu {
         let rotate = |plan: &mut Plan, band: &Band, it| self.rotate(plan, band, it, !transposed);
         if transposed {
             by(U).run(plan, vectors, permute, nothing)?;
-            Ok(by(L).run(plan, vectors, nothing, rotate)?)
+            by(L).run(plan, vectors, nothing, nothing)?;
+            // Only now, since a device still works with its bands' answers after their turn.
+            for &device in self.phases.keys() {
+                let [x, _] = vectors.visit(plan, device)?;
+                self.factors.bands_on(device).for_each(|band| rotate(plan, band, x));
+            }
+            Ok(())
         } else {
             by(L).run(plan, vectors, rotate, nothing)?;
             Ok(by(U).run(plan, vectors, nothing, permute)?)

@@ -5,10 +5,10 @@ use crate::devices::Cpu;
 use crate::engine::Engine;
 use crate::job::{Bands, Options, Precision, Strategy};
 use crate::linalg::{factorisation::Factorisation, matrix::BandMatrix, site};
-use crate::linalg::{problem::Matrices, structure::Structure};
+use crate::linalg::{problem::Matrices, solver::Solver, structure::Structure};
 use crate::report::{Method, Rung};
 use crate::runtime::Plan;
-use faer::Mat;
+use faer::{ColRef, Mat};
 use rowband_core::internal::{array::Array, device::Device, layout::Region, random::Random};
 
 fn fetch(plan: &mut Plan, region: Region) -> Vec<f64> {
@@ -81,6 +81,7 @@ fn check(devices: Vec<Box<dyn Device>>) {
         (Rung::F32, 290, 256, Kind::Plain),
         (Rung::SplitF16, 380, 128, Kind::Plain),
         (Rung::F64, 70, 32, Kind::Complex),
+        (Rung::F64, 260, 32, Kind::Complex),
         (Rung::F32, 290, 128, Kind::Complex),
         (Rung::SplitF16, 380, 256, Kind::Complex),
         (Rung::F32, 380, 128, Kind::Remote(0)),
@@ -100,8 +101,8 @@ fn check(devices: Vec<Box<dyn Device>>) {
         let placement = site::place(&context, (Method::Lu, least), shape, false).unwrap();
         let plan = &mut context.plan();
         let given = Matrices::new(&draw(kind, order), Structure::default()).unwrap().member(0);
-        let a = BandMatrix::upload(plan, &given, placement.map_of_a());
-        let lu = Lu::factor(plan, &a, &placement).unwrap();
+        let uploaded = BandMatrix::upload(plan, &given, placement.map_of_a());
+        let mut lu = Lu::factor(plan, &uploaded, &placement).unwrap();
         let [lower, upper] = factors(plan, &lu);
 
         let entry = |i: usize, j: usize| {
@@ -115,11 +116,26 @@ fn check(devices: Vec<Box<dyn Device>>) {
             format!("{kind:?}, {} of order {order} on {}", placement.rung, engine.devices()[0].id);
         assert!(ratio < 0.5, "{case}: A Q - L U is {ratio} n roundoffs of A");
         assert!(upper.norm_max() < 4.0, "{case}: a multiplier is {}", upper.norm_max());
+
+        lu.stabilise(plan);
+        let a = a.submatrix(0, 0, order, order);
+        for (a, transposed) in [(a, false), (a.transpose(), true)] {
+            let mut x = Vec::from_iter((0..order).map(|row| (row as f64).cos()));
+            let b = ColRef::from_slice(&x).to_owned();
+            Solver { plan, a: &uploaded, factors: &lu }.solve(&mut x, transposed).unwrap();
+            let x = ColRef::from_slice(&x);
+            let error = (b - a * x).norm_l2() / (a.norm_l2() * x.norm_l2());
+            let roundoffs = error / placement.rung.dtype().roundoff();
+            assert!(
+                roundoffs < 30.0,
+                "{case}: a solve, {transposed}, is {roundoffs} roundoffs out"
+            );
+        }
     }
 }
 
 #[test]
-fn factors_multiply_back_to_the_matrix() {
+fn factors_multiply_back_to_the_matrix_and_solve_both_ways() {
     let cpu = || Box::new(Cpu::default()) as _;
     check(vec![cpu()]);
     check(vec![cpu(), cpu(), cpu()]);
