@@ -78,6 +78,26 @@ fn refinement_takes_few_steps() {
     }
 }
 
+/// Its last row is so nearly its first that `f32` cannot tell them apart.
+#[test]
+fn one_singular_value_that_f32_misses_needs_no_new_factors() {
+    const ORDER: usize = 4096;
+    let (a, b) = system(ORDER, 1);
+    let mut entries = a.to_f64();
+    let (rest, last) = entries.split_at_mut((ORDER - 1) * ORDER);
+    last.iter_mut().zip(rest).for_each(|(last, first)| *last = *first + 1e-6 * *last);
+    let a = Array::new(a.shape(), entries);
+    let [single, double] = [Precision::F32, Precision::F64].map(|precision| {
+        solve_well(&a, &b, &Options { precision, ..teams(&["cpu"]).remove(0) })
+            .report
+            .solve
+            .unwrap()
+    });
+    assert_eq!(single.factors, Rung::F32);
+    assert!((0.5..2.0).contains(&(single.rcond / double.rcond)), "{single:?} {double:?}");
+    assert!(single.error_bound >= double.error_bound, "{single:?} {double:?}");
+}
+
 #[test]
 fn a_large_random_f32_system_does_not_warn() {
     let (a, b) = system(4096, 1);

@@ -8,26 +8,26 @@ use crate::runtime::Halt;
 use rowband_core::internal::accuracy::condition::{Ascent, Conditioning, weigh_probe};
 use rowband_core::internal::accuracy::refinement::Refinement;
 use rowband_core::internal::accuracy::{Stability, norm, norm_of};
+use rowband_core::internal::array::Dtype;
 
 /// How far the probe's first answer may be from its last, relative to the larger. The factors'
 /// inverse is then within a factor of 1 / (1 - 0.7), about 3, of the true one.
 const LARGEST_DRIFT: f64 = 0.7;
 
-/// The same once the first answer is stretched to fit the last. One singular value then outweighs the
-/// others, and the factors have its direction right.
-const LARGEST_TILT: f64 = 0.1;
+/// The least order at which ten more steps of refinement take much less time than new factors.
+const LEAST_FOR_REFINED_ESTIMATE: usize = 2048;
 
 /// The numbers that a [`Conditioning`] borrows.
 pub struct Condition {
     inverse_norm: f64,
     probe_weights: Vec<f64>,
-    /// What solves with the factors must be multiplied by, to be as large as those with the matrix.
-    pub stretch: f64,
+    trusts_solves: bool,
 }
 
 impl Condition {
     pub fn conditioning(&self) -> Conditioning<'_> {
-        Conditioning { inverse_norm: self.inverse_norm, probe_weights: &self.probe_weights }
+        let Self { inverse_norm, ref probe_weights, trusts_solves } = *self;
+        Conditioning { inverse_norm, probe_weights, trusts_solves }
     }
 }
 
@@ -76,50 +76,49 @@ impl Estimate {
         Ok(())
     }
 
-    /// Finishes, unless the refined probe shows that the factors' inverse is not like the matrix's.
+    /// Finishes, unless the refined probe shows that the factors are of no use.
+    ///
+    /// Factors may miss a small singular value, and still let refinement converge. The estimate then
+    /// comes from `refine`, which gives the norm of a refined answer.
     pub fn conclude(
         mut self,
         solver: &mut Solver,
         probe: &Refinement,
+        refine: impl FnOnce(&mut Solver, &[f64]) -> Result<Option<f64>, Halt>,
     ) -> Result<Option<Condition>, Halt> {
-        let is_trusted = self.stability != Stability::Unstable;
+        let drift = norm(self.first.iter().zip(&*probe.best).map(|(first, best)| first - best));
+        let size = norm([norm_of(&self.first), norm_of(probe.best)]);
         let has_converged = probe.stability() == Stability::Componentwise;
-        let stretch = has_converged.then(|| stretch(&self.first, probe.best)).flatten();
-        let Some(stretch) = is_trusted.then_some(1.0).or(stretch) else { return Ok(None) };
-        while !self.is_done {
-            self.advance(solver)?;
-        }
-        Ok(Some(Condition {
-            inverse_norm: self.ascent.norm * stretch,
-            probe_weights: self.probe_weights,
-            stretch: stretch.max(1.0),
+        let trusts_solves =
+            self.stability != Stability::Unstable || has_converged && drift <= LARGEST_DRIFT * size;
+        let is_single = solver.factors.first_band().dtype == Dtype::F32;
+        let inverse_norm = if trusts_solves {
+            while !self.is_done {
+                self.advance(solver)?;
+            }
+            Some(self.ascent.norm)
+        } else if has_converged && is_single && self.first.len() >= LEAST_FOR_REFINED_ESTIMATE {
+            let signs = signs_of_largest_row(solver, probe.best)?;
+            refine(solver, &signs)?.map(|found| found.max(norm_of(probe.best)))
+        } else {
+            None
+        };
+        let probe_weights = self.probe_weights;
+        Ok(inverse_norm.map(|inverse_norm| Condition {
+            inverse_norm,
+            probe_weights,
+            trusts_solves,
         }))
     }
 }
 
-/// How many times the matrix's inverse is as large as the factors', if the probe's `first` and `last`
-/// answers show that.
-fn stretch(first: &[f64], last: &[f64]) -> Option<f64> {
-    let distance =
-        |factor: f64| norm(first.iter().zip(last).map(|(first, last)| factor * first - last));
-    if distance(1.0) <= LARGEST_DRIFT * norm([norm_of(first), norm_of(last)]) {
-        return Some(1.0);
+/// The signs of the row of the inverse that gave the largest entry of an `answer`.
+fn signs_of_largest_row(solver: &mut Solver, answer: &[f64]) -> Result<Vec<f64>, Halt> {
+    let mut vector = answer.to_vec();
+    let mut ascent = Ascent::default();
+    if ascent.advance(&mut vector).is_some() {
+        solver.solve(&mut vector, true)?;
+        ascent.advance(&mut vector);
     }
-    let factor = norm_of(last) / norm_of(first);
-    [factor, -factor]
-        .iter()
-        .any(|&it| distance(it) <= LARGEST_TILT * norm_of(last))
-        .then_some(factor)
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn only_an_answer_that_points_the_right_way_is_stretched() {
-        let last = [8.0, -4.0, 0.1];
-        assert_eq!(super::stretch(&[6.0, -1.0, 1.0], &last), Some(1.0));
-        assert_eq!(super::stretch(&[-1.0, 0.5, 0.05], &last), Some(8.0));
-        assert_eq!(super::stretch(&[1.0, 0.5, 0.05], &last), None);
-        assert_eq!(super::stretch(&[0.0; 3], &last), None);
-    }
+    Ok(vector)
 }

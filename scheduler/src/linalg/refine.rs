@@ -13,7 +13,7 @@ use crate::runtime::Halt;
 use rayon::prelude::*;
 use rowband_core::internal::accuracy::audit::Audit;
 use rowband_core::internal::accuracy::refinement::{Polish, Refinement};
-use rowband_core::internal::accuracy::{Quality, Stability};
+use rowband_core::internal::accuracy::{Quality, Stability, Standard, norm_of, scaling::Scaling};
 use rowband_core::internal::array::Dtype;
 use rowband_core::internal::kernels::product::THIN;
 
@@ -41,12 +41,9 @@ pub fn refine(
     if !steer(solver, Request { columns: &open, ..request }, condition, audit, &mut x)? {
         return Ok(None);
     }
-    let condition = condition.as_ref().expect("the probe has converged");
-    let solve = |vector: &mut [f64], transposed| {
-        vector.iter_mut().for_each(|value| *value *= condition.stretch);
-        solver.solve(vector, transposed)
-    };
-    Ok(Some((x, audit.conclude(condition.conditioning(), &mut vec![0.0; rhs.order], solve)?)))
+    let conditioning = condition.as_ref().expect("the probe has converged").conditioning();
+    let solve = |vector: &mut [f64], transposed| solver.solve(vector, transposed);
+    Ok(Some((x, audit.conclude(conditioning, &mut vec![0.0; rhs.order], solve)?)))
 }
 
 /// Settles the columns that suit blocks, and gives the others, or nothing if the factors fail.
@@ -95,8 +92,21 @@ fn steer(
             .with_min_len(ENTRIES_FOR_A_THREAD / order)
             .map(|(b, room)| Refinement::new(|row| b[row], scaling, standard, polish, room))
             .collect();
-        all.extend(condition.is_none().then(|| Refinement::of_probe(scaling, spare)));
-        if !converge(solver, &mut all, least, condition)? {
+        let mut estimate = None;
+        if condition.is_none() {
+            all.push(Refinement::of_probe(scaling, spare));
+            step(solver, &mut all, None)?;
+            estimate = all.last().map(Estimate::new);
+        }
+        if !converge(solver, &mut all, least, estimate.as_mut())? {
+            return Ok(false);
+        }
+        if let Some((estimate, probe)) = estimate.zip(all.last()) {
+            *condition =
+                estimate.conclude(solver, probe, |solver, b| answer_norm(solver, scaling, b))?;
+        }
+        if condition.is_none() {
+            log::debug!("the factors are not like the matrix");
             return Ok(false);
         }
         for (refinement, answer) in all.iter().zip(vectors.chunks_mut(order)) {
@@ -107,26 +117,28 @@ fn steer(
     Ok(true)
 }
 
-/// Steps until all are done, and says whether they came to anything. If the `condition` is not
-/// known, the last is the probe.
+/// The norm of the answer to a scaled `b`, if refinement finds it.
+fn answer_norm(solver: &mut Solver, scaling: Scaling, b: &[f64]) -> Result<Option<f64>, Halt> {
+    let mut workspace = b.repeat(Refinement::VECTORS);
+    let mut alone =
+        [Refinement::start(scaling, Standard::new(b.len(), Dtype::F64), &mut workspace)];
+    let has_converged = converge(solver, &mut alone, Stability::Componentwise, None)?;
+    Ok(has_converged.then(|| norm_of(alone[0].best)))
+}
+
+/// Steps until all are done, and says whether none has ended worse than the `least`.
 fn converge(
     solver: &mut Solver,
     all: &mut [Refinement],
     least: Stability,
-    condition: &mut Option<Condition>,
+    mut estimate: Option<&mut Estimate>,
 ) -> Result<bool, Halt> {
     // With many vectors, the host's share of acceleration would cost more than the steps saved.
     let accelerated = if all.len() <= THIN { all.len() } else { 0 };
     let mut gmres: Vec<_> = std::iter::repeat_with(Gmres::default).take(accelerated).collect();
-    let mut estimate = None;
-    while !all.iter().all(Refinement::is_done) {
-        step(solver, all, estimate.as_mut())?;
-        if all.iter().any(|each| each.is_done() && each.stability() > least) {
-            log::debug!("refinement has stalled");
-            return Ok(false);
-        }
-        if condition.is_none() && estimate.is_none() {
-            estimate = all.last().map(Estimate::new);
+    while !all.iter().any(|each| each.is_done() && each.stability() > least) {
+        if all.iter().all(Refinement::is_done) {
+            return Ok(true);
         }
         for (each, gmres) in all.iter_mut().zip(&mut gmres) {
             if each.is_far_from_goal() {
@@ -135,11 +147,10 @@ fn converge(
                 gmres.deflate(&mut each.iterate);
             }
         }
+        step(solver, all, estimate.as_deref_mut())?;
     }
-    if let Some((estimate, probe)) = estimate.zip(all.last()) {
-        *condition = estimate.conclude(solver, probe)?;
-    }
-    Ok(condition.is_some())
+    log::debug!("refinement has stalled");
+    Ok(false)
 }
 
 /// One step of those that are not done. The estimate's next solve runs while the host judges it.

@@ -94,12 +94,12 @@ impl<'a> Audit<'a> {
     ) -> Result<Quality, E> {
         let Standard { data_error, componentwise_limit, .. } = self.standard;
         let harmless = HARMLESS_ERROR.min(WORRYING_ERROR * ROUNDOFF / data_error);
-        let mut estimate = |units: &dyn Fn(f64, usize) -> f64, weights: &[f64]| match conditioning
-            .inverse_norm
-            * norm_of(weights)
-        {
-            loose if loose <= harmless => Ok(loose),
-            _ => weighted_inverse_norm(units, weights, scratch, &mut solve),
+        let mut estimate = |units: &dyn Fn(f64, usize) -> f64, weights: &[f64]| {
+            let loose = conditioning.inverse_norm * norm_of(weights);
+            if loose <= harmless || !conditioning.trusts_solves {
+                return Ok(loose);
+            }
+            weighted_inverse_norm(units, weights, scratch, &mut solve)
         };
         let rcond = conditioning.rcond(self.scaling);
         let own = estimate(&|value, at| self.scaling.in_user_units(value, at), self.weights)?;

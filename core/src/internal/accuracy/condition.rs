@@ -11,6 +11,8 @@ pub struct Conditioning<'a> {
     pub inverse_norm: f64,
     /// See [`weigh_probe`].
     pub probe_weights: &'a [f64],
+    /// Whether solves with the factors alone are near enough to the inverse for further estimates.
+    pub trusts_solves: bool,
 }
 
 impl Conditioning<'_> {

@@ -141,7 +141,7 @@ impl<'a> Refinement<'a> {
     }
 
     /// Starts on the scaled right-hand side at the front of `workspace`.
-    fn start(scaling: Scaling<'a>, standard: Standard, mut workspace: &'a mut [f64]) -> Self {
+    pub fn start(scaling: Scaling<'a>, standard: Standard, mut workspace: &'a mut [f64]) -> Self {
         let [b, x, residual, magnitudes, best, uncertainty, previous_x] =
             take(&mut workspace, scaling.rows.len());
         residual.copy_from_slice(b);

@@ -132,5 +132,5 @@ fn probe<'a>(
     while let Some(transposed) = ascent.advance(x) {
         factors.solve(x, transposed);
     }
-    Conditioning { inverse_norm: ascent.norm, probe_weights: weights }
+    Conditioning { inverse_norm: ascent.norm, probe_weights: weights, trusts_solves: true }
 }
