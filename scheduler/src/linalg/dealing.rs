@@ -33,7 +33,8 @@ impl Dealer<'_> {
         let Some(in_turn) = self.deal((0..self.count).map(|at| at..at + 1), |_| 1.0) else {
             return Vec::new();
         };
-        let is_free = options.assigning_field().is_none() && self.team.len() > 1;
+        let is_free = self.team.len() > 1
+            && options.schedule_fields().all(|field| matches!(field, "teams" | "look_ahead"));
         match options.bands {
             Some(Bands::Equal) => vec![self.in_runs(in_turn)],
             Some(Bands::Weighted) => vec![self.runs_by_work(&in_turn)],

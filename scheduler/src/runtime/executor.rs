@@ -159,9 +159,12 @@ impl Executor {
         self.simulator.is_some()
     }
 
-    /// In virtual time, lets so many `seconds` pass.
+    /// In virtual time, waits for so many `seconds` to pass.
     pub fn spend(&self, seconds: f64) {
-        self.simulator.iter().for_each(|simulator| simulator.lock().spend(seconds));
+        if let Some(simulator) = &self.simulator {
+            let end = simulator.lock().set_alarm(seconds);
+            self.wait(None, |_| (self.now() >= end).then_some(()));
+        }
     }
 
     pub fn is_gpu(&self, device: usize) -> bool {

@@ -11,6 +11,9 @@ use rowband_core::internal::list::{Command, List};
 use std::collections::VecDeque;
 use std::time::Duration;
 
+/// Bytes a second that any host copies within its memory. One with a faster link is taken to keep up with it.
+const LEAST_COPY_RATE: f64 = 1e10;
+
 /// What a simulation needs to know of a device.
 pub trait Model: Send + 'static {
     /// What the planners are told.
@@ -29,6 +32,8 @@ pub(super) struct Simulator {
     /// When that link has carried all that was begun.
     link_free: f64,
     now: f64,
+    /// When planners end work of their own, with the earliest last.
+    alarms: Vec<f64>,
     /// The planners that work side by side, if there are several.
     pub planners: usize,
     /// A count of the master's changes, and how many have waited since the last of them.
@@ -59,6 +64,7 @@ impl Simulator {
             shared_link,
             link_free: 0.0,
             now: 0.0,
+            alarms: Vec::new(),
             planners: 0,
             waiting: (0, 0),
         }
@@ -68,9 +74,11 @@ impl Simulator {
         duration(self.now)
     }
 
-    /// Moves the clock on, while a planner works.
-    pub fn spend(&mut self, seconds: f64) {
-        self.now += seconds;
+    /// Makes the clock stop in so many `seconds`, and gives that time.
+    pub fn set_alarm(&mut self, seconds: f64) -> Duration {
+        self.alarms.push(self.now + seconds);
+        self.alarms.sort_by(|a, b| b.total_cmp(a));
+        duration(self.now + seconds)
     }
 
     /// Counts a planner that waits after so many `changes`, and says whether all do.
@@ -80,13 +88,18 @@ impl Simulator {
         before + 1 >= self.planners
     }
 
-    /// Starts every list that is ready, and ends the next one. Says whether there was any.
+    /// Starts every list that is ready, and moves on to the next end or alarm. Says whether there was any.
     pub fn advance(&mut self, master: &mut Master) -> bool {
         let lanes = Lane::all(self.models.len());
         lanes.clone().for_each(|lane| self.start(lane, master));
         let ends =
             lanes.filter_map(|lane| Some((lane, self.stations[lane].in_flight.front()?.end?)));
-        let Some((lane, end)) = ends.min_by(|a, b| a.1.total_cmp(&b.1)) else { return false };
+        let next = ends.min_by(|a, b| a.1.total_cmp(&b.1));
+        if let Some(alarm) = self.alarms.pop_if(|alarm| next.is_none_or(|next| *alarm < next.1)) {
+            self.now = self.now.max(alarm);
+            return true;
+        }
+        let Some((lane, end)) = next else { return false };
         self.now = self.now.max(end);
         let flight = self.stations[lane].in_flight.pop_front().expect("it has an end");
         let timing = Timing { busy: duration(flight.seconds), ..Timing::default() };
@@ -105,7 +118,8 @@ impl Simulator {
             let transferred = list.commands.iter().map(Command::transferred).sum();
             // A GPU's transfer is two copies, on the host and over the link, which only lists in a row overlap.
             let is_staged = model.info().kind == DeviceKind::Gpu && station.in_flight.is_empty();
-            let staging = if is_staged { transferred as f64 / rates.link } else { 0.0 };
+            let staging =
+                if is_staged { transferred as f64 / rates.link.max(LEAST_COPY_RATE) } else { 0.0 };
             station.in_flight.push_back(Flight {
                 arrival: station.recorded + rates.submit + staging,
                 seconds: model.seconds(&list),

@@ -103,7 +103,7 @@ fn a_system_larger_than_the_host_can_be_simulated() {
     let rows = rows_of(
         "(sizes: [131072], sets: [(simulated: [()]), (simulated: [(count: 8, memory_mib: 80000)])])",
     );
-    assert_eq!(rows[0].outcome().unwrap_err().code, "no_memory");
+    assert_eq!(rows[0].outcome().unwrap().report.events[0].code, "out_of_core");
     // 2/3 n^3 operations on eight devices of 20 TFLOP/s take 9.4 s.
     assert!(
         (9400.0..18800.0).contains(&rows[1].milliseconds().unwrap()),
