@@ -4,7 +4,9 @@ use crate::common::*;
 use crate::solver::system;
 use rowband_core::internal::array::{Array, Dtype};
 use rowband_lab::generate::{Kind, Recipe};
-use rowband_scheduler::job::{Options, Precision};
+use rowband_scheduler::devices::Cpu;
+use rowband_scheduler::engine::Engine;
+use rowband_scheduler::job::{Job, Options, Precision};
 use rowband_scheduler::report::{Rung, Status};
 
 const ORDER: usize = 150;
@@ -70,6 +72,28 @@ fn a_block_that_would_not_fill_a_gpu_takes_few_steps() {
         let options = Options { precision: Precision::F64, band_height: Some(512), ..options };
         assert_eq!(solve_well(&a, &b, &options).report.solve.unwrap().refinement_steps, 1);
     }
+}
+
+/// Neither its order nor its right-hand sides make whole tiles. Wrong residuals would cost steps.
+#[test]
+fn a_device_with_slow_f64_slices_the_early_residuals() {
+    let (a, b) = system(300, 130);
+    let [plain, sliced] = [None, Some(32)].map(|integer_depth| {
+        let mut device = Cpu::default();
+        device.info.tensor_tile = Some(16);
+        device.info.integer_depth = integer_depth;
+        device.info.rates.double /= 100.0;
+        let mut options = Options { band_height: Some(128), ..Options::default() };
+        options.precision = Precision::F32;
+        options.experimental.profile = true;
+        let job = Job::solve(a.clone(), b.clone(), options);
+        let engine = Engine::new(vec![Box::new(device)], Default::default());
+        let outcome = engine.run(&job, &Default::default()).unwrap();
+        assert!(error_over_bound(&a, &b, &outcome.arrays[0]) <= 1.0);
+        assert_eq!(outcome.trace.kernels.contains_key("slice"), integer_depth.is_some());
+        outcome.report.solve.unwrap()
+    });
+    assert!(sliced.factors == Rung::F32 && sliced.refinement_steps <= plain.refinement_steps + 1);
 }
 
 #[test]

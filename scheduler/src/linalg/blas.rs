@@ -6,7 +6,6 @@ use super::matrix::{Band, BandMatrix};
 use super::packing::{self, Packing};
 use crate::report::Error;
 use crate::runtime::Plan;
-use rowband_core::internal::array::Dtype;
 use rowband_core::internal::device::DeviceKind;
 use rowband_core::internal::form::Half;
 use rowband_core::internal::kernel::Kernel;
@@ -296,17 +295,19 @@ pub fn magnitudes(plan: &mut Plan, a: &BandMatrix, x: Region, results: Region) {
     }
 }
 
-/// Has every device that keeps bands of `a` do its part of one of the two products above.
+/// A product of x and A', into some results, over the bands on x's device.
+pub type WithAllOfA = fn(&mut Plan, &BandMatrix, Region, Region);
+
+/// Has every device that keeps bands of `a` do its part of such a product.
 pub fn everywhere(
     plan: &mut Plan,
     a: &BandMatrix,
     x: Region,
     results: Region,
-    product: fn(&mut Plan, &BandMatrix, Region, Region),
+    product: WithAllOfA,
 ) -> Result<(), Error> {
     let others = a.devices().into_iter().filter(|&device| device != x.buffer.device);
-    let room =
-        |device| [x, results].map(|it| plan.allocate(device, Dtype::F64, it.height, it.width));
+    let room = |device| [x, results].map(|it| plan.allocate(device, it.dtype, it.height, it.width));
     let (copies, parts): (Vec<_>, Vec<_>) = others.map(room).map(<(_, _)>::from).unzip();
     plan.send(x, &copies)?;
     plan.send(results, &parts)?;

@@ -37,6 +37,26 @@ impl Encoding {
             Self::Digits(tile) => Sliced::len(height, depth, tile),
         }
     }
+
+    pub fn pack(self, plan: &mut Plan, source: Region, is_left: bool, room: Region) -> Operand {
+        match self {
+            Self::Halves(tile) => {
+                let packed = Packed::new(room, source.height, source.width, tile);
+                plan.run(Pack { source, is_left, packed });
+                Operand::Halves(packed)
+            }
+            Self::Digits(tile) => {
+                let sliced = Sliced::new(room, source.height, source.width, tile);
+                plan.run(Slice { source, sliced });
+                Operand::Digits(sliced)
+            }
+        }
+    }
+
+    /// Makes room to pack `source` in. It is the caller's to free.
+    pub fn room_for(self, plan: &mut Plan, source: Region) -> Region {
+        plan.allocate(source.buffer.device, Dtype::F32, 1, self.len(source.height, source.width))
+    }
 }
 
 /// A packed factor, with the depth of the product along its rows.
@@ -96,25 +116,13 @@ impl Packing {
     }
 
     pub fn pack_right(&self, plan: &mut Plan, right: Region) -> Operand {
-        self.pack(plan, right.transposed(), false, self.right)
+        self.encoding.pack(plan, right.transposed(), false, self.right)
     }
 
     pub fn pack_lefts(&self, plan: &mut Plan, lefts: impl Iterator<Item = Region>) -> Vec<Operand> {
-        lefts.zip(&self.lefts).map(|(left, &room)| self.pack(plan, left, true, room)).collect()
-    }
-
-    fn pack(&self, plan: &mut Plan, source: Region, is_left: bool, room: Region) -> Operand {
-        match self.encoding {
-            Encoding::Halves(tile) => {
-                let packed = Packed::new(room, source.height, source.width, tile);
-                plan.run(Pack { source, is_left, packed });
-                Operand::Halves(packed)
-            }
-            Encoding::Digits(tile) => {
-                let sliced = Sliced::new(room, source.height, source.width, tile);
-                plan.run(Slice { source, sliced });
-                Operand::Digits(sliced)
-            }
-        }
+        lefts
+            .zip(&self.lefts)
+            .map(|(left, &room)| self.encoding.pack(plan, left, true, room))
+            .collect()
     }
 }

@@ -1,125 +1,26 @@
-//! Refines a block of many right-hand sides where A lies. Solves and residuals are products, and
-//! only norms come back before the answers do.
-//!
-//! It takes the common case only. A column that needs more than plain corrections, or whose x is near
-//! the ends of its type's range, is left unsettled.
+//! One block's corrections and verdicts.
 
-use super::blas;
-use super::matrix::{Vectors, weight};
-use super::rhs::{Request, Rhs};
-use super::solver::Solver;
-use crate::host::{HostBuffer, Readback};
-use crate::report::Error;
+use super::rough::{self, LEAST_SLICED_ERROR};
+use super::scaled::Scaled;
+use crate::host::Readback;
+use crate::linalg::blas::{self, WithAllOfA};
+use crate::linalg::matrix::{Vectors, weight};
+use crate::linalg::rhs::Rhs;
+use crate::linalg::solver::Solver;
 use crate::runtime::Halt;
-use rayon::prelude::*;
 use rowband_core::internal::accuracy::audit::Audit;
 use rowband_core::internal::accuracy::refinement::MOST_STEPS;
 use rowband_core::internal::accuracy::scaling::Scaling;
-use rowband_core::internal::accuracy::{Quality, Stability, fraction, norm_of};
+use rowband_core::internal::accuracy::{Quality, Stability, fraction, norm};
 use rowband_core::internal::array::Dtype;
 use rowband_core::internal::kernels::measure::{Measure, from_magnitude_bits};
 use rowband_core::internal::kernels::{convert::Convert, uncertainty::Uncertainty};
 use rowband_core::internal::layout::Region;
 use std::sync::Arc;
 
-/// Settles what it can of the columns, and gives the others. It gives nothing if some answer is
-/// worse than the request allows.
-pub fn settle(
-    solver: &mut Solver,
-    request: Request,
-    audit: &mut Audit,
-    x: &mut HostBuffer,
-) -> Result<Option<Vec<usize>>, Halt> {
-    let Request { rhs, scaling, least, .. } = request;
-    let mut blocks = blocks(request);
-    // The first block is the largest, so that the later ones fit in the memory of earlier ones.
-    let mut gather = |spare| {
-        blocks.next().map(|columns| Scaled::gather(rhs, scaling, columns, spare)).transpose()
-    };
-    let mut open = Vec::new();
-    let mut next = gather(None)?;
-    let mut answered: Option<Scaled> = None;
-    while let Some(scaled) = next {
-        // The host turns the last block and the next while the devices work on this one. It waits for
-        // the upload, whose copying would otherwise queue behind that work.
-        let block = Block::upload(solver, rhs, scaling, scaled)?;
-        let (settled, gathered) = std::thread::scope(|scope| {
-            let host =
-                scope.spawn(|| gather(answered.take().map(|it| it.scatter(rhs, scaling, x))));
-            (block.settle(least, audit), host.join())
-        });
-        let Some((answers, unsettled)) = settled? else { return Ok(None) };
-        next = gathered.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-        answered = Some(answers);
-        open.extend(unsettled);
-    }
-    if let Some(answers) = answered {
-        answers.scatter(rhs, scaling, x);
-    }
-    Ok(Some(open))
-}
-
-/// Does the device work of a [`settle`] of so many `steps`, for simulated devices.
-pub fn rehearse(solver: &mut Solver, request: Request, steps: usize) -> Result<(), Halt> {
-    let Request { rhs, scaling, .. } = request;
-    for columns in blocks(request) {
-        let vectors = HostBuffer::new(columns.len() * rhs.order * size_of::<f64>());
-        let scales = vec![(0, 1.0); columns.len()];
-        let scaled = Scaled { columns, scales, vectors: vectors.map_err(Error::from)? };
-        let mut block = Block::upload(solver, rhs, scaling, scaled)?;
-        for _ in 0..=steps {
-            block.correct(block.residuals(), vec![Some(1.0); columns.len()])?;
-            block.measure_residuals()?;
-        }
-        block.measure_magnitudes()?;
-        block.finish(true)?;
-    }
-    Ok(())
-}
-
-/// The columns, in blocks of nearly one size.
-fn blocks(Request { rhs, columns, block, .. }: Request<'_>) -> impl Iterator<Item = &[usize]> {
-    columns.chunks(rhs.width.div_ceil(rhs.width.div_ceil(block)))
-}
-
-/// Whether the sizes of the unknowns are near enough for norms in the user's units.
-pub fn suits(scaling: Scaling, order: usize) -> bool {
-    units(scaling, order).iter().all(|&unit| unit > 1e-150)
-}
-
-/// Some columns of the equilibrated B or X, one after another on the host.
-struct Scaled<'a> {
-    columns: &'a [usize],
-    /// Each scaled b's shift and norm.
-    scales: Vec<(i32, f64)>,
-    vectors: HostBuffer,
-}
-
-impl<'a> Scaled<'a> {
-    fn gather(
-        rhs: &Rhs,
-        scaling: Scaling,
-        columns: &'a [usize],
-        spare: Option<HostBuffer>,
-    ) -> Result<Self, Error> {
-        let length = columns.len() * rhs.order;
-        let mut vectors = spare.map_or_else(|| HostBuffer::new(length * size_of::<f64>()), Ok)?;
-        let values = &mut vectors.values_mut()[..length];
-        rhs.gather(columns, values);
-        let scale = |b: &mut [f64]| (scaling.scale_rhs(b), norm_of(b));
-        let scales = values.par_chunks_mut(rhs.order).map(scale).collect();
-        Ok(Self { columns, scales, vectors })
-    }
-
-    /// Gives its memory back.
-    fn scatter(mut self, rhs: &Rhs, scaling: Scaling, x: &mut HostBuffer) -> HostBuffer {
-        let answers = &*self.vectors.values_mut::<f64>();
-        rhs.scatter(x, self.columns, |at, row| {
-            scaling.unscale(answers[at * rhs.order + row], row, self.scales[at].0)
-        });
-        self.vectors
-    }
-}
+/// While the unknowns' units differ by less than this, no term that underflows `f32` can matter to the
+/// error bound: it is under 1e-38 of the largest, and the inverse of a block's matrix is under 1e13.
+const EVEN_UNITS: f64 = 1e-15;
 
 /// What the devices found of one column.
 #[derive(Clone, Copy)]
@@ -128,12 +29,13 @@ struct Norms {
     normwise: f64,
     /// It is known once the magnitudes are.
     componentwise: f64,
-    /// That of the scaled x, in the user's units.
+    scaled_x: f64,
+    /// The same in the user's units.
     x: f64,
 }
 
 /// Some columns, as rows of matrices on the device that keeps the first band of A.
-struct Block<'a, 'b, 'c> {
+pub struct Block<'a, 'b, 'c> {
     solver: &'a mut Solver<'b>,
     rhs: &'a Rhs,
     scaling: Scaling<'a>,
@@ -150,7 +52,7 @@ struct Block<'a, 'b, 'c> {
 }
 
 impl<'a, 'b, 'c> Block<'a, 'b, 'c> {
-    fn upload(
+    pub fn upload(
         solver: &'a mut Solver<'b>,
         rhs: &'a Rhs,
         scaling: Scaling<'a>,
@@ -168,7 +70,7 @@ impl<'a, 'b, 'c> Block<'a, 'b, 'c> {
     }
 
     /// Gives the answers, and the columns that are not settled.
-    fn settle(
+    pub fn settle(
         mut self,
         least: Stability,
         audit: &mut Audit,
@@ -177,6 +79,20 @@ impl<'a, 'b, 'c> Block<'a, 'b, 'c> {
         let is_worse = |it: &Norms| self.rhs.standard.stability(it.normwise, 0.0) > least;
         let open = if norms.iter().any(is_worse) { None } else { Some(self.judge(&norms, audit)?) };
         Ok(self.finish(open.is_some())?.zip(open))
+    }
+
+    /// Does the device work of so many `steps`, and judges nothing.
+    pub fn rehearse(mut self, steps: usize) -> Result<(), Halt> {
+        let ones = vec![Some(1.0); self.columns.len()];
+        for left in (0..=steps).rev() {
+            self.correct(self.residuals(), ones.clone())?;
+            match left >= 2 && self.slices_residuals() {
+                true => self.measure_residuals(rough::subtract_product)?,
+                false => self.measure_residuals(blas::subtract_product)?,
+            };
+        }
+        self.measure_narrow_magnitudes(ones)?;
+        self.finish(true).and(Ok(()))
     }
 
     /// Frees its memory on the device, and gives the answers if they `are_wanted`.
@@ -192,15 +108,23 @@ impl<'a, 'b, 'c> Block<'a, 'b, 'c> {
         self.results.rows(..self.columns.len())
     }
 
+    fn magnitudes(&self) -> Region {
+        self.results.rows(self.columns.len()..)
+    }
+
     /// Corrects each until it has reached the goal or has stopped gaining, and finds the magnitudes.
     fn converge(&mut self) -> Result<Vec<Norms>, Halt> {
         let standard = self.rhs.standard;
         self.correct(self.b, self.scales.iter().map(|scale| Some(scale.1)).collect())?;
-        let mut norms = self.measure_residuals()?;
+        if self.slices_residuals() {
+            self.approach()?;
+        }
+        let mut norms = self.measure_residuals(blas::subtract_product)?;
         // Where a matrix has structure, the first answer may be better than a correction leaves it.
         let mut is_done = vec![false; norms.len()];
+        let steps_before = self.steps;
         if norms.iter().any(|it| it.normwise <= standard.goal) {
-            norms = self.measure_magnitudes()?;
+            norms = self.measure_magnitudes(&norms)?;
             let is_good = |it: &Norms| {
                 it.normwise <= standard.goal && it.componentwise <= standard.componentwise_limit
             };
@@ -211,26 +135,48 @@ impl<'a, 'b, 'c> Block<'a, 'b, 'c> {
                 norms.iter().zip(&is_done).map(|(it, is_done)| (!is_done).then_some(it.residual));
             self.correct(self.residuals(), open.collect())?;
             self.steps += 1;
-            let before = std::mem::replace(&mut norms, self.measure_residuals()?);
+            let before =
+                std::mem::replace(&mut norms, self.measure_residuals(blas::subtract_product)?);
             for ((is_done, now), before) in is_done.iter_mut().zip(&norms).zip(before) {
                 let gains = now.normwise < before.normwise / 2.0;
                 *is_done |= now.normwise <= standard.goal || !gains;
             }
         }
-        if self.steps > 0 { self.measure_magnitudes() } else { Ok(norms) }
+        if self.steps > steps_before { self.measure_magnitudes(&norms) } else { Ok(norms) }
+    }
+
+    /// Whether the factors leave the first answers far from the goal, and sliced products are cheap.
+    fn slices_residuals(&self) -> bool {
+        let Solver { plan, a, factors } = &*self.solver;
+        let repays = |device: usize| rough::repays_slicing(&plan.devices()[device], self.x.height);
+        factors.first_band().dtype == Dtype::F32 && a.devices().into_iter().all(repays)
+    }
+
+    /// Corrects by sliced residuals, for as long as the next one should have digits enough.
+    fn approach(&mut self) -> Result<(), Halt> {
+        let mut last = 1.0;
+        loop {
+            let norms = self.measure_residuals(rough::subtract_product)?;
+            let worst = norm(norms.iter().map(|it| it.normwise));
+            let is_far = |it: &Norms| it.normwise > LEAST_SLICED_ERROR;
+            let open = norms.iter().map(|it| is_far(it).then_some(it.residual));
+            self.correct(self.residuals(), open.collect())?;
+            self.steps += 1;
+            // The first error is about the square of the rate at which they then fall.
+            let contraction = if self.steps == 1 { worst.sqrt() } else { worst / last };
+            if !(contraction < 0.5 && contraction * worst > LEAST_SLICED_ERROR) {
+                return Ok(());
+            }
+            last = worst;
+        }
     }
 
     /// x += (inverse of A) `residuals`, for the columns whose residuals' `norms` are given.
     fn correct(&mut self, residuals: Region, norms: Vec<Option<f64>>) -> Result<(), Halt> {
+        let band = self.solver.factors.first_band();
+        let weights = self.upload_weights(norms, band.dtype);
         let Solver { plan, factors, .. } = self.solver;
         let Region { height, width, buffer, .. } = residuals;
-        let band = factors.first_band();
-        let weights = norms.iter().map(|norm| norm.map(|norm| weight(norm, band.dtype)));
-        let reciprocals = weights.clone().map(|weight| weight.map(f64::recip));
-        let both = reciprocals.chain(weights).map(Option::unwrap_or_default).collect();
-        let weights = plan.allocate(buffer.device, Dtype::F64, 2, height);
-        plan.upload_values(both, weights);
-
         let mut vectors = Vectors::zeros(plan, buffer.device, height, band);
         let narrowed = vectors.visit(plan, buffer.device)?[0].columns(..width);
         plan.run(Convert::scale(weights.rows(..1), residuals, narrowed));
@@ -242,17 +188,59 @@ impl<'a, 'b, 'c> Block<'a, 'b, 'c> {
         Ok(())
     }
 
-    fn measure_magnitudes(&mut self) -> Result<Vec<Norms>, Halt> {
-        let magnitudes = self.results.rows(self.columns.len()..);
-        blas::everywhere(self.solver.plan, self.solver.a, self.x, magnitudes, blas::magnitudes)?;
+    /// A row of the factors that fit vectors of these `norms` into `dtype`, and a row of those that
+    /// restore them. Both are zero where there is no norm.
+    fn upload_weights(&mut self, norms: Vec<Option<f64>>, dtype: Dtype) -> Region {
+        let weights = norms.iter().map(|norm| norm.map(|norm| weight(norm, dtype)));
+        let reciprocals = weights.clone().map(|weight| weight.map(f64::recip));
+        let both = reciprocals.chain(weights).map(Option::unwrap_or_default).collect();
+        let weights = self.solver.plan.allocate(self.x.buffer.device, Dtype::F64, 2, norms.len());
+        self.solver.plan.upload_values(both, weights);
+        weights
+    }
+
+    /// In `f32`, unless that leaves some column's componentwise error in doubt.
+    fn measure_magnitudes(&mut self, norms: &[Norms]) -> Result<Vec<Norms>, Halt> {
+        let Rhs { order, standard, .. } = *self.rhs;
+        if units(self.scaling, order).iter().all(|&unit| unit > EVEN_UNITS) {
+            let x_norms = norms.iter().map(|it| Some(it.scaled_x)).collect();
+            let narrow = self.measure_narrow_magnitudes(x_norms)?;
+            let most_rounding = 1.0 + (order + 2) as f64 * Dtype::F32.roundoff();
+            if narrow
+                .iter()
+                .all(|it| most_rounding * it.componentwise <= standard.componentwise_limit)
+            {
+                return Ok(narrow);
+            }
+        }
+        blas::everywhere(
+            self.solver.plan,
+            self.solver.a,
+            self.x,
+            self.magnitudes(),
+            blas::magnitudes,
+        )?;
         self.measure()
     }
 
-    fn measure_residuals(&mut self) -> Result<Vec<Norms>, Halt> {
+    fn measure_narrow_magnitudes(&mut self, x_norms: Vec<Option<f64>>) -> Result<Vec<Norms>, Halt> {
+        let weights = self.upload_weights(x_norms, Dtype::F32);
+        let magnitudes = self.magnitudes();
+        let Solver { plan, a, .. } = self.solver;
+        let Region { buffer, height, width, .. } = self.x;
+        let [x, sums] = [(); 2].map(|()| plan.allocate(buffer.device, Dtype::F32, height, width));
+        plan.run(Convert::scale(weights.rows(..1), self.x, x));
+        blas::everywhere(plan, a, x, sums, rough::magnitudes)?;
+        plan.run(Convert::scale(weights.rows(1..), sums, magnitudes));
+        [weights, x, sums].into_iter().for_each(|region| plan.free(region));
+        self.measure()
+    }
+
+    fn measure_residuals(&mut self, product: WithAllOfA) -> Result<Vec<Norms>, Halt> {
         let residuals = self.residuals();
         let Solver { plan, a, .. } = self.solver;
         plan.run(Convert::copy(self.b, residuals));
-        blas::everywhere(plan, a, self.x, residuals, blas::subtract_product)?;
+        blas::everywhere(plan, a, self.x, residuals, product)?;
         self.measure()
     }
 
@@ -268,7 +256,7 @@ impl<'a, 'b, 'c> Block<'a, 'b, 'c> {
             let [residual, scaled_x, x, componentwise] = bits.map(from_magnitude_bits);
             let size = scaling.norm * scaled_x + b;
             let normwise = if size.is_finite() { fraction(residual, size) } else { f64::INFINITY };
-            Norms { residual, normwise, componentwise, x }
+            Norms { residual, normwise, componentwise, scaled_x, x }
         };
         Ok(bits.values_mut().iter().zip(&self.scales).map(of_column).collect())
     }
@@ -292,7 +280,7 @@ impl<'a, 'b, 'c> Block<'a, 'b, 'c> {
         let mut rounded = norms.to_vec();
         if rhs.standard.part == Dtype::F32 {
             self.solver.plan.run(Convert::round(self.x));
-            rounded = self.measure_residuals()?;
+            rounded = self.measure_residuals(blas::subtract_product)?;
         }
         for &at in &settled {
             let Norms { normwise, componentwise, .. } = rounded[at];
@@ -328,6 +316,7 @@ impl<'a, 'b, 'c> Block<'a, 'b, 'c> {
     }
 }
 
-fn units(scaling: Scaling, order: usize) -> Vec<f64> {
+/// The factor that gives each entry of a scaled x the user's units.
+pub fn units(scaling: Scaling, order: usize) -> Vec<f64> {
     (0..order).map(|column| scaling.in_user_units(1.0, column)).collect()
 }
