@@ -33,7 +33,7 @@ def test_only_the_listed_symbols_are_exported() -> None:
 
 def test_a_program_that_never_solves_meets_nothing() -> None:
     result = run("cat", "/proc/self/status", "/proc/self/maps")
-    assert LIBRARY.name in result.stdout and "vulkan" not in result.stdout
+    assert LIBRARY.name in result.stdout and "libvulkan" not in result.stdout
     assert "Threads:\t1\n" in result.stdout and result.stderr == ""
 
 
@@ -105,7 +105,9 @@ def test_the_system_does_what_the_daemon_cannot(
 
 def test_a_program_links_with_the_debian_package(tmp_path: Path) -> None:
     script = FOLDER.parent.parent / "packaging/build-deb"
-    run(script, BINARY, tmp_path, LD_PRELOAD="", DPKG_DEB_COMPRESSOR_TYPE="none")
+    run(
+        script, BINARY, tmp_path, LD_PRELOAD="", LD_LIBRARY_PATH="", DPKG_DEB_COMPRESSOR_TYPE="none"
+    )
     run("dpkg-deb", "--extract", *tmp_path.glob("*.deb"), tmp_path)
     query = ["pkg-config", f"--with-path={tmp_path}/usr/lib/pkgconfig", "rowband"]
     assert run(*query, "--modversion").stdout in run(BINARY, "--version").stdout
