@@ -16,7 +16,7 @@ Marks = Generator[int, None, None]
 
 LARGEST_INLINE = 128 << 10
 # A smaller matrix is copied in about the time that its job takes to start.
-LEAST_FILLING = 64 << 20
+LEAST_FILLING = 32 << 20
 MOST_BUFFERS = 16
 ALIGNMENT = 64
 # The operations whose result the daemon can leave in the window, for a stack.

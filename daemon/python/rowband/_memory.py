@@ -140,7 +140,8 @@ def copy_in_order(target: Array, source: Array) -> Generator[int, None, None]:
     """The same from the first row on. It yields how many bytes of the target are in place."""
     step = math.ceil(len(target) / min(MOST_PIECES, target.nbytes / LEAST_PIECE))
     cuts = [slice(start, start + step) for start in range(0, len(target), step)]
-    copiers = pool("copy", THREADS)
+    # The daemon is at work meanwhile, and is slowed by a fifth if it has no cores of its own.
+    copiers = pool("fill", math.ceil(0.7 * THREADS))
     copies = [copiers.submit(np.copyto, target[cut], source[cut], "unsafe") for cut in cuts]
     try:
         for cut, done in zip(cuts, copies, strict=True):
