@@ -137,7 +137,9 @@ impl Rates {
         let download = link / 2.0;
         let record = 1e-6;
         let submit = 10.0 * dispatch;
-        let column = Self::ORDERS.map(|order| dispatch / 2.0 + 150.0 * order as f64 / memory);
+        // Sixteen cores of a Xeon spend 7 µs on a column of a small solve, most of it in meeting.
+        let least = if kind == DeviceKind::Cpu { 6e-6 } else { dispatch / 2.0 };
+        let column = Self::ORDERS.map(|order| least + 150.0 * order as f64 / memory);
         Self {
             single,
             double,
