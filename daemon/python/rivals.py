@@ -161,9 +161,8 @@ def on_gpu(shape: list[int], seeds: range) -> list[Times]:
         times["torch_cuda"], x = timed(resident)
         confirm("PyTorch", a, b, x, 100 * n)
         times["torch_pinned"] = from_host(*pinned)
-        if ordinary[0].nbytes <= 4 << 30:
-            times["rowband_ordinary"] = run_rowband(ordinary[0], ordinary[1], judge)[0]
-            times["torch_ordinary"] = from_host(*map(torch.from_numpy, ordinary))
+        times["rowband_ordinary"] = run_rowband(ordinary[0], ordinary[1], judge)[0]
+        times["torch_ordinary"] = from_host(*map(torch.from_numpy, ordinary))
         return times if stack else times | run_cusolver(torch, a, b)
 
     rounds = [one_system(seed) for seed in seeds]
