@@ -3,6 +3,7 @@
 use crate::common::*;
 use crate::solver::system;
 use rowband_core::internal::array::{Array, Dtype};
+use rowband_core::internal::random::Random;
 use rowband_lab::generate::{Kind, Recipe};
 use rowband_scheduler::devices::Cpu;
 use rowband_scheduler::engine::Engine;
@@ -94,6 +95,29 @@ fn a_device_with_slow_f64_slices_the_early_residuals() {
         outcome.report.solve.unwrap()
     });
     assert!(sliced.factors == Rung::F32 && sliced.refinement_steps <= plain.refinement_steps + 1);
+}
+
+/// B is exact, since A and X are whole numbers. Plain residuals would leave errors of about 1e-8.
+#[test]
+fn a_poorly_conditioned_block_gets_its_digits_back() {
+    let mut random = Random::new(1);
+    let mut whole = move || random.below(1 << 20) as f64;
+    let first = Vec::from_iter((0..ORDER).map(|_| whole()));
+    let a =
+        matrix(ORDER, ORDER, |i, j| if i < 2 { first[j] + f64::from(i * j == 1) } else { whole() });
+    let x = matrix(ORDER, SIDES, |_, _| whole());
+    let [left, right] = [&a, &x].map(Array::to_f64);
+    let b = matrix(ORDER, SIDES, |i, j| {
+        (0..ORDER).map(|k| left[i * ORDER + k] * right[k * SIDES + j]).sum()
+    });
+    for options in teams(&["cpu", "vk0", "vk0,cpu"]) {
+        let options = Options { precision: Precision::F64, band_height: Some(64), ..options };
+        let found = solve_well(&a, &b, &options).arrays[0].to_f64();
+        let error = largest(
+            found.iter().zip(&right).map(|(found, exact)| found - exact).collect::<Vec<_>>(),
+        );
+        assert!(error < 1e-12 * largest(right.clone()), "{error} with {options:?}");
+    }
 }
 
 #[test]

@@ -145,6 +145,13 @@ fn fill_and_convert() {
         rig.plan.run(Convert::round(matrix.rows(1..)));
         vec![matrix]
     });
+    conform("high and low parts", 0.0, |rig| {
+        let matrix = rig.random(Dtype::F64, 6, 50);
+        let offsets = rig.filled(Dtype::F64, 1, 2, |_, row, _| 3e9 * (row + 1) as f64);
+        rig.plan.run(Convert::high_part(offsets, matrix.rows(..2), matrix.rows(2..4)));
+        rig.plan.run(Convert::low_part(offsets, matrix.rows(..2), matrix.rows(4..)));
+        vec![matrix]
+    });
     conform("subnormal f32", 0.0, |rig| {
         let (source, target) = (
             rig.filled(Dtype::F32, 1, 50, |_, _, draw| draw * 1e-40),

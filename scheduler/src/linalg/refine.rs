@@ -63,10 +63,11 @@ fn in_blocks(
         return Ok(None);
     }
     // Near a singular matrix, an answer's last correction says more than its residual.
-    if condition.as_ref().is_none_or(|it| it.conditioning().rcond(scaling) < NEAR_SINGULAR) {
+    let rcond = condition.as_ref().map_or(0.0, |it| it.conditioning().rcond(scaling));
+    if rcond < NEAR_SINGULAR {
         return Ok(Some(columns.to_vec()));
     }
-    block::settle(solver, request, audit, x)
+    block::settle(solver, request, rcond, audit, x)
 }
 
 /// Refines columns from the host, and says whether they came to anything. The first share their

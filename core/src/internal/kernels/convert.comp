@@ -6,6 +6,8 @@ layout(push_constant) uniform Arguments { View from, to; Floats weights; };
 #define SCALE 2
 #define ADD 3
 #define SUM 4
+#define HIGH 5
+#define LOW 6
 
 #if DOUBLE && !FROM_DOUBLE
 #define READ(row, column) widen(AT(Uints, from, row, column))
@@ -39,6 +41,10 @@ void main() {
             values[i] = fma(values[i], Reals(weights).at[row], Real(AT(Targets, to, row, column)));
 #elif WAY == SUM
             values[i] += AT(Targets, to, row, column);
+#elif WAY == HIGH || WAY == LOW
+            precise Real high = (values[i] + Reals(weights).at[row]) - Reals(weights).at[row];
+            precise Real low = values[i] - high;
+            values[i] = WAY == HIGH ? high : low;
 #endif
             AT(Targets, to, row, column) = Target(values[i]);
         }

@@ -4,6 +4,7 @@ use crate::internal::accuracy::round_to_single;
 use crate::internal::element::{Dtype, Real};
 use crate::internal::kernel::{Arguments, Cost, Gpu, Kernel, Launch};
 use crate::internal::layout::{Memory, Region};
+use crate::internal::simd::vectorised;
 use crate::internal::with_real;
 use core::ops::Range;
 
@@ -22,6 +23,8 @@ enum Way {
     Scale,
     Add,
     Sum,
+    High,
+    Low,
 }
 
 impl Convert {
@@ -53,22 +56,38 @@ impl Convert {
         Self { way: Way::Sum, ..Self::copy(from, to) }
     }
 
+    /// Each row of `to` = that of `from`, rounded to the last place of its far larger number in
+    /// `offsets`. All are `f64`.
+    pub fn high_part(offsets: Region, from: Region, to: Region) -> Self {
+        Self { way: Way::High, ..Self::scale(offsets, from, to) }
+    }
+
+    /// What that leaves out.
+    pub fn low_part(offsets: Region, from: Region, to: Region) -> Self {
+        Self { way: Way::Low, ..Self::scale(offsets, from, to) }
+    }
+
+    #[inline(always)]
     fn convert<From: Real, To: Real>(&self, memory: &dyn Memory, rows: Range<usize>) {
         let from = memory.view::<From>(self.from);
         let to = memory.view::<To>(self.to);
         for row in rows {
             let values = from.row(row).map(From::into);
-            let weighted = || {
-                let weight = memory.view::<f64>(self.weights).get(0, row);
-                from.row(row).map(move |value| weight * value.into())
+            let weight = match self.way {
+                Way::Copy | Way::Round | Way::Sum => 1.0,
+                _ => memory.view::<f64>(self.weights).get(0, row),
             };
+            let weighted = from.row(row).map(move |value| weight * value.into());
+            let high = |value: f64| (value + weight) - weight;
             let add = |(new, old): (f64, To)| To::of(new + old.into());
             match self.way {
                 Way::Copy => to.set_row(row, values.map(To::of)),
                 Way::Round => to.set_row(row, values.map(round_to_single).map(To::of)),
-                Way::Scale => to.set_row(row, weighted().map(To::of)),
-                Way::Add => to.set_row(row, weighted().zip(to.row(row)).map(add)),
+                Way::Scale => to.set_row(row, weighted.map(To::of)),
+                Way::Add => to.set_row(row, weighted.zip(to.row(row)).map(add)),
                 Way::Sum => to.set_row(row, values.zip(to.row(row)).map(add)),
+                Way::High => to.set_row(row, values.map(high).map(To::of)),
+                Way::Low => to.set_row(row, values.map(|value| To::of(value - high(value)))),
             }
         }
     }
@@ -102,7 +121,7 @@ impl Kernel for Convert {
 
     fn reference(&self, memory: &dyn Memory, rows: Range<usize>) {
         with_real!(self.from.dtype, From => with_real!(self.to.dtype, To => {
-            self.convert::<From, To>(memory, rows)
+            vectorised!(self.convert::<From, To>(memory, rows))
         }))
     }
 }

@@ -5,6 +5,7 @@
 //! the ends of its type's range, is left unsettled.
 
 mod on_device;
+mod precise;
 mod rough;
 mod scaled;
 
@@ -22,6 +23,7 @@ use scaled::Scaled;
 pub fn settle(
     solver: &mut Solver,
     request: Request,
+    rcond: f64,
     audit: &mut Audit,
     x: &mut HostBuffer,
 ) -> Result<Option<Vec<usize>>, Halt> {
@@ -41,7 +43,7 @@ pub fn settle(
         let (settled, gathered) = std::thread::scope(|scope| {
             let host =
                 scope.spawn(|| gather(answered.take().map(|it| it.scatter(rhs, scaling, x))));
-            (block.settle(least, audit), host.join())
+            (block.settle(least, rcond, audit), host.join())
         });
         let Some((answers, unsettled)) = settled? else { return Ok(None) };
         next = gathered.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;

@@ -1,5 +1,6 @@
 //! One block's corrections and verdicts.
 
+use super::precise;
 use super::rough::{self, LEAST_SLICED_ERROR};
 use super::scaled::Scaled;
 use crate::host::Readback;
@@ -21,6 +22,10 @@ use std::sync::Arc;
 /// While the unknowns' units differ by less than this, no term that underflows `f32` can matter to the
 /// error bound: it is under 1e-38 of the largest, and the inverse of a block's matrix is under 1e13.
 const EVEN_UNITS: f64 = 1e-15;
+
+/// The rcond, times n^2, under which a block is polished. That of a random matrix is about 5, and it is
+/// under this once in fifty times.
+const POOR_CONDITION: f64 = 0.1;
 
 /// What the devices found of one column.
 #[derive(Clone, Copy)]
@@ -73,9 +78,10 @@ impl<'a, 'b, 'c> Block<'a, 'b, 'c> {
     pub fn settle(
         mut self,
         least: Stability,
+        rcond: f64,
         audit: &mut Audit,
     ) -> Result<Option<(Scaled<'c>, Vec<usize>)>, Halt> {
-        let norms = self.converge()?;
+        let norms = self.converge(rcond)?;
         let is_worse = |it: &Norms| self.rhs.standard.stability(it.normwise, 0.0) > least;
         let open = if norms.iter().any(is_worse) { None } else { Some(self.judge(&norms, audit)?) };
         Ok(self.finish(open.is_some())?.zip(open))
@@ -113,11 +119,13 @@ impl<'a, 'b, 'c> Block<'a, 'b, 'c> {
     }
 
     /// Corrects each until it has reached the goal or has stopped gaining, and finds the magnitudes.
-    fn converge(&mut self) -> Result<Vec<Norms>, Halt> {
+    fn converge(&mut self, rcond: f64) -> Result<Vec<Norms>, Halt> {
         let standard = self.rhs.standard;
         self.correct(self.b, self.scales.iter().map(|scale| Some(scale.1)).collect())?;
         if self.slices_residuals() {
             self.approach()?;
+        } else if self.repays_polishing(rcond) {
+            self.polish()?;
         }
         let mut norms = self.measure_residuals(blas::subtract_product)?;
         // Where a matrix has structure, the first answer may be better than a correction leaves it.
@@ -169,6 +177,31 @@ impl<'a, 'b, 'c> Block<'a, 'b, 'c> {
             }
             last = worst;
         }
+    }
+
+    /// Whether the matrix loses clearly more digits than a random one, and one correction can restore them.
+    fn repays_polishing(&self, rcond: f64) -> bool {
+        let is_double = self.solver.factors.first_band().dtype == Dtype::F64;
+        is_double && rcond * (self.rhs.order as f64).powi(2) < POOR_CONDITION
+    }
+
+    /// Corrects once by a precise residual.
+    fn polish(&mut self) -> Result<(), Halt> {
+        let norms = self.measure()?;
+        let residuals = self.residuals();
+        let Solver { plan, a, .. } = self.solver;
+        let Region { buffer, height, width, .. } = self.x;
+        let offsets = plan.allocate(buffer.device, Dtype::F64, 1, height);
+        let parts = plan.allocate(buffer.device, Dtype::F64, 2 * height, width);
+        let offset = |it: &Norms| precise::offset(it.scaled_x, width);
+        plan.upload_values(norms.iter().map(offset).collect(), offsets);
+        plan.run(Convert::high_part(offsets, self.x, parts.rows(..height)));
+        plan.run(Convert::low_part(offsets, self.x, parts.rows(height..)));
+        plan.run(Convert::copy(self.b, residuals));
+        blas::everywhere(plan, a, parts, residuals, precise::subtract_product)?;
+        [offsets, parts].into_iter().for_each(|region| plan.free(region));
+        self.steps += 1;
+        self.correct(residuals, vec![Some(1.0); height])
     }
 
     /// x += (inverse of A) `residuals`, for the columns whose residuals' `norms` are given.
