@@ -18,6 +18,10 @@ use std::time::Instant;
 /// typical 20 GB/s, which is about the time to hand work over.
 const BYTES_FOR_A_THREAD: f64 = 1e5;
 
+/// The bytes of spare buffers that are kept when none of them fits. A block of right-hand sides takes
+/// turns with several sizes.
+const MOST_SPARE: usize = 256 << 20;
+
 /// The host's cores.
 pub struct Cpu {
     /// What it says of itself.
@@ -88,12 +92,14 @@ impl Cpu {
     fn zeros(&mut self, bytes: usize) -> Result<HostBuffer, DeviceError> {
         let Some(index) = self.spare.iter().position(|buffer| buffer.as_ref().len() == bytes)
         else {
-            if bytes >= SHARE {
-                self.spare.clear();
+            while bytes >= SHARE
+                && self.spare.iter().map(|it| it.as_ref().len()).sum::<usize>() > MOST_SPARE
+            {
+                self.spare.remove(0);
             }
             return HostBuffer::new(bytes).map_err(|_| DeviceError::OutOfMemory);
         };
-        let mut buffer = self.spare.swap_remove(index);
+        let mut buffer = self.spare.remove(index);
         buffer.values_mut::<u8>().par_chunks_mut(SHARE).for_each(|share| share.fill(0));
         Ok(buffer)
     }

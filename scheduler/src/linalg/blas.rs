@@ -260,7 +260,7 @@ pub fn invert_diagonals(plan: &mut Plan, matrix: &mut BandMatrix, factors: &[Fac
 /// Over the bands of `a` on the device that holds `x`: the upper half of `results` -= `x` A', and
 /// its lower half = |`x`| |A|'. If `is_precise`, the first is as if in twice the precision.
 pub fn residual(plan: &mut Plan, a: &BandMatrix, x: Region, results: Region, is_precise: bool) {
-    if is_precise || streams(plan, x) {
+    if is_precise || x.height <= FEW_VECTORS {
         for band in a.bands_on(x.buffer.device) {
             let results = results.columns(band.rows.clone());
             plan.run(Residual { matrix: band.entries(), x, results, is_precise });

@@ -1,67 +1,96 @@
 //! Residuals, on the host.
 
-use crate::internal::simd::vectorised;
+use pulp::{Simd, WithSimd};
 
-/// The terms that are summed before they join the total. Long sums of one sign would otherwise lose
+/// The terms that a lane sums before they join its total. Long sums of one sign would otherwise lose
 /// more than the backward error that is promised.
-const BLOCK: usize = 128;
+const BLOCK: usize = 32;
 
 /// Gives `b` - `row` . `x`, and |`row`| . |`x`|. If it `is_precise`, the first is as if computed in
 /// twice the precision (Ogita, Rump and Oishi's Dot2).
 pub fn residual(b: f64, row: &[f64], x: &[f64], is_precise: bool) -> (f64, f64) {
-    vectorised!(if is_precise { precise(b, row, x) } else { plain(b, row, x) })
+    pulp::Arch::new().dispatch(Residual { b, row, x, is_precise })
 }
 
-/// Sums are kept apart in lanes, so that the compiler can use vector instructions.
-#[inline(always)]
-fn plain(b: f64, row: &[f64], x: &[f64]) -> (f64, f64) {
-    const LANES: usize = 4;
-    let mut residual = b;
-    let mut error = 0.0;
-    let mut magnitudes = [0.0; LANES];
-    for (row, x) in row.chunks(BLOCK).zip(x.chunks(BLOCK)) {
-        let mut sums = [0.0; LANES];
-        let mut add = |lane: usize, term: f64| {
-            sums[lane] += term;
-            magnitudes[lane] += term.abs();
-        };
-        let (row, row_end) = row.as_chunks::<LANES>();
-        let (x, x_end) = x.as_chunks::<LANES>();
-        for (a, x) in row.iter().zip(x) {
-            (0..LANES).for_each(|lane| add(lane, a[lane] * x[lane]));
+struct Residual<'a> {
+    b: f64,
+    row: &'a [f64],
+    x: &'a [f64],
+    is_precise: bool,
+}
+
+impl WithSimd for Residual<'_> {
+    type Output = (f64, f64);
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) -> (f64, f64) {
+        let zeros = simd.splat_f64s(0.0);
+        let mut lanes = Lanes { simd, sums: zeros, lost: zeros, magnitudes: zeros };
+        let (row, row_end) = S::as_simd_f64s(self.row);
+        let (x, x_end) = S::as_simd_f64s(self.x);
+        if self.is_precise {
+            for (&a, &x) in row.iter().zip(x) {
+                lanes.add_product(a, x);
+            }
+        } else {
+            for (row, x) in row.chunks(BLOCK).zip(x.chunks(BLOCK)) {
+                lanes.add_block(row, x);
+            }
         }
-        row_end.iter().zip(x_end).for_each(|(a, x)| add(0, a * x));
-        for sum in sums {
-            error += sum_error(residual, -sum);
+        lanes.add_product(simd.partial_load_f64s(row_end), simd.partial_load_f64s(x_end));
+
+        let mut residual = self.b;
+        let mut lost = -simd.reduce_sum_f64s(lanes.lost);
+        for &sum in bytemuck::cast_slice::<_, f64>(&[lanes.sums]) {
+            lost += sum_error(residual, -sum);
             residual -= sum;
         }
+        (residual + lost, simd.reduce_sum_f64s(lanes.magnitudes))
     }
-    (residual + error, magnitudes.iter().sum())
 }
 
-#[inline(always)]
-fn precise(b: f64, row: &[f64], x: &[f64]) -> (f64, f64) {
-    const LANES: usize = 16;
-    let mut sums = [0.0; LANES];
-    let mut lost = [0.0; LANES];
-    let mut magnitudes = [0.0; LANES];
-    for (row, x) in row.chunks(LANES).zip(x.chunks(LANES)) {
-        for (lane, (&a, &x)) in row.iter().zip(x).enumerate() {
-            lost[lane] += product_error(a, x) + sum_error(sums[lane], a * x);
-            sums[lane] += a * x;
-            magnitudes[lane] += (a * x).abs();
+/// A sum in each lane of a vector register, with what rounding has taken from it.
+struct Lanes<S: Simd> {
+    simd: S,
+    sums: S::f64s,
+    lost: S::f64s,
+    magnitudes: S::f64s,
+}
+
+impl<S: Simd> Lanes<S> {
+    /// As in [`sum_error`].
+    #[inline(always)]
+    fn add(&mut self, term: S::f64s) {
+        let Self { simd, sums: old, .. } = *self;
+        self.sums = simd.add_f64s(old, term);
+        let added = simd.sub_f64s(self.sums, old);
+        let of_old = simd.sub_f64s(old, simd.sub_f64s(self.sums, added));
+        self.lost = simd.add_f64s(self.lost, simd.add_f64s(of_old, simd.sub_f64s(term, added)));
+    }
+
+    #[inline(always)]
+    fn add_product(&mut self, a: S::f64s, x: S::f64s) {
+        let simd = self.simd;
+        let term = simd.mul_f64s(a, x);
+        self.add(term);
+        self.lost = simd.add_f64s(self.lost, simd.mul_add_f64s(a, x, simd.neg_f64s(term)));
+        self.magnitudes = simd.add_f64s(self.magnitudes, simd.abs_f64s(term));
+    }
+
+    #[inline(always)]
+    fn add_block(&mut self, row: &[S::f64s], x: &[S::f64s]) {
+        let simd = self.simd;
+        let mut sums = simd.splat_f64s(0.0);
+        for (&a, &x) in row.iter().zip(x) {
+            let term = simd.mul_f64s(a, x);
+            sums = simd.add_f64s(sums, term);
+            self.magnitudes = simd.add_f64s(self.magnitudes, simd.abs_f64s(term));
         }
+        self.add(sums);
     }
-    let mut residual = b;
-    let mut error = 0.0;
-    for (sum, lost) in sums.into_iter().zip(lost).take(row.len()) {
-        error += sum_error(residual, -sum) - lost;
-        residual -= sum;
-    }
-    (residual + error, magnitudes.iter().sum())
 }
 
-/// The same for all rows of a column-major `matrix`. `residuals` starts as b, and `lost` is scratch.
+/// A precise [`residual`] for all rows of a column-major `matrix`. `residuals` starts as b, and `lost` is scratch.
 #[inline(always)]
 pub fn precise_residuals(
     matrix: &[f64],

@@ -10,12 +10,16 @@ use crate::internal::element::Dtype;
 use crate::internal::kernel::{Arguments, Cost, Gpu, Kernel, Launch};
 use crate::internal::layout::{Memory, Region};
 use crate::internal::scalar::Scalar;
+use crate::internal::simd::vectorised;
 use core::array::from_fn;
 use core::ops::Range;
 use num_complex::Complex;
 
 /// The invocations of a workgroup.
 const GROUP: usize = 128;
+
+/// The columns that the CPU expands together, with vector instructions.
+const RUN: usize = 32;
 
 fn launch<'a>(sources: &'static [&'static str], invocations: usize, dtype: Dtype) -> Launch<'a> {
     Launch::new(sources, invocations.div_ceil(GROUP))
@@ -39,6 +43,7 @@ pub struct Expand {
 }
 
 impl Expand {
+    #[inline(always)]
     fn expand<S: Scalar>(&self, memory: &dyn Memory, columns: Range<usize>, i: S) {
         const ROWS: usize = STRIP / 2;
         let strip = memory.view(self.strip);
@@ -48,18 +53,32 @@ impl Expand {
         let phase = |row| self.phases.map(|phases| S::get(&memory.view(phases), 0, row));
         let phases: [S; ROWS] = from_fn(|row| phase(row).unwrap_or(S::from_real(1.0)));
         let reciprocals: [S; ROWS] = from_fn(|row| lower[row][row].divider()(S::from_real(1.0)));
-        for column in columns {
-            let mut x: [S; ROWS] = from_fn(|row| S::get(&strip, 2 * row, column));
-            for row in 0..ROWS {
-                if !square.contains(&column) {
-                    x[row] = x[row] * phases[row];
-                    if column >= square.end {
-                        let rest = (0..row).fold(x[row], |rest, k| rest - lower[row][k] * x[k]);
-                        x[row] = rest * reciprocals[row];
+        for part in [0..square.start, square.clone(), square.end..columns.end] {
+            let end = part.end.min(columns.end);
+            for first in (part.start.max(columns.start)..end).step_by(RUN) {
+                let run = first..end.min(first + RUN);
+                let mut x = [[S::from_real(0.0); RUN]; ROWS];
+                for row in 0..ROWS {
+                    let (above, [own, ..]) = x.split_at_mut(row) else { unreachable!() };
+                    for (entry, column) in own.iter_mut().zip(run.clone()) {
+                        *entry = S::get(&strip, 2 * row, column);
                     }
-                    x[row].set(&strip, 2 * row, column);
+                    if part != square {
+                        own.iter_mut().for_each(|entry| *entry = *entry * phases[row]);
+                    }
+                    if first >= square.end {
+                        for (known, &factor) in above.iter().zip(&lower[row]) {
+                            (0..RUN).for_each(|at| own[at] = own[at] - factor * known[at]);
+                        }
+                        own.iter_mut().for_each(|entry| *entry = *entry * reciprocals[row]);
+                    }
+                    for (&entry, column) in own.iter().zip(run.clone()) {
+                        if part != square {
+                            entry.set(&strip, 2 * row, column);
+                        }
+                        (entry * i).set(&strip, 2 * row + 1, column);
+                    }
                 }
-                (x[row] * i).set(&strip, 2 * row + 1, column);
             }
         }
     }
@@ -90,8 +109,8 @@ impl Kernel for Expand {
 
     fn reference(&self, memory: &dyn Memory, columns: Range<usize>) {
         match self.strip.dtype {
-            Dtype::F32 => self.expand(memory, columns, Complex::<f32>::I),
-            _ => self.expand(memory, columns, Complex::<f64>::I),
+            Dtype::F32 => vectorised!(self.expand(memory, columns, Complex::<f32>::I)),
+            _ => vectorised!(self.expand(memory, columns, Complex::<f64>::I)),
         }
     }
 }

@@ -8,6 +8,7 @@ use crate::internal::element::Dtype;
 use crate::internal::kernel::{Arguments, Cost, Gpu, Kernel, Launch};
 use crate::internal::layout::{Memory, Region};
 use crate::internal::simd::vectorised;
+use alloc::vec::Vec;
 use core::ops::Range;
 
 /// What is added to a stored exponent, so that 0 can stand for a row or column of zeros.
@@ -70,9 +71,11 @@ impl Equilibrate {
     #[inline(always)]
     fn survey(&self, memory: &dyn Memory, parts: Range<usize>) {
         let (known, found) = self.known_and_found();
-        let shift = |known: u32| if self.pass == Pass::Survey { 0 } else { BIAS - known as i32 };
-        let stored =
-            |entry: f64, known| exponent(entry).map_or(0, |of| (of + BIAS + shift(known)) as u32);
+        // No branch, so that the compiler can use vector instructions.
+        let scales = i32::from(self.pass == Pass::SurveyScaled);
+        let stored = move |entry: f64, known: u32| {
+            exponent(entry).unwrap_or(-4 * BIAS) + BIAS + scales * (BIAS - known as i32)
+        };
         let view = |region: Region, columns: &Range<usize>| {
             memory.view::<u32>(region.columns(columns.clone()))
         };
@@ -85,17 +88,20 @@ impl Equilibrate {
             for (entry, column) in memory.view(self.band).row(row).zip(view(known, &all).row(1)) {
                 largest = stored(entry, column).max(largest);
             }
-            view(found, &all).set(0, self.top + row, largest);
+            view(found, &all).set(0, self.top + row, largest as u32);
         }
 
         let some = parts.start * COLUMNS..self.band.width.min(parts.end * COLUMNS);
         let entries = memory.view::<f64>(self.band.columns(some.clone()));
         let found = view(found, &some);
         let of_rows = view(known, &(self.top..self.top + self.band.height));
+        let mut largest = Vec::from_iter(found.row(1).map(|old| old as i32));
         for (row, of_row) in of_rows.row(0).enumerate() {
-            let pairs = entries.row(row).zip(found.row(1));
-            found.set_row(1, pairs.map(|(entry, old)| stored(entry, of_row).max(old)));
+            for (largest, entry) in largest.iter_mut().zip(entries.row(row)) {
+                *largest = stored(entry, of_row).max(*largest);
+            }
         }
+        found.set_row(1, largest.into_iter().map(|largest| largest as u32));
     }
 
     fn choose(&self, memory: &dyn Memory) {

@@ -3,6 +3,7 @@
 use crate::internal::element::{Dtype, Real};
 use crate::internal::kernel::{Arguments, Cost, Gpu, Kernel, Launch};
 use crate::internal::layout::{Memory, Region};
+use crate::internal::simd::vectorised;
 use core::ops::Range;
 
 /// The least value with these [`Real::magnitude_bits`]. The others are within a millionth of it.
@@ -51,14 +52,21 @@ impl Kernel for Measure {
     }
 
     fn reference(&self, memory: &dyn Memory, vectors: Range<usize>) {
+        vectorised!(self.measure(memory, vectors))
+    }
+}
+
+impl Measure {
+    #[inline(always)]
+    fn measure(&self, memory: &dyn Memory, vectors: Range<usize>) {
+        let negligible = self.negligible;
         let [x, b, results, units] =
             [self.x, self.b, self.results, self.units].map(|region| memory.view::<f64>(region));
         for vector in vectors {
             let magnitudes = results.row(self.x.height + vector);
             let sizes = magnitudes.zip(b.row(vector)).map(|(magnitude, b)| magnitude + b.abs());
             let rows = results.row(vector).zip(sizes);
-            let errors =
-                rows.map(|(r, size)| if r.abs() > self.negligible { r / size } else { 0.0 });
+            let errors = rows.map(|(r, size)| if r.abs() > negligible { r / size } else { 0.0 });
             let norms = [
                 largest(results.row(vector)),
                 largest(x.row(vector)),
@@ -70,6 +78,11 @@ impl Kernel for Measure {
     }
 }
 
+#[inline(always)]
 fn largest(values: impl Iterator<Item = f64>) -> u32 {
-    values.map(f64::magnitude_bits).max().unwrap_or(0)
+    let mut largest = 0;
+    for value in values {
+        largest = value.magnitude_bits().max(largest);
+    }
+    largest
 }
