@@ -8,7 +8,6 @@ use crate::internal::element::Dtype;
 use crate::internal::kernel::{Arguments, Cost, Gpu, Kernel, Launch};
 use crate::internal::layout::{Memory, Region};
 use crate::internal::simd::vectorised;
-use alloc::vec::Vec;
 use core::ops::Range;
 
 /// What is added to a stored exponent, so that 0 can stand for a row or column of zeros.
@@ -91,17 +90,19 @@ impl Equilibrate {
             view(found, &all).set(0, self.top + row, largest as u32);
         }
 
-        let some = parts.start * COLUMNS..self.band.width.min(parts.end * COLUMNS);
-        let entries = memory.view::<f64>(self.band.columns(some.clone()));
-        let found = view(found, &some);
         let of_rows = view(known, &(self.top..self.top + self.band.height));
-        let mut largest = Vec::from_iter(found.row(1).map(|old| old as i32));
-        for (row, of_row) in of_rows.row(0).enumerate() {
-            for (largest, entry) in largest.iter_mut().zip(entries.row(row)) {
-                *largest = stored(entry, of_row).max(*largest);
+        for part in parts {
+            let some = part * COLUMNS..self.band.width.min((part + 1) * COLUMNS);
+            let entries = memory.view::<f64>(self.band.columns(some.clone()));
+            let mut largest = [0; COLUMNS];
+            for (row, of_row) in of_rows.row(0).enumerate() {
+                for (largest, entry) in largest.iter_mut().zip(entries.row(row)) {
+                    *largest = stored(entry, of_row).max(*largest);
+                }
             }
+            let found = view(found, &some);
+            found.set_row(1, found.row(1).zip(largest).map(|(old, new)| old.max(new as u32)));
         }
-        found.set_row(1, largest.into_iter().map(|largest| largest as u32));
     }
 
     fn choose(&self, memory: &dyn Memory) {
