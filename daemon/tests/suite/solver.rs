@@ -78,14 +78,16 @@ fn refinement_takes_few_steps() {
     }
 }
 
-/// Its last row is so nearly its first that `f32` cannot tell them apart.
+/// Its rows sum to so nearly zero that `f32` cannot tell.
 #[test]
 fn one_singular_value_that_f32_misses_needs_no_new_factors() {
     const ORDER: usize = 4096;
     let (a, b) = system(ORDER, 1);
     let mut entries = a.to_f64();
-    let (rest, last) = entries.split_at_mut((ORDER - 1) * ORDER);
-    last.iter_mut().zip(rest).for_each(|(last, first)| *last = *first + 1e-6 * *last);
+    for row in entries.chunks_mut(ORDER) {
+        let mean = row.iter().sum::<f64>() / ORDER as f64;
+        row.iter_mut().for_each(|entry| *entry -= (1.0 - 1e-6) * mean);
+    }
     let a = Array::new(a.shape(), entries);
     let [single, double] = [Precision::F32, Precision::F64].map(|precision| {
         solve_well(&a, &b, &Options { precision, ..teams(&["cpu"]).remove(0) })

@@ -8,14 +8,10 @@ use crate::runtime::Halt;
 use rowband_core::internal::accuracy::condition::{Ascent, Conditioning, weigh_probe};
 use rowband_core::internal::accuracy::refinement::Refinement;
 use rowband_core::internal::accuracy::{Stability, norm, norm_of};
-use rowband_core::internal::array::Dtype;
 
 /// How far the probe's first answer may be from its last, relative to the larger. The factors'
 /// inverse is then within a factor of 1 / (1 - 0.7), about 3, of the true one.
 const LARGEST_DRIFT: f64 = 0.7;
-
-/// The least order at which ten more steps of refinement take much less time than new factors.
-const LEAST_FOR_REFINED_ESTIMATE: usize = 2048;
 
 /// The numbers that a [`Conditioning`] borrows.
 pub struct Condition {
@@ -91,13 +87,12 @@ impl Estimate {
         let has_converged = probe.stability() == Stability::Componentwise;
         let trusts_solves =
             self.stability != Stability::Unstable || has_converged && drift <= LARGEST_DRIFT * size;
-        let is_single = solver.factors.first_band().dtype == Dtype::F32;
         let inverse_norm = if trusts_solves {
             while !self.is_done {
                 self.advance(solver)?;
             }
             Some(self.ascent.norm)
-        } else if has_converged && is_single && self.first.len() >= LEAST_FOR_REFINED_ESTIMATE {
+        } else if has_converged && solver.is_worth_saving() {
             let signs = signs_of_largest_row(solver, probe.best)?;
             refine(solver, &signs)?.map(|found| found.max(norm_of(probe.best)))
         } else {

@@ -40,7 +40,7 @@ impl Gmres {
     }
 
     /// Uses what earlier steps have shown, and learns no more. Plain steps may diverge without that.
-    pub fn deflate(&self, Iterate { x, residual, .. }: &mut Iterate) {
+    pub fn project(&self, Iterate { x, residual, .. }: &mut Iterate) {
         self.project_out(x, residual);
     }
 
@@ -54,10 +54,10 @@ impl Gmres {
     }
 }
 
-fn dot(left: &[f64], right: &[f64]) -> f64 {
+pub fn dot(left: &[f64], right: &[f64]) -> f64 {
     faer::RowRef::from_slice(left) * faer::ColRef::from_slice(right)
 }
 
-fn subtract(from: &mut [f64], times: f64, vector: &[f64]) {
+pub fn subtract(from: &mut [f64], times: f64, vector: &[f64]) {
     from.iter_mut().zip(vector).for_each(|(from, value)| *from -= times * value);
 }

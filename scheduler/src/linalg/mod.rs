@@ -17,6 +17,7 @@ mod cholesky;
 mod condition;
 mod cost;
 mod dealing;
+mod deflation;
 mod determinant;
 mod equilibration;
 mod factorisation;

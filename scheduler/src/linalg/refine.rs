@@ -5,6 +5,7 @@
 
 use super::block;
 use super::condition::{Condition, Estimate};
+use super::deflation::Deflation;
 use super::gmres::Gmres;
 use super::rhs::{ENTRIES_FOR_A_THREAD, Request, Rhs};
 use super::solver::Solver;
@@ -137,16 +138,27 @@ fn converge(
     // With many vectors, the host's share of acceleration would cost more than the steps saved.
     let accelerated = if all.len() <= THIN { all.len() } else { 0 };
     let mut gmres: Vec<_> = std::iter::repeat_with(Gmres::default).take(accelerated).collect();
+    let mut deflation = None;
     while !all.iter().any(|each| each.is_done() && each.stability() > least) {
         if all.iter().all(Refinement::is_done) {
             return Ok(true);
+        }
+        if deflation.is_none()
+            && solver.is_worth_saving()
+            && let Some(slow) = all.iter().find(|each| each.is_slow())
+        {
+            deflation = Some(Deflation::new(solver, &slow.iterate)?);
         }
         for (each, gmres) in all.iter_mut().zip(&mut gmres) {
             if each.is_far_from_goal() {
                 gmres.accelerate(&mut each.iterate);
             } else if each.is_short_of_goal() {
-                gmres.deflate(&mut each.iterate);
+                gmres.project(&mut each.iterate);
             }
+        }
+        if let Some(deflation) = &deflation {
+            let open = all.iter_mut().filter(|each| each.is_short_of_goal());
+            open.for_each(|each| deflation.apply(&mut each.iterate));
         }
         step(solver, all, estimate.as_deref_mut())?;
     }

@@ -13,6 +13,9 @@ use rowband_core::internal::accuracy::refinement::Refinement;
 use rowband_core::internal::array::{Dtype, bytes_of};
 use rowband_core::internal::kernels::convert::Convert;
 
+/// The least order at which ten more steps of refinement take much less time than new factors.
+const LEAST_WORTH_SAVING: usize = 2048;
+
 /// An equilibrated matrix and its factors.
 pub struct Solver<'a> {
     pub plan: &'a mut Plan,
@@ -119,6 +122,11 @@ impl Solver<'_> {
             });
         }
         Ok(())
+    }
+
+    /// Whether more steps should make up for a singular value that the factors have missed.
+    pub fn is_worth_saving(&self) -> bool {
+        self.factors.first_band().dtype == Dtype::F32 && self.a.order() >= LEAST_WORTH_SAVING
     }
 
     /// The fewest vectors that are worth a thread.

@@ -187,6 +187,12 @@ impl<'a> Refinement<'a> {
         self.phase == Phase::Converging && self.history[0] > Some(self.standard.goal)
     }
 
+    /// Whether it is far from the goal, and its last step has gained under three bits.
+    pub fn is_slow(&self) -> bool {
+        let [last, before_last] = self.history;
+        self.is_far_from_goal() && before_last.is_some_and(|before| last > Some(before / 8.0))
+    }
+
     /// What the best answer's backward errors amount to.
     pub fn stability(&self) -> Stability {
         self.standard.stability(self.errors.normwise, self.errors.componentwise)
