@@ -50,5 +50,6 @@ pub fn run(arguments: &Arguments, console: &Console) -> Result<Status, Error> {
         // Its parent made the folder for it, and may have been killed.
         let _ = std::fs::remove_dir(folder);
     }
-    Ok(Status::Ok)
+    // A worker may still be closing a device, and a driver's exit handlers would pull it from under that.
+    signal_hook::low_level::exit(0)
 }
