@@ -97,7 +97,11 @@ impl Cpu {
             {
                 self.spare.remove(0);
             }
-            return HostBuffer::new(bytes).map_err(|_| DeviceError::OutOfMemory);
+            let fresh = HostBuffer::new(bytes).or_else(|_| {
+                self.spare.clear();
+                HostBuffer::new(bytes)
+            });
+            return fresh.map_err(|_| DeviceError::OutOfMemory);
         };
         let mut buffer = self.spare.remove(index);
         buffer.values_mut::<u8>().par_chunks_mut(SHARE).for_each(|share| share.fill(0));
