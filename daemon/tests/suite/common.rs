@@ -100,7 +100,9 @@ pub static ENGINE: LazyLock<Engine> = LazyLock::new(|| {
         return Engine::new(devices.collect(), Timeouts::default());
     }
     let ids = ["cpu", "vk0", "vk0", "vk0", "vk0"];
-    open(&ids.map(DeviceConfig::plain)[..if vulkan().is_some() { 5 } else { 1 }])
+    let f64 = std::env::var_os("ROWBAND_TEST_NO_F64").is_none();
+    let devices = ids.map(|id| DeviceConfig { f64, ..DeviceConfig::plain(id) });
+    open(&devices[..if vulkan().is_some() { 5 } else { 1 }])
 });
 
 /// Options for those of the `teams`, such as `vk0,cpu`, that this machine has.

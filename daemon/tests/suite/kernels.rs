@@ -39,10 +39,12 @@ struct Rig {
     plan: Plan,
     device: usize,
     random: Random,
+    needs_f64: bool,
 }
 
 impl Rig {
     fn zeros(&mut self, dtype: Dtype, height: usize, width: usize) -> Region {
+        self.needs_f64 |= dtype == Dtype::F64;
         self.plan.allocate(self.device, dtype, height, width)
     }
 
@@ -92,18 +94,20 @@ impl Rig {
 /// of their largest value.
 fn conform(name: &str, tolerance: f64, case: impl Fn(&mut Rig) -> Vec<Region>) {
     let run = |engine: &Engine, device| {
-        let mut rig =
-            Rig { plan: engine.plan(&Default::default()), device, random: Random::new(7) };
-        case(&mut rig).into_iter().map(|region| rig.fetch(region)).collect::<Vec<_>>()
+        let plan = engine.plan(&Default::default());
+        let mut rig = Rig { plan, device, random: Random::new(7), needs_f64: false };
+        let results: Vec<_> = case(&mut rig).into_iter().map(|region| rig.fetch(region)).collect();
+        (results, rig.needs_f64)
     };
     if only_compiles(|| run(&ENGINE, 1)) {
         return;
     }
     let mut plain = Cpu::default();
     plain.is_plain = true;
-    let expected = run(&Engine::new(vec![Box::new(plain)], Default::default()), 0);
-    for device in 0..ENGINE.devices().len().min(2) {
-        for (index, (found, expected)) in run(&ENGINE, device).iter().zip(&expected).enumerate() {
+    let (expected, needs_f64) = run(&Engine::new(vec![Box::new(plain)], Default::default()), 0);
+    let devices = ENGINE.devices().iter().enumerate().take(2);
+    for (device, info) in devices.filter(|(_, info)| info.has_f64 || !needs_f64) {
+        for (index, (found, expected)) in run(&ENGINE, device).0.iter().zip(&expected).enumerate() {
             let error =
                 largest(found.iter().zip(expected).map(|(a, b)| if a == b { 0.0 } else { a - b }));
             let allowed =
@@ -111,7 +115,7 @@ fn conform(name: &str, tolerance: f64, case: impl Fn(&mut Rig) -> Vec<Region>) {
             assert!(
                 error <= allowed,
                 "{name}: result {index} on {} is off by {error:e}",
-                ENGINE.devices()[device].name
+                info.name
             );
         }
     }
@@ -544,6 +548,8 @@ fn solve_batch() {
         let form = Form { is_complex, ..Form::default() };
         let count = if order > 128 { 7 } else { 37 };
         conform("batch", roundoffs(8.0, dtype), |rig| {
+            // The kernel works in `f64`, whatever the entries are.
+            rig.needs_f64 = true;
             // A heavy antidiagonal makes each member well conditioned, and every step exchange rows.
             let side = order / form.parts();
             let matrices = rig.filled(dtype, count, side * order, |member, at, draw| {
