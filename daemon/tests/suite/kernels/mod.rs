@@ -1,11 +1,13 @@
 //! Conformance: each of the solver's kernels, on Vulkan and on the CPU's fast paths, against its
 //! reference code. Whole buffers are compared, so a stray write shows too.
 
-use crate::common::{ENGINE, largest, vulkan};
-use crate::compilers::only_compiles;
+mod rig;
+
+use crate::common::{largest, vulkan};
+use rig::conform;
 use rowband_client::shared::Shared;
 use rowband_core::internal::accuracy::Standard;
-use rowband_core::internal::array::{Array, Dtype};
+use rowband_core::internal::array::Dtype;
 use rowband_core::internal::device::DeviceInfo;
 use rowband_core::internal::form::{Form, Half};
 use rowband_core::internal::kernels::annul::Annul;
@@ -27,99 +29,8 @@ use rowband_core::internal::kernels::{
     pivot_round::PivotRound, product::Product, residual::Residual,
 };
 use rowband_core::internal::small::lu::Pivoting;
-use rowband_core::internal::{layout::Region, random::Random};
-use rowband_scheduler::devices::Cpu;
-use rowband_scheduler::engine::Engine;
-use rowband_scheduler::runtime::Plan;
 
 const REALS: [Dtype; 2] = [Dtype::F32, Dtype::F64];
-
-/// One device, with the same seeded numbers as any other.
-struct Rig {
-    plan: Plan,
-    device: usize,
-    random: Random,
-    needs_f64: bool,
-}
-
-impl Rig {
-    fn zeros(&mut self, dtype: Dtype, height: usize, width: usize) -> Region {
-        self.needs_f64 |= dtype == Dtype::F64;
-        self.plan.allocate(self.device, dtype, height, width)
-    }
-
-    fn filled(
-        &mut self,
-        dtype: Dtype,
-        height: usize,
-        width: usize,
-        mut entry: impl FnMut(usize, usize, f64) -> f64,
-    ) -> Region {
-        let values = crate::common::matrix(height, width, |row, column| {
-            entry(row, column, self.random.centred())
-        });
-        let region = self.zeros(dtype, height, width);
-        self.plan.upload(values.with_precision(dtype).bytes().clone(), region);
-        region
-    }
-
-    fn random(&mut self, dtype: Dtype, height: usize, width: usize) -> Region {
-        self.filled(dtype, height, width, |_, _, draw| draw)
-    }
-
-    fn fetch(&mut self, region: Region) -> Vec<f64> {
-        let pending = self.plan.download(region).unwrap();
-        let bytes = self.plan.receive(pending).unwrap().freeze();
-        Array::from_bytes(region.dtype, &[region.height, region.width], bytes).to_f64()
-    }
-
-    /// A random matrix that is stored transposed, or not, within a larger one.
-    fn operand(
-        &mut self,
-        dtype: Dtype,
-        height: usize,
-        width: usize,
-        is_transposed: bool,
-    ) -> Region {
-        let stored = if is_transposed {
-            self.random(dtype, width + 1, height + 1).transposed()
-        } else {
-            self.random(dtype, height + 1, width + 1)
-        };
-        stored.rows(1..).columns(1..)
-    }
-}
-
-/// Requires the regions that `case` gives to be as the reference leaves them, within `tolerance`
-/// of their largest value.
-fn conform(name: &str, tolerance: f64, case: impl Fn(&mut Rig) -> Vec<Region>) {
-    let run = |engine: &Engine, device| {
-        let plan = engine.plan(&Default::default());
-        let mut rig = Rig { plan, device, random: Random::new(7), needs_f64: false };
-        let results: Vec<_> = case(&mut rig).into_iter().map(|region| rig.fetch(region)).collect();
-        (results, rig.needs_f64)
-    };
-    if only_compiles(|| run(&ENGINE, 1)) {
-        return;
-    }
-    let mut plain = Cpu::default();
-    plain.is_plain = true;
-    let (expected, needs_f64) = run(&Engine::new(vec![Box::new(plain)], Default::default()), 0);
-    let devices = ENGINE.devices().iter().enumerate().take(2);
-    for (device, info) in devices.filter(|(_, info)| info.has_f64 || !needs_f64) {
-        for (index, (found, expected)) in run(&ENGINE, device).0.iter().zip(&expected).enumerate() {
-            let error =
-                largest(found.iter().zip(expected).map(|(a, b)| if a == b { 0.0 } else { a - b }));
-            let allowed =
-                tolerance * largest(expected.iter().copied().filter(|value| value.is_finite()));
-            assert!(
-                error <= allowed,
-                "{name}: result {index} on {} is off by {error:e}",
-                info.name
-            );
-        }
-    }
-}
 
 fn roundoffs(count: f64, dtype: Dtype) -> f64 {
     count * dtype.roundoff()
