@@ -24,6 +24,10 @@ use std::time::Duration;
 /// Lists that a lane has at once: one runs while the next is recorded.
 const IN_FLIGHT: usize = 2;
 
+/// The estimated seconds of a list that is too brief to hide the recording of a long one. As many
+/// such lists again may be in flight.
+const BRIEF: f64 = 0.0002;
+
 /// The estimated seconds after which a plan's turn on a device ends. With a turn for each list,
 /// short jobs would all end together and late, and one of long lists would get most of the time.
 /// This is half of the longest list, so a long list ends a turn by itself.
@@ -39,6 +43,7 @@ struct Running {
     label: Label,
     source: Option<Sent>,
     work: f64,
+    is_brief: bool,
 }
 
 impl Running {
@@ -49,6 +54,7 @@ impl Running {
         label: Label { step: None, band: None, frame: None },
         source: None,
         work: 0.0,
+        is_brief: true,
     };
 }
 
@@ -228,7 +234,8 @@ impl Master {
         let is_held = cleanup.is_some_and(|cleanup| self.is_running(cleanup.0, lane.other()));
         let queue = &mut self.queues[lane];
         queue.shares.held_until = None;
-        if is_held || queue.running.len() >= IN_FLIGHT {
+        let brief = queue.running.iter().filter(|running| running.is_brief).count();
+        if is_held || queue.running.len() >= IN_FLIGHT + brief.min(IN_FLIGHT) {
             return None;
         }
         let (running, list) = match queue.cleanups.pop_front() {
@@ -261,7 +268,8 @@ impl Master {
                 let source = remote
                     .filter(|_| phase != Phase::Download)
                     .and_then(|&need| plan.last_list_of(need));
-                (Running { plan: Some(id), user: Some(user), phase, label, source, work }, list)
+                let (plan, user, is_brief) = (Some(id), Some(user), seconds < BRIEF);
+                (Running { plan, user, phase, label, source, work, is_brief }, list)
             }
         };
         if queue.running.is_empty() {
@@ -282,7 +290,8 @@ impl Master {
     /// The oldest running list has ended.
     pub fn finish(&mut self, lane: Lane, result: Result<Timing, DeviceError>, now: Duration) {
         let queue = &mut self.queues[lane];
-        let Some(Running { plan, user, phase, label, source, work }) = queue.running.pop_front()
+        let Some(Running { plan, user, phase, label, source, work, .. }) =
+            queue.running.pop_front()
         else {
             return;
         };
