@@ -1,4 +1,4 @@
-//! Short submissions beside a device's lists, from any thread, each of which is waited for.
+//! Short submissions beside a device's lists, from any thread, one at a time.
 
 use crate::error::{fault, raw_fault};
 use crate::memory::{Block, Staging};
@@ -11,7 +11,7 @@ use vulkano::command_buffer::pool::{
     CommandPool, CommandPoolAlloc, CommandPoolCreateFlags, CommandPoolCreateInfo,
 };
 use vulkano::device::Queue;
-use vulkano::sync::fence::Fence;
+use vulkano::sync::fence::{Fence, FenceCreateFlags, FenceCreateInfo};
 
 /// The most that one submission brings to the host.
 pub const STAGED_BYTES: usize = 64 << 20;
@@ -27,7 +27,7 @@ pub const WRITING: vk::AccessFlags = vk::AccessFlags::from_raw(
 );
 
 pub struct Courier {
-    /// It is idle whenever the lock is free.
+    /// Its fence is signalled, or will be.
     kit: Mutex<Option<Kit>>,
     pub ash: ash::Device,
     pub queue: Arc<Queue>,
@@ -54,10 +54,11 @@ impl Courier {
         };
         let pool = CommandPool::new(device.clone(), create_info).map_err(fault)?;
         let commands = pool.allocate_command_buffers(Default::default()).map_err(fault)?.next();
+        let signalled = FenceCreateInfo { flags: FenceCreateFlags::SIGNALED, ..Default::default() };
         Ok(Kit {
             commands: commands.expect("one was asked for"),
             _pool: pool,
-            fence: Fence::new(device.clone(), Default::default()).map_err(fault)?,
+            fence: Fence::new(device.clone(), signalled).map_err(fault)?,
             staging: Staging::new(device, staged.next_power_of_two().max(1 << 20))?,
         })
     }
@@ -70,9 +71,35 @@ impl Courier {
         record: impl FnOnce(vk::CommandBuffer, &Block),
     ) -> Result<(), DeviceError> {
         let mut held = self.kit.lock();
-        let fitting =
-            held.take().filter(|kit| kit.staging.block.buffer.size() as usize >= to.len());
-        let mut kit = fitting.map_or_else(|| self.new_kit(to.len()), Ok)?;
+        let mut kit = self.submit(held.take(), to.len(), record)?;
+        kit.fence.wait(None).map_err(fault)?;
+        // SAFETY: the submission has finished.
+        copy_on_own_threads(to, unsafe { kit.staging.bytes() });
+        *held = Some(kit);
+        Ok(())
+    }
+
+    /// The same with nothing to copy, and no wait. What it uses must live until [`Self::finish`].
+    pub fn start(&self, record: impl FnOnce(vk::CommandBuffer, &Block)) -> Result<(), DeviceError> {
+        let mut held = self.kit.lock();
+        *held = Some(self.submit(held.take(), 0, record)?);
+        Ok(())
+    }
+
+    /// Waits for what has been started.
+    pub fn finish(&self) -> Result<(), DeviceError> {
+        self.kit.lock().as_ref().map_or(Ok(()), |kit| kit.fence.wait(None).map_err(fault))
+    }
+
+    fn submit(
+        &self,
+        old: Option<Kit>,
+        staged: usize,
+        record: impl FnOnce(vk::CommandBuffer, &Block),
+    ) -> Result<Kit, DeviceError> {
+        old.iter().try_for_each(|kit| kit.fence.wait(None)).map_err(fault)?;
+        let fitting = old.filter(|kit| kit.staging.block.buffer.size() as usize >= staged);
+        let kit = fitting.map_or_else(|| self.new_kit(staged), Ok)?;
         let commands = kit.commands.handle();
         let fence = kit.fence.handle();
         let host = vk::PipelineStageFlags::HOST;
@@ -81,7 +108,7 @@ impl Courier {
             .dst_access_mask(vk::AccessFlags::HOST_READ);
         let ash = &self.ash;
         // SAFETY: the kit is idle and ours alone, the queue is locked for the submission, and every
-        // handle outlives the wait.
+        // handle outlives the fence's signal.
         let submit = || unsafe {
             ash.begin_command_buffer(commands, &Default::default())?;
             record(commands, &kit.staging.block);
@@ -98,14 +125,9 @@ impl Courier {
             ash.reset_fences(&[fence])?;
             let submit_info =
                 vk::SubmitInfo::default().command_buffers(std::slice::from_ref(&commands));
-            self.queue.with(|_| ash.queue_submit(self.queue.handle(), &[submit_info], fence))?;
-            ash.wait_for_fences(&[fence], true, u64::MAX)
+            self.queue.with(|_| ash.queue_submit(self.queue.handle(), &[submit_info], fence))
         };
-        submit().map_err(raw_fault)?;
-        // SAFETY: the submission has finished.
-        copy_on_own_threads(to, unsafe { kit.staging.bytes() });
-        *held = Some(kit);
-        Ok(())
+        submit().map_err(raw_fault).and(Ok(kit))
     }
 }
 

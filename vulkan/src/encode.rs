@@ -123,7 +123,7 @@ impl<'a> Encoder<'a> {
         Ok(())
     }
 
-    /// The same with an image in exported memory.
+    /// The same with an image in exported memory, on a compute lane.
     pub fn copy(
         &mut self,
         pool: &Pool,
@@ -132,6 +132,7 @@ impl<'a> Encoder<'a> {
         offset: usize,
         is_upload: bool,
     ) -> Result<(), DeviceError> {
+        assert!(self.stages.contains(vk::PipelineStageFlags::COMPUTE_SHADER));
         let block = pool.get(region.buffer)?;
         let moves = region.runs().enumerate().map(|(index, run)| (offset + index * run.len(), run));
         for (part, mut copies) in span.copies(moves) {
@@ -142,18 +143,7 @@ impl<'a> Encoder<'a> {
                     .for_each(|it| std::mem::swap(&mut it.src_offset, &mut it.dst_offset));
             }
             // SAFETY: see the invariant. Each copy lies within its part, and within the region.
-            unsafe {
-                if self.stages.contains(vk::PipelineStageFlags::COMPUTE_SHADER) {
-                    span.memory.mover.record(self.ash, self.commands, [from, to], &copies);
-                } else {
-                    self.ash.cmd_copy_buffer(
-                        self.commands,
-                        from.buffer.handle(),
-                        to.buffer.handle(),
-                        &copies,
-                    );
-                }
-            }
+            unsafe { span.memory.mover.record(self.ash, self.commands, [from, to], &copies) };
         }
         self.bound = vk::Pipeline::null();
         Ok(())

@@ -217,7 +217,7 @@ impl Array {
         } else {
             let end = runs.iter().map(|run| run.end).max().unwrap_or(0);
             let start = self.view(0, Dtype::U8, &[end]);
-            runs.into_iter().flat_map(|run| &start.bytes()[run]).copied().collect()
+            Vec::from_iter(runs.into_iter().map(|run| &start.bytes()[run])).concat().into()
         };
         Self::from_bytes(self.dtype, &[bytes.len() / size], bytes)
     }

@@ -3,8 +3,11 @@
 import contextlib
 import json
 import os
+import select
 import socket
 import struct
+import threading
+import time
 import weakref
 from collections.abc import Sequence
 from typing import Any
@@ -26,7 +29,7 @@ from ._inputs import (
     place,
     place_on,
 )
-from ._memory import Array, Buffer, Scratch
+from ._memory import THREADS, Array, Buffer, Scratch
 
 Answer = tuple[list[Any], Json]
 
@@ -35,6 +38,11 @@ VERSION = 1
 LAST_WORDS = ("protocol", "version", "too_large", "stalled", "connections", "stopping")
 # What a window, or the want of one, may be to blame for. The first comes from an older daemon.
 CURED_BY_THE_HOST = ("protocol", "no_device", "no_memory", "quota", "too_large")
+# How long a caller spins for its reply, if there are cores to spare. Waking takes 0.3 ms on a virtual
+# machine, which is 3% of a longer wait.
+SPIN_SECONDS = 0.01 if THREADS > 4 else 0
+# Held by the one thread that may spin.
+SPINNER = threading.Lock()
 
 
 class Connection:
@@ -192,7 +200,20 @@ class Connection:
             if sent < len(frame):
                 self.channel.sendall(frame[sent:], socket.MSG_NOSIGNAL)
 
+    def spin(self) -> None:
+        if not SPINNER.acquire(blocking=False):
+            return
+        try:
+            news = select.poll()
+            news.register(self.channel, select.POLLIN)
+            end = time.monotonic() + SPIN_SECONDS
+            while time.monotonic() < end and not news.poll(0):
+                os.sched_yield()
+        finally:
+            SPINNER.release()
+
     def receive(self, buffers: list[Buffer], files: list[int]) -> Answer:
+        self.spin()
         start = b""
         with contextlib.suppress(ConnectionError):
             space = socket.CMSG_LEN(4 * MOST_BUFFERS)

@@ -45,6 +45,10 @@ impl Plan {
     /// An [`Self::upload_from`] that holds up only the commands that touch its buffer, if the device has
     /// a transfer lane. Waiting for another lane takes about as long as a submission.
     pub fn upload_beside(&mut self, from: Arc<dyn Source>, to: Region) {
+        // A copy within a device is a kernel.
+        if from.place().is_some() {
+            return self.upload_from(from, to);
+        }
         let lane = self.session.executor.transfer_lane(to.buffer.device);
         self.upload_on(lane, from, to);
         self.cut(lane);
