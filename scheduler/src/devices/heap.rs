@@ -12,6 +12,7 @@ use rowband_core::internal::layout::{BufferId, Memory, Region};
 use rowband_core::internal::list::{Command, Hazards};
 use std::cell::Cell;
 use std::collections::HashMap;
+use std::ops::Range;
 use std::ptr::NonNull;
 
 /// Buffers, each with a pointer to its contents through which alone it is reached.
@@ -65,12 +66,17 @@ impl<'a> Claim<'a> {
 
     /// Runs the kernel's reference code in about `shares` pieces.
     pub fn run_reference(self, shares: usize) {
-        let memory = Parts(self.heap);
         let kernel = self.kernel;
-        let count = kernel.parts();
+        self.run_parts(shares, |memory, parts| kernel.reference(memory, parts));
+    }
+
+    /// The same with other code, which touches only what that would.
+    pub fn run_parts(self, shares: usize, run: impl Fn(&dyn Memory, Range<usize>) + Sync) {
+        let memory = Parts(self.heap);
+        let count = self.kernel.parts();
         let size = count.div_ceil(shares).max(1);
         let starts = (0..count).into_par_iter().step_by(size).with_max_len(1);
-        starts.for_each(|start| kernel.reference(&memory, start..count.min(start + size)));
+        starts.for_each(|start| run(&memory, start..count.min(start + size)));
     }
 
     /// One declared region to write and some to read, or their transposes, as faer's views.

@@ -178,7 +178,8 @@ impl SolveBatch {
             .define("FULL_ORDER", 0usize)
     }
 
-    fn condition_limit(&self) -> f64 {
+    /// The condition number from which a member is left unsettled.
+    pub fn condition_limit(&self) -> f64 {
         CONDITION_LIMIT.min(1.0 / self.standard.data_error)
     }
 

@@ -1,5 +1,9 @@
 //! The kernels for which the CPU has SIMD code, most of it faer's.
 
+mod batch;
+mod lanes;
+mod members;
+
 use super::heap::Claim;
 use faer::linalg::{matmul::matmul, triangular_solve};
 use faer::traits::RealField;
@@ -8,6 +12,7 @@ use rayon::prelude::*;
 use rowband_core::internal::accuracy::dot;
 use rowband_core::internal::element::Real;
 use rowband_core::internal::kernel::Kernel;
+use rowband_core::internal::kernels::batch::SolveBatch;
 use rowband_core::internal::kernels::product::{Product, THIN};
 use rowband_core::internal::kernels::residual::Residual;
 use rowband_core::internal::kernels::substitute::Substitute;
@@ -26,6 +31,8 @@ pub fn path(kernel: &dyn Kernel) -> Option<FastPath> {
         }))
     } else if let Some(substitute) = kernel.downcast_ref::<Substitute>() {
         Some(with_real!(substitute.rows.dtype, T => trsm::<T> as FastPath))
+    } else if let Some(batch) = kernel.downcast_ref::<SolveBatch>() {
+        batch::suits(batch).then_some(batch::solve)
     } else {
         kernel.is::<Residual>().then_some(residual)
     }
