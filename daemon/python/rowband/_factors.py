@@ -108,7 +108,7 @@ class Factors:
         return_report: bool = False,
     ) -> Any:
         """Gives what `rowband.solve(a, b, transposed=transposed)` would, with the same checks."""
-        # The daemon's host scales each right-hand side, so none is left on a device.
+        # A window that failed would close the connection, and the factors with it.
         rhs = aligned(np.asarray(operand(b)), axes_of(b), self._axes, -1 if transposed else -2)
         sides = Sides(rhs, self._order, self._stack, working_type(rhs, self._like))
         dtype = answer_type(self._like, rhs)

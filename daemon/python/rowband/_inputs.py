@@ -19,8 +19,6 @@ LARGEST_INLINE = 128 << 10
 LEAST_FILLING = 32 << 20
 MOST_BUFFERS = 16
 ALIGNMENT = 64
-# The operations whose result the daemon can leave in the window, for a stack.
-LANDING = ("solve", "solve_triangular", "inv")
 DTYPES: dict[str, np.dtype[Any]] = {
     "u8": np.dtype("u1"),
     "u32": np.dtype("<u4"),
@@ -98,6 +96,12 @@ def place(
     return [], marks
 
 
+def lands(request: Json, *, is_stack: bool) -> bool:
+    """Whether the daemon may leave the result in the window."""
+    solves = ("solve", "solve_triangular", *["inv"] * is_stack)
+    return request["type"] == "run" and request["operation"] in solves
+
+
 def place_on(
     card: Card,
     request: Json,
@@ -107,8 +111,7 @@ def place_on(
 ) -> Json:
     """Copies the inputs on this card into a window, and gives the request that suits that."""
     own = [(it, descriptor) for it, descriptor in inputs if it.card is card]
-    is_stack = len(inputs[0][0].shape) == 3
-    may_land = is_stack and request["type"] == "run" and request["operation"] in LANDING
+    may_land = lands(request, is_stack=len(inputs[0][0].shape) == 3)
     window = window_on(card, sum(it.room for it, _ in own) + may_land * result_bytes)
     offset = 0
     for it, descriptor in own:

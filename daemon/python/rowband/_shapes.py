@@ -8,7 +8,6 @@ from numpy.linalg import LinAlgError
 
 from ._devices import Operand, apply
 from ._inputs import Input
-from ._memory import Array
 
 Shape = tuple[int, ...]
 
@@ -72,8 +71,9 @@ class Sides:
         count = () if stack is None else (math.prod(stack),)
         self.input = Input(spread, dtype, (*count, order, width))
 
-    def restore(self, x: Array) -> Array:
+    def restore(self, x: Operand) -> Operand:
         """Gives the axes of the answer the order of b's."""
         if not self.sources:
             return x
-        return np.moveaxis(x.reshape(self.input.array.shape), self.targets, self.sources)
+        x = apply("reshape", x, self.input.array.shape)
+        return apply("moveaxis", x, self.targets, self.sources)

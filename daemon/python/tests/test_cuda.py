@@ -76,6 +76,20 @@ def test_a_batch_and_its_answer_stay_unless_the_host_must_judge_a_member(driver)
     assert b.nbytes < report["fetched_bytes"] < 2 * b.nbytes
 
 
+@pytest.mark.parametrize("dtype", [np.float64, np.complex64])
+def test_many_sides_and_their_answers_stay_unless_the_host_must_refine_one(driver, dtype):
+    a, b = A.astype(dtype), RANDOM.uniform(-1, 1, (2, 300, 90)).astype(dtype)
+    x, report = rowband.solve(Array(a), Array(b), return_report=True)
+    assert_array_equal(x.values, rowband.solve(a, b), strict=True)
+    assert (report["fetched_bytes"] < 1000, Array.downloaded, Array.uploaded) == (True, 0, 0)
+    b[0, :, 5] *= 100 * np.finfo(dtype).tiny
+    assert_array_equal(rowband.solve(Array(a), Array(b)).values, rowband.solve(a, b))
+    assert Array.uploaded == b.nbytes
+    b[0, 17, 8] = np.nan
+    with pytest.raises(ValueError, match="B is NaN at row 18, column 9"):
+        rowband.solve(Array(a), Array(b[0]))
+
+
 def test_an_answer_from_another_opening_of_the_device_comes_through_the_host(
     driver, serve, monkeypatch
 ):

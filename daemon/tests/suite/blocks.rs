@@ -65,6 +65,28 @@ fn each_column_of_a_block_is_judged_on_its_own() {
     }
 }
 
+#[test]
+fn sides_that_do_not_fit_at_once_go_in_slabs() {
+    let (a, b) = system(ORDER, 250);
+    let complex = |real: &Array| {
+        let entries = real.to_f64().into_iter().map(|real| [real, real * real]);
+        Array::new(real.shape(), entries.collect())
+    };
+    for (a, b) in [(a.clone(), b.clone()), (complex(&a), complex(&b))] {
+        let mut device = Cpu::default();
+        device.info.memory = 20 * a.byte_len();
+        let mut options = Options { band_height: Some(64), ..Options::default() };
+        options.experimental.profile = true;
+        let engine = Engine::new(vec![Box::new(device)], Default::default());
+        let outcome = engine.run(&Job::solve(a.clone(), b.clone(), options), &Default::default());
+        let outcome = outcome.unwrap();
+        assert!(outcome.trace.kernels["survey_sides"].0 > 1);
+        let whole = solve(&a, &b, &teams(&["cpu"])[0]).unwrap().arrays[0].to_f64();
+        let errors = outcome.arrays[0].to_f64().into_iter().zip(&whole).map(|(x, other)| x - other);
+        assert!(largest(errors) < 1e-11 * largest(whole.clone()));
+    }
+}
+
 /// Its products are deep enough to be made in pieces. Wrong ones would show in the count of steps.
 #[test]
 fn a_block_that_would_not_fill_a_gpu_takes_few_steps() {

@@ -94,6 +94,13 @@ impl HostBuffer {
     }
 }
 
+impl From<HostBuffer> for Array {
+    fn from(buffer: HostBuffer) -> Self {
+        let shape = [buffer.len];
+        buffer.into_array(Dtype::U8, &shape)
+    }
+}
+
 impl AsRef<[u8]> for HostBuffer {
     fn as_ref(&self) -> &[u8] {
         match &self.store {

@@ -38,7 +38,7 @@ pub fn solve(
     let Problem { matrices, rhs, width, .. } = problem;
     let landed = match landing.filter(|_| results.is_some()).map(|it| it.bytes().cloned()) {
         Some(None) => return solve(context, problem, options),
-        landed => landed.flatten().map(|bytes| problem.answer_in(&bytes)),
+        landed => landed.flatten().map(|bytes| problem.deliver(&bytes)),
     };
     let mut tally;
     let mut is_for_host = matrices.order <= SMALL_ORDER;
@@ -52,7 +52,10 @@ pub fn solve(
     };
     match landed {
         Some(x) if open.is_empty() => return tally.deliver(context, Subject::Solution).and(Ok(x)),
-        Some(x) => host::copy(tally.x.values_mut(), x.bytes()),
+        Some(x) => {
+            tally.x = HostBuffer::new(x.byte_len())?;
+            host::copy(tally.x.values_mut(), x.bytes());
+        }
         None => {}
     }
     if is_for_host {
@@ -62,7 +65,7 @@ pub fn solve(
             Ladder::new(matrices.member(index)).solve(context, problem, index, false)
         })?;
     }
-    Ok(problem.deliver(tally.deliver(context, Subject::Solution)?))
+    Ok(problem.deliver(&tally.deliver(context, Subject::Solution)?))
 }
 
 /// Takes the fused kernel's verdicts, and gives the members that they leave open.

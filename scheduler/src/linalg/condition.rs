@@ -18,11 +18,13 @@ pub struct Condition {
     inverse_norm: f64,
     probe_weights: Vec<f64>,
     trusts_solves: bool,
+    /// Whether the probe's first answer was so good that others may be worth polishing.
+    pub is_accurate: bool,
 }
 
 impl Condition {
     pub fn conditioning(&self) -> Conditioning<'_> {
-        let Self { inverse_norm, ref probe_weights, trusts_solves } = *self;
+        let Self { inverse_norm, ref probe_weights, trusts_solves, .. } = *self;
         Conditioning { inverse_norm, probe_weights, trusts_solves }
     }
 }
@@ -32,6 +34,7 @@ pub struct Estimate {
     /// The probe's answer before any correction, and how stable that was.
     first: Vec<f64>,
     stability: Stability,
+    is_accurate: bool,
     probe_weights: Vec<f64>,
     ascent: Ascent,
     vector: Vec<f64>,
@@ -49,6 +52,7 @@ impl Estimate {
             vector: first.clone(),
             first,
             stability: probe.stability(),
+            is_accurate: probe.is_accurate(),
             probe_weights,
             ascent: Ascent::default(),
             solving: None,
@@ -98,11 +102,12 @@ impl Estimate {
         } else {
             None
         };
-        let probe_weights = self.probe_weights;
+        let Self { probe_weights, is_accurate, .. } = self;
         Ok(inverse_norm.map(|inverse_norm| Condition {
             inverse_norm,
             probe_weights,
             trusts_solves,
+            is_accurate,
         }))
     }
 }

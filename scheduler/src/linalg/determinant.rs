@@ -56,7 +56,7 @@ impl Figure {
         let result = (Subject::Determinant, bytes, options);
         let all = stack::each(context, matrices, result, |it| self.on_host(it), on_devices)?;
         let count = &[matrices.count][..matrices.is_batch.into()];
-        Ok(all.into_array(matrices.dtype(), &[count, self.shape()].concat()))
+        Ok(all.view(0, matrices.dtype(), &[count, self.shape()].concat()))
     }
 
     pub(super) fn on_devices(
@@ -137,7 +137,7 @@ impl Figure {
         } else if self == Self::Value {
             grade.quality.is_out_of_range = size == 0.0 || size == f64::INFINITY;
         }
-        Ok(Solution { x, grade })
+        Ok(Solution { x: x.into(), grade })
     }
 }
 

@@ -14,6 +14,7 @@ use rowband_core::internal::array::Array;
 use rowband_core::internal::element::Real;
 use rowband_core::internal::form::{Form, Half};
 use rowband_core::internal::with_real;
+use std::sync::OnceLock;
 
 /// The most entries that are compared with their mirror images: about 1 ms of one core's work, and
 /// all of them up to order 724.
@@ -35,6 +36,8 @@ pub struct Given {
     pub form: Form,
     pub structure: Structure,
     pub member: Option<usize>,
+    /// Once it has been read, which on a device takes a round trip.
+    pub diagonal: OnceLock<Vec<f64>>,
 }
 
 impl Given {
@@ -59,10 +62,14 @@ impl Given {
     }
 
     pub fn diagonal(&self) -> impl Iterator<Item = f64> {
-        let Self { order, form, .. } = *self;
-        let starts = (0..order / form.parts()).map(|at| at * (order + form.parts()));
-        let entries = self.stored.gather(starts.map(|start| start..start + 1)).to_f64();
-        (0..order).map(move |at| entries[at / form.parts()])
+        let entries = self.diagonal.get_or_init(|| self.start_of_diagonal(self.equations()));
+        (0..self.order).map(|at| entries[at / self.form.parts()])
+    }
+
+    /// The real parts of its first entries, as the user counts them.
+    fn start_of_diagonal(&self, count: usize) -> Vec<f64> {
+        let starts = (0..count).map(|at| at * (self.order + self.form.parts()));
+        self.stored.gather(starts.map(|start| start..start + 1)).to_f64()
     }
 
     /// The rows and columns of a few runs of indices that start `spacing` apart. If the matrix is
@@ -73,7 +80,12 @@ impl Given {
         let rows = starts.clone().flat_map(|start| start..start + EXCERPT_RUN);
         let runs = rows.flat_map(|row| starts.clone().map(move |at| row * self.order + at * parts));
         let stored = self.stored.gather(runs.map(|start| start..start + EXCERPT_RUN * parts));
-        Self { stored, order: EXCERPT_RUNS * EXCERPT_RUN * parts, ..*self }
+        Self {
+            stored,
+            order: EXCERPT_RUNS * EXCERPT_RUN * parts,
+            diagonal: OnceLock::new(),
+            ..*self
+        }
     }
 
     /// Whether it is said to be.
@@ -120,14 +132,17 @@ impl Given {
     /// definite matrix. A wrong guess only costs time, since residuals come from the whole of A.
     fn looks_positive(&self) -> bool {
         if self.equations() > EXCERPT_RUNS * EXCERPT_RUN {
-            if self.stored.is_resident() {
-                let spacing = (self.equations() - EXCERPT_RUN) / (EXCERPT_RUNS - 1);
-                return self.excerpt(spacing).looks_positive()
-                    && self.roots_of_diagonal().is_some();
-            }
-            // The leading square rules most matrices out, while the rest may still be filling.
-            if !self.excerpt(EXCERPT_RUN).looks_positive() {
+            // This rules most matrices out, while the rest may still be filling.
+            if !self.start_of_diagonal(EXCERPT_RUN).iter().all(|&entry| entry > 0.0) {
                 return false;
+            }
+            let is_resident = self.stored.is_resident();
+            let across_all = (self.equations() - EXCERPT_RUN) / (EXCERPT_RUNS - 1);
+            if !self.excerpt(if is_resident { across_all } else { EXCERPT_RUN }).looks_positive() {
+                return false;
+            }
+            if is_resident {
+                return self.roots_of_diagonal().is_some();
             }
         }
         let Some(roots) = self.roots_of_diagonal() else { return false };

@@ -47,8 +47,9 @@ pub fn suits(context: &Context, matrices: &Matrices) -> bool {
 
 pub fn invert(context: &mut Context, matrices: &Matrices) -> Result<Array, Error> {
     let standard = matrices.member(0).standard();
-    let identity =
-        LazyCell::new(|| Problem::new(matrices.clone(), &identities(matrices)?)?.rhs_of(0));
+    let identity = LazyCell::new(|| {
+        Problem::new(matrices.clone(), &identities(matrices)?).map(|it| it.rhs_of(0))
+    });
     let work = |system: &mut System| {
         let Some(grade) = system.examine(standard)? else { return Ok(None) };
         match substitute(system, matrices, grade)? {
@@ -60,7 +61,7 @@ pub fn invert(context: &mut Context, matrices: &Matrices) -> Result<Array, Error
     ladder.floor = Rung::F64;
     let Solution { x, grade } = ladder.run(context, matrices.equations, &work)?.checked()?;
     grade.report(&mut context.report, Subject::Inverse, matrices.equations);
-    Ok(x.into_array(matrices.dtype(), &matrices.shape()))
+    Ok(x.view(0, matrices.dtype(), &matrices.shape()))
 }
 
 /// The inverse from factors of this `grade`, with no refinement, if it is beyond doubt.
@@ -114,7 +115,7 @@ fn substitute(
     let quality = Quality::of_factors(normwise, scaling.norm, inverse_norm, standard);
     let quality =
         if is_simulated { Some(Quality::PERFECT) } else { units.vouch(quality, standard) };
-    Ok(quality.map(|quality| Solution { x, grade: Grade { quality, ..grade } }))
+    Ok(quality.map(|quality| Solution { x: x.into(), grade: Grade { quality, ..grade } }))
 }
 
 /// Starts to find a run of the inverse's `columns`, and to bring them to the host one after another.

@@ -86,11 +86,11 @@ impl Factored {
             let mut tally = Tally::new(&self.matrices, Default::default(), x, problem.rhs.dtype())?;
             let members = Vec::from_iter(0..self.ladders.len());
             stack::one_by_one(context, &mut tally, &members, problem.width, solve)?;
-            Ok(problem.deliver(tally.deliver(context, Subject::Solution)?))
+            Ok(problem.deliver(&tally.deliver(context, Subject::Solution)?))
         } else {
             let solution = solve(context, 0)?;
             solution.grade.report(&mut context.report, Subject::Solution, self.matrices.equations);
-            Ok(problem.deliver(solution.x))
+            Ok(problem.deliver(&solution.x))
         }
     }
 

@@ -10,6 +10,7 @@ use super::system::System;
 use crate::job::Precision;
 use crate::report::{Code, Error, Method, Rung};
 use crate::runtime::{Context, Halt};
+use crate::split::Landing;
 use rowband_core::internal::kernels::cholesky::Breakdown;
 use std::time::Duration;
 
@@ -67,15 +68,25 @@ impl Ladder {
         member: usize,
         is_transposed: bool,
     ) -> Result<Solution, Error> {
-        let rhs = problem.rhs_of(member)?;
+        let rhs = problem.rhs_of(member);
+        if !rhs.is_checked_late() {
+            rhs.check()?;
+        }
+        if !problem.matrices.is_batch {
+            *rhs.landing.lock() = Landing::take(context, rhs.values.byte_len());
+        }
         if self.matrix.order == 0 {
-            return Ok(Solution { x: rhs.zeros()?, grade: Grade::PERFECT });
+            return Ok(Solution { x: rhs.zeros()?.into(), grade: Grade::PERFECT });
         }
         let solve = |system: &mut System| {
             system.orient(is_transposed)?;
             system.solve(&rhs)
         };
-        self.run(context, rhs.width, &solve)?.checked()
+        let solution = self.run(context, rhs.width, &solve);
+        // Bad input is named before any other fault.
+        let blame =
+            |error| context.check_cancel().and_then(|()| rhs.check()).err().unwrap_or(error);
+        solution.map_err(blame)?.checked()
     }
 
     /// Gives what `read` makes of factors of `f64` quality. It may ask for safer ones, by giving

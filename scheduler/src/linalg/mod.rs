@@ -90,7 +90,7 @@ pub(crate) fn solve(
         Ladder::new(problem.matrices.member(0)).solve(context, &problem, 0, false)?
     };
     solution.grade.report(&mut context.report, Subject::Solution, problem.matrices.equations);
-    Ok(problem.deliver(solution.x))
+    Ok(problem.deliver(&solution.x))
 }
 
 /// Inverts one matrix, or a stack.

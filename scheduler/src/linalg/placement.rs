@@ -28,6 +28,8 @@ pub struct Placement {
     pub bytes: Vec<usize>,
     /// The most right-hand sides that are refined together.
     pub block: usize,
+    /// The most that lie on a device meanwhile.
+    pub slab: usize,
     /// The bands that are factored before an earlier one is applied to all the rest.
     pub look_ahead: usize,
     pub choice: Choice,

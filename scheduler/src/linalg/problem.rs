@@ -108,6 +108,7 @@ impl Matrices {
             form: self.form,
             structure: self.structure,
             member: self.is_batch.then_some(index),
+            diagonal: Default::default(),
         }
     }
 
@@ -231,21 +232,23 @@ impl Problem {
         })
     }
 
-    /// The right-hand sides of one system, if they are finite.
-    pub fn rhs_of(&self, member: usize) -> Result<Rhs, Error> {
+    /// The right-hand sides of one system. Nothing has checked them yet.
+    pub fn rhs_of(&self, member: usize) -> Rhs {
         let Matrices { order, form, is_batch, .. } = self.matrices;
-        let values = one_member(&self.rhs, member);
-        let rhs = Rhs { values, order, width: self.width, form, standard: self.standard };
-        rhs.check(is_batch.then_some(member), self.dtype).and(Ok(rhs))
+        Rhs {
+            values: one_member(&self.rhs, member),
+            order,
+            width: self.width,
+            form,
+            standard: self.standard,
+            dtype: self.dtype,
+            member: is_batch.then_some(member),
+            landing: None.into(),
+        }
     }
 
-    /// X as the start of some `bytes`.
-    pub fn answer_in(&self, bytes: &Array) -> Array {
-        bytes.view(0, self.dtype, &self.shape)
-    }
-
-    /// X in the user's shape and type, from an array like [`Self::rhs`].
-    pub fn deliver(&self, x: HostBuffer) -> Array {
-        x.into_array(self.dtype, &self.shape)
+    /// X in the user's shape and type, from the start of some bytes that are laid out like [`Self::rhs`].
+    pub fn deliver(&self, x: &Array) -> Array {
+        x.view(0, self.dtype, &self.shape)
     }
 }

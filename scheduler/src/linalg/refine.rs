@@ -3,7 +3,7 @@
 //! Many right-hand sides go in blocks that stay on the devices. Few, and those that a block leaves
 //! open, are each steered by `accuracy::refinement` on the host. `accuracy::audit` judges them all.
 
-use super::block;
+use super::block::{self, Remainder};
 use super::condition::{Condition, Estimate};
 use super::deflation::Deflation;
 use super::gmres::Gmres;
@@ -15,11 +15,15 @@ use rayon::prelude::*;
 use rowband_core::internal::accuracy::audit::Audit;
 use rowband_core::internal::accuracy::refinement::{Polish, Refinement};
 use rowband_core::internal::accuracy::{Quality, Stability, Standard, norm_of, scaling::Scaling};
-use rowband_core::internal::array::Dtype;
+use rowband_core::internal::array::{Array, Dtype};
 use rowband_core::internal::kernels::product::THIN;
 
 /// The most right-hand sides that the host steers at once. Each takes seven vectors of its memory.
 const MOST_STEERED: usize = 512;
+
+/// The entries of X up to which the host's steering costs less than a block's further steps. At twice
+/// that, beside an H100, it takes 3.7 ms a step, and the device 1.3.
+const LIGHT_ENTRIES: usize = 1 << 16;
 
 /// The host's seconds for each row in a step, as measured beside an H100.
 const JUDGING: f64 = 60e-9;
@@ -33,40 +37,49 @@ pub fn refine(
     solver: &mut Solver,
     request: Request,
     condition: &mut Option<Condition>,
-) -> Result<Option<(HostBuffer, Quality)>, Halt> {
+) -> Result<Option<(Array, Quality)>, Halt> {
     let Request { rhs, scaling, .. } = request;
     let mut x = rhs.zeros()?;
     let mut weights = vec![0.0; rhs.order];
     let audit = &mut Audit::new(scaling, rhs.standard, &mut weights);
-    let Some(open) = in_blocks(solver, request, condition, audit, &mut x)? else { return Ok(None) };
+    let left = in_blocks(solver, request, condition, audit, &mut x)?;
+    let Some(Remainder { open, landed }) = left else { return Ok(None) };
+    if rhs.is_checked_late() && !open.is_empty() {
+        rhs.check()?;
+    }
     if !steer(solver, Request { columns: &open, ..request }, condition, audit, &mut x)? {
         return Ok(None);
     }
     let conditioning = condition.as_ref().expect("the probe has converged").conditioning();
     let solve = |vector: &mut [f64], transposed| solver.solve(vector, transposed);
-    Ok(Some((x, audit.conclude(conditioning, &mut vec![0.0; rhs.order], solve)?)))
+    let quality = audit.conclude(conditioning, &mut vec![0.0; rhs.order], solve)?;
+    Ok(Some((landed.unwrap_or_else(|| x.into()), quality)))
 }
 
-/// Settles the columns that suit blocks, and gives the others, or nothing if the factors fail.
+/// Settles the columns that suit blocks. It gives nothing if the factors fail.
 fn in_blocks(
     solver: &mut Solver,
     request: Request,
     condition: &mut Option<Condition>,
     audit: &mut Audit,
     x: &mut HostBuffer,
-) -> Result<Option<Vec<usize>>, Halt> {
+) -> Result<Option<Remainder>, Halt> {
     let Request { rhs, columns, scaling, .. } = request;
-    let is_polished = Polish::affordable(rhs.order, rhs.width) != Polish::Never;
-    if is_polished || !block::suits(scaling, rhs.order) {
-        return Ok(Some(columns.to_vec()));
+    let all_open = || Ok(Some(Remainder { open: columns.to_vec(), landed: None }));
+    let polish = Polish::affordable(rhs.order, rhs.width);
+    let is_light = rhs.width <= 2 * THIN || rhs.order * rhs.width <= LIGHT_ENTRIES;
+    let is_steered = polish == Polish::Always || polish == Polish::IfAccurate && is_light;
+    if is_steered || columns.is_empty() || !block::suits(scaling, rhs.order) {
+        return all_open();
     }
     if !steer(solver, Request { columns: &[], ..request }, condition, audit, x)? {
         return Ok(None);
     }
+    let condition = condition.as_ref().expect("the probe has converged");
+    let rcond = condition.conditioning().rcond(scaling);
     // Near a singular matrix, an answer's last correction says more than its residual.
-    let rcond = condition.as_ref().map_or(0.0, |it| it.conditioning().rcond(scaling));
-    if rcond < NEAR_SINGULAR {
-        return Ok(Some(columns.to_vec()));
+    if rcond < NEAR_SINGULAR || polish == Polish::IfAccurate && condition.is_accurate {
+        return all_open();
     }
     block::settle(solver, request, rcond, audit, x)
 }
@@ -75,7 +88,7 @@ fn in_blocks(
 /// steps with the probe, unless the `condition` is known.
 fn steer(
     solver: &mut Solver,
-    Request { rhs, columns, scaling, block, least }: Request,
+    Request { rhs, columns, scaling, block, least, .. }: Request,
     condition: &mut Option<Condition>,
     audit: &mut Audit,
     x: &mut HostBuffer,
@@ -111,8 +124,8 @@ fn steer(
             log::debug!("the factors are not like the matrix");
             return Ok(false);
         }
-        for (refinement, answer) in all.iter().zip(vectors.chunks_mut(order)) {
-            audit.deliver(refinement, |row, value| answer[row] = value);
+        for (refinement, answer) in all.iter_mut().zip(vectors.chunks_mut(order)) {
+            answer.copy_from_slice(audit.deliver(refinement));
         }
         rhs.scatter(x, columns, |at, row| vectors[at * order + row]);
     }
@@ -183,7 +196,7 @@ fn step(
 }
 
 /// Does the device work of a typical [`refine`], for simulated devices, which give nothing to judge.
-pub fn rehearse(solver: &mut Solver, request: Request) -> Result<(HostBuffer, Quality), Halt> {
+pub fn rehearse(solver: &mut Solver, request: Request) -> Result<(Array, Quality), Halt> {
     let order = solver.a.order();
     // Uniform random matrices take about this many corrections.
     let is_exact = solver.factors.first_band().dtype == Dtype::F64;
@@ -207,5 +220,5 @@ pub fn rehearse(solver: &mut Solver, request: Request) -> Result<(HostBuffer, Qu
     for transposed in [true, false] {
         solver.solve(&mut vec![0.0; order], transposed)?;
     }
-    Ok((request.rhs.zeros()?, Quality { steps, ..Quality::PERFECT }))
+    Ok((request.rhs.zeros()?.into(), Quality { steps, ..Quality::PERFECT }))
 }

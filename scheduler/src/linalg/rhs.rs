@@ -2,12 +2,16 @@
 
 use crate::host::HostBuffer;
 use crate::report::Error;
+use crate::split::Landing;
+use parking_lot::Mutex;
 use rayon::prelude::*;
+use rowband_core::internal::accuracy::refinement::MOST_POLISHED_RHS;
 use rowband_core::internal::accuracy::{Stability, Standard, scaling::Scaling};
 use rowband_core::internal::array::{Array, Dtype};
 use rowband_core::internal::element::Real;
 use rowband_core::internal::form::Form;
 use rowband_core::internal::with_real;
+use std::sync::Arc;
 
 /// The entries that make it worth waking another thread.
 pub const ENTRIES_FOR_A_THREAD: usize = 1 << 15;
@@ -22,8 +26,10 @@ pub struct Request<'a> {
     pub rhs: &'a Rhs,
     pub columns: &'a [usize],
     pub scaling: Scaling<'a>,
-    /// The most that the devices have room for at once.
+    /// The most that the devices have room to refine at once.
     pub block: usize,
+    /// The most that they can hold meanwhile.
+    pub slab: usize,
     /// Work stops as soon as one answer ends up worse than this.
     pub least: Stability,
 }
@@ -36,19 +42,29 @@ pub struct Rhs {
     pub width: usize,
     pub form: Form,
     pub standard: Standard,
+    /// The type that the user gave it in, and its place in a batch.
+    pub dtype: Dtype,
+    pub member: Option<usize>,
+    /// A place for X on a device, if there is one that has not been used.
+    pub landing: Mutex<Option<Arc<Landing>>>,
 }
 
 impl Rhs {
-    /// Names its first entry that is not finite. The user gave it as `dtype`.
-    pub fn check(&self, member: Option<usize>, dtype: Dtype) -> Result<(), Error> {
+    /// Names its first entry that is not finite.
+    pub fn check(&self) -> Result<(), Error> {
         let Some((at, value)) =
             with_real!(self.values.dtype(), T => first_non_finite::<T>(self.values.values()))
         else {
             return Ok(());
         };
         let row_length = self.width * self.form.parts();
-        let column = at % row_length / (1 + usize::from(dtype.is_complex()));
-        Err(Error::not_finite(1, "B", member, [at / row_length, column], value))
+        let column = at % row_length / (1 + usize::from(self.dtype.is_complex()));
+        Err(Error::not_finite(1, "B", self.member, [at / row_length, column], value))
+    }
+
+    /// Whether it has so many columns that a block's survey is left to do the [`Self::check`].
+    pub fn is_checked_late(&self) -> bool {
+        self.width > MOST_POLISHED_RHS
     }
 
     /// Room for X.
@@ -58,7 +74,10 @@ impl Rhs {
 
     /// Writes some `columns` of B to `vectors`, one after another.
     pub fn gather(&self, columns: &[usize], vectors: &mut [f64]) {
-        with_real!(self.values.dtype(), T => self.gather_as::<T>(columns, vectors))
+        // Any look at a B on a device would fetch it.
+        if !columns.is_empty() {
+            with_real!(self.values.dtype(), T => self.gather_as::<T>(columns, vectors))
+        }
     }
 
     fn gather_as<T: Real>(&self, columns: &[usize], vectors: &mut [f64]) {
@@ -111,6 +130,8 @@ pub fn scatter(
 
 fn first_non_finite<T: Real>(values: &[T]) -> Option<(usize, f64)> {
     values.par_chunks(ENTRIES_FOR_A_THREAD).enumerate().find_map_first(|(index, share)| {
+        // With no early exit, the first look uses vector instructions.
+        share.iter().fold(false, |found, &it| found | !it.into().is_finite()).then_some(())?;
         let at = share.iter().position(|&value| !value.into().is_finite())?;
         Some((index * ENTRIES_FOR_A_THREAD + at, share[at].into()))
     })

@@ -46,7 +46,7 @@ pub fn cholesky(
         |matrix| on_host(matrix, Rung::F64),
         |context, index| on_devices(context, &matrices.member(index)),
     )?;
-    Ok(all.into_array(matrices.dtype(), a.shape()))
+    Ok(all.view(0, matrices.dtype(), a.shape()))
 }
 
 fn on_devices(context: &mut Context, matrix: &Given) -> Result<Solution, Error> {
@@ -54,7 +54,7 @@ fn on_devices(context: &mut Context, matrix: &Given) -> Result<Solution, Error> 
         let is_sound = grade.quality.stability < Stability::Unstable;
         match grade.method {
             Method::Cholesky if is_sound => {
-                Ok(Some(Solution { x: download(system, matrix)?, grade }))
+                Ok(Some(Solution { x: download(system, matrix)?.into(), grade }))
             }
             Method::Cholesky => Ok(None),
             _ => Err(Error::failed(Code::Inaccurate, "the ladder left Cholesky's method").into()),
@@ -154,7 +154,7 @@ fn on_host(matrix: &Given, rung: Rung) -> Result<Solution, Error> {
     let mut x = HostBuffer::new(matrix.stored.byte_len())?;
     let mut grade = Grade { method: Method::Cholesky, rung, ..Grade::PERFECT };
     if matrix.order == 0 {
-        return Ok(Solution { x, grade });
+        return Ok(Solution { x: x.into(), grade });
     }
     let scales = &matrix.root_scales();
     let mut lower = match matrix.form.is_complex {
@@ -166,7 +166,7 @@ fn on_host(matrix: &Given, rung: Rung) -> Result<Solution, Error> {
     let norm = norm((0..matrix.order).map(row_sum));
     Ok(grade.quality) = probe::examine(&mut factor, matrix.order, norm, matrix.standard());
     write(matrix, scales, 0, factor.lower, &mut x);
-    Ok(Solution { x, grade })
+    Ok(Solution { x: x.into(), grade })
 }
 
 struct HostFactor<'a> {

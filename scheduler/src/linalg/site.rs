@@ -227,6 +227,9 @@ impl Site<'_> {
         let is_packed = matches!(rung, Rung::SplitF16 | Rung::Sliced);
         let padded = self.order.next_multiple_of(if is_packed { self.granule } else { STRIP });
         let look_ahead = options.look_ahead.unwrap_or((team.len() > 1).into());
+        let block = (BLOCK_ENTRIES.min(least_room / 8 / BYTES_OF_AN_ENTRY) / padded).max(32);
+        let buffers = team.iter().map(|&device| self.info(device).largest_buffer);
+        let slab = buffers.fold(least_room / 16, usize::min) / (padded * size_of::<f64>());
         Placement {
             rung,
             order: self.order,
@@ -237,7 +240,8 @@ impl Site<'_> {
             resting_place: (holding == Holding::Panel).then(|| self.context.host()),
             panels: Vec::new(),
             bytes: vec![0; self.room.len()],
-            block: (BLOCK_ENTRIES.min(least_room / 8 / BYTES_OF_AN_ENTRY) / padded).max(32),
+            block,
+            slab: slab.max(block),
             look_ahead: look_ahead.min(padded.div_ceil(height)),
             choice: Choice {
                 devices: team.to_vec(),
@@ -319,7 +323,7 @@ struct Sizes {
     /// With its row of origins, two inverted triangles and a packed block of L.
     band_of_factors: usize,
     band_of_a: usize,
-    /// A packed band, a spare one, the bands in transit, and a block if it is refined there.
+    /// A packed band, a spare one, the bands in transit, and a block with its slab if it is refined there.
     workspace: usize,
     block: usize,
 }
@@ -330,7 +334,8 @@ impl Sizes {
         let height = outline.height.min(padded);
         let band_of_factors =
             ((height + 1) * padded + 3 * height * height) * outline.rung.dtype().size();
-        let block = (rhs_count + 4).min(outline.block) * padded * BYTES_OF_AN_ENTRY;
+        let block = (rhs_count + 4).min(outline.block) * padded * BYTES_OF_AN_ENTRY
+            + rhs_count.min(outline.slab) * padded * size_of::<f64>();
         // Out of core, there are packed blocks of L for the bands of all panels.
         let rest = if outline.resting_place.is_some() { band_of_factors } else { block };
         let workspace = (2 + outline.inboxes()) * band_of_factors + rest;

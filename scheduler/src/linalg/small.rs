@@ -42,7 +42,8 @@ pub fn pivoting(method: Method) -> Pivoting {
 /// Tries the matrix's first method, then partial pivoting, and then complete pivoting.
 pub fn solve(problem: &Problem, member: usize) -> Result<Solution, Error> {
     let matrix = problem.matrices.member(member);
-    let rhs = problem.rhs_of(member)?;
+    let rhs = problem.rhs_of(member);
+    rhs.check()?;
     let method = matrix.first_method()?;
     let is_stable =
         |solution: &Option<Solution>| solution.as_ref().is_some_and(Solution::is_stable);
@@ -85,5 +86,5 @@ fn attempt(
     );
     let mut x = rhs.zeros()?;
     rhs.scatter(&mut x, &columns, |column, row| answers[column * order + row]);
-    Ok(Some(Solution { x, grade: Grade { method, rung, quality } }))
+    Ok(Some(Solution { x: x.into(), grade: Grade { method, rung, quality } }))
 }

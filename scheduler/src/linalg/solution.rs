@@ -1,12 +1,13 @@
 //! An answer with its grade, and what the user is told of it.
 
-use crate::host::HostBuffer;
 use crate::report::{Code, Error, Method, Report, Rung, SolveReport, Status};
 use rowband_core::internal::accuracy::{Quality, Stability, WORRYING_ERROR};
+use rowband_core::internal::array::Array;
 
 /// One system's X, laid out like its B.
 pub struct Solution {
-    pub x: HostBuffer,
+    /// Its bytes, which may lie on a device.
+    pub x: Array,
     pub grade: Grade,
 }
 

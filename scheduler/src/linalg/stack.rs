@@ -11,7 +11,7 @@ use crate::report::{Code, Error, Member, Status};
 use crate::runtime::Context;
 use parking_lot::Mutex;
 use rayon::prelude::*;
-use rowband_core::internal::array::Dtype;
+use rowband_core::internal::array::{Array, Dtype};
 use rowband_core::internal::element::Real;
 use rowband_core::internal::kernels::batch::SMALL_ORDER;
 use rowband_core::internal::with_real;
@@ -44,7 +44,7 @@ pub fn each(
     (subject, bytes, options): (Subject, usize, BatchOptions),
     on_host: impl Fn(&Given) -> Result<Solution, Error> + Sync,
     on_devices: impl Fn(&mut Context, usize) -> Result<Solution, Error> + Sync,
-) -> Result<HostBuffer, Error> {
+) -> Result<Array, Error> {
     let Matrices { order, count, .. } = *matrices;
     let largest = if count > 1 { CACHED_ORDER } else { small::TINY };
     let is_for_host = order == 0
@@ -117,7 +117,7 @@ impl<'a> Tally<'a> {
         let place = &mut self.x.values_mut::<u8>()[index * size..][..size];
         match solved {
             Ok(Solution { x, grade }) => {
-                place.copy_from_slice(x.as_ref());
+                place.copy_from_slice(x.bytes());
                 self.grade(index, grade);
                 Ok(())
             }
@@ -160,7 +160,7 @@ impl<'a> Tally<'a> {
         }
     }
 
-    pub fn deliver(mut self, context: &mut Context, subject: Subject) -> Result<HostBuffer, Error> {
+    pub fn deliver(mut self, context: &mut Context, subject: Subject) -> Result<Array, Error> {
         let report = &mut context.report;
         if let (None, Some(error)) = (self.worst, &self.bad_input) {
             return Err(error.clone());
@@ -187,7 +187,7 @@ impl<'a> Tally<'a> {
         }
         report.warnings.extend(self.bad_input.as_ref().map(Error::to_string));
         report.error = self.bad_input;
-        Ok(self.x)
+        Ok(self.x.into())
     }
 }
 
@@ -211,7 +211,7 @@ fn all_on_the_host(
                 Ok(Solution { x, grade })
                     if grade.status() == Status::Ok && !options.lists_rcond =>
                 {
-                    place.copy_from_slice(x.as_ref());
+                    place.copy_from_slice(x.bytes());
                     worst = Some(worst.unwrap_or(grade).worst(grade));
                 }
                 other => notable.push((index, other)),

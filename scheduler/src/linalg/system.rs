@@ -218,6 +218,7 @@ impl System {
             columns: &columns,
             scaling: scales.scaling(),
             block: placement.block,
+            slab: placement.slab,
             least: if rung < Rung::F64 { Stability::Componentwise } else { Stability::Unstable },
         };
         let solution = loop {

@@ -33,7 +33,7 @@ pub fn distribute(
     distribute_to(context, task, frame_rows, None)
 }
 
-/// The same, but with a `landing` the first result goes there, and is left as zeros on the host.
+/// The same, but with a `landing` the first result goes there, and is left empty on the host.
 pub fn distribute_to(
     context: &mut Context,
     task: &dyn Task,
@@ -42,8 +42,12 @@ pub fn distribute_to(
 ) -> Result<Vec<HostBuffer>, Error> {
     let shape = task.shape();
     context.check_result(shape.units.saturating_mul(shape.unit_results.iter().sum()))?;
-    let readback = |&bytes: &usize| Readback::new(bytes.saturating_mul(shape.units)).map(Arc::new);
-    let readbacks: Vec<_> = shape.unit_results.iter().map(readback).collect::<Result<_, _>>()?;
+    let readback = |(index, &bytes): (usize, &usize)| {
+        let units = if index == 0 && landing.is_some() { 0 } else { shape.units };
+        Readback::new(bytes.saturating_mul(units)).map(Arc::new)
+    };
+    let readbacks = shape.unit_results.iter().enumerate().map(readback);
+    let readbacks: Vec<_> = readbacks.collect::<Result<_, _>>()?;
     let mut queue: VecDeque<_> =
         std::iter::once(0..shape.units).filter(|units| !units.is_empty()).collect();
     while !queue.is_empty() {
@@ -123,7 +127,9 @@ impl Schedule<'_> {
                     let worker = &mut self.workers[indices[oldest]];
                     let now = self.plan.now();
                     let chunk = worker.in_flight.pop_front().expect("it was waited for").0;
-                    if is_settled(self.task, self.shape, self.readbacks, &chunk) {
+                    if self.landing.is_none()
+                        && is_settled(self.task, self.shape, self.readbacks, &chunk)
+                    {
                         self.queue.clear();
                         return Ok(());
                     }

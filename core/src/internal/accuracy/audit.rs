@@ -8,6 +8,7 @@ use super::refinement::Refinement;
 use super::scaling::Scaling;
 use super::{Quality, ROUNDOFF, Standard, WORRYING_ERROR, fraction, norm, norm_of, scale};
 use crate::internal::element::Dtype;
+use crate::internal::simd::vectorised;
 
 /// A bound under this is not worth the three or more solves that a tighter one takes.
 const HARMLESS_ERROR: f64 = 1e-3 * WORRYING_ERROR;
@@ -44,23 +45,29 @@ impl<'a> Audit<'a> {
         }
     }
 
-    /// Hands each entry of a finished refinement's answer to `store`, with its index.
-    pub fn deliver(&mut self, refined: &Refinement, mut store: impl FnMut(usize, f64)) {
-        let mut rounding = 0.0;
-        for (at, (&x, column)) in refined.best.iter().zip(self.scaling.columns).enumerate() {
-            let wide = scale(x, refined.shift - column);
-            let delivered =
-                if self.standard.part == Dtype::F32 { f64::from(wide as f32) } else { wide };
-            let change = scale(delivered, column - refined.shift) - x;
-            if change != 0.0 {
-                rounding = norm([rounding, self.scaling.in_user_units(change, at)]);
+    /// Counts a finished refinement's answer, and gives it in the user's units.
+    pub fn deliver<'b>(&mut self, refined: &'b mut Refinement) -> &'b [f64] {
+        let Scaling { columns, least_column, .. } = self.scaling;
+        let is_single = self.standard.part == Dtype::F32;
+        let shift = refined.shift;
+        vectorised!({
+            for ((delivered, &x), column) in
+                refined.iterate.x.iter_mut().zip(&*refined.best).zip(columns)
+            {
+                let wide = scale(x, shift - column);
+                *delivered = if is_single { f64::from(wide as f32) } else { wide };
             }
-            self.largest = norm([self.largest, delivered]);
-            store(at, delivered);
-        }
-        let x_norm = self.scaling.user_norm(refined.best);
-        self.admit_weights(refined.uncertainty.iter().map(|&g| fraction(g, x_norm)));
-        self.rounding = self.rounding.max(fraction(rounding, x_norm));
+            let entries = refined.iterate.x.iter().zip(&*refined.best).zip(columns);
+            let rounding = norm(entries.map(
+                #[inline(always)]
+                |((&delivered, x), column)| {
+                    scale(scale(delivered, column - shift) - x, least_column - column)
+                },
+            ));
+            let x_norm = self.scaling.user_norm(refined.best);
+            self.admit_weights(refined.uncertainty.iter().map(|&g| fraction(g, x_norm)));
+            self.rounding = self.rounding.max(fraction(rounding, x_norm));
+        });
         self.doubt = self.doubt.max(refined.doubt);
         let quality = Quality {
             steps: refined.steps,
@@ -69,11 +76,12 @@ impl<'a> Audit<'a> {
             stability: refined.stability(),
             ..Quality::PERFECT
         };
-        self.admit(quality, refined.errors.componentwise, 0.0);
+        self.admit(quality, refined.errors.componentwise, norm_of(refined.iterate.x));
+        refined.iterate.x
     }
 
-    /// Counts an answer that was delivered elsewhere, well within the range of its type. It had this
-    /// `componentwise` error before it was rounded, and has this `norm`.
+    /// Counts an answer that had this `componentwise` error before it was rounded, and has this `norm`.
+    /// One that was delivered elsewhere must be well within the range of its type.
     pub fn admit(&mut self, quality: Quality, componentwise: f64, norm: f64) {
         self.quality = self.quality.worst(quality);
         self.componentwise = self.componentwise.max(componentwise);
@@ -81,8 +89,11 @@ impl<'a> Audit<'a> {
     }
 
     /// Counts g / ‖D x‖ of one answer, or the largest of several in each row.
+    #[inline(always)]
     pub fn admit_weights(&mut self, weights: impl Iterator<Item = f64>) {
-        self.weights.iter_mut().zip(weights).for_each(|(most, weight)| *most = most.max(weight));
+        for (most, weight) in self.weights.iter_mut().zip(weights) {
+            *most = most.max(weight);
+        }
     }
 
     /// Judges them all. `solve` applies the inverse of A, or of its transpose, to `scratch`.

@@ -163,24 +163,25 @@ impl Quality {
     }
 }
 
-/// `value` times 2^`exponent`.
-#[inline]
+/// `value` times 2^`exponent`, rounded once. It has no branch, so that loops over it can use vector
+/// instructions.
+#[inline(always)]
 pub fn scale(value: f64, exponent: i32) -> f64 {
-    match exponent {
-        -1022..=1023 => value * power_of_two(exponent),
-        _ => libm::scalbn(value, exponent),
-    }
+    let last = exponent.clamp(-1022, 1023);
+    let half = ((exponent - last) / 2).clamp(-1000, 1000);
+    let other = (exponent - last - half).clamp(-1000, 1000);
+    value * power_of_two(half) * power_of_two(other) * power_of_two(last)
 }
 
 /// 2^`exponent`, which must be a normal number.
-#[inline]
+#[inline(always)]
 fn power_of_two(exponent: i32) -> f64 {
     f64::from_bits(((exponent + 1023) as u64) << 52)
 }
 
 /// floor(log2 |`value`|) of a finite value, or nothing for zero. It has no branch, so that loops
 /// over it can use vector instructions.
-#[inline]
+#[inline(always)]
 pub fn exponent(value: f64) -> Option<i32> {
     let is_subnormal = value.abs() < f64::MIN_POSITIVE;
     let normal = value.abs() * if is_subnormal { power_of_two(52) } else { 1.0 };
@@ -189,7 +190,7 @@ pub fn exponent(value: f64) -> Option<i32> {
 }
 
 /// `value` with the 24 bits of an `f32`, whatever its exponent.
-#[inline]
+#[inline(always)]
 pub fn round_to_single(value: f64) -> f64 {
     f64::from_bits(value.to_bits().wrapping_add(1 << 28) >> 29 << 29)
 }
@@ -197,7 +198,11 @@ pub fn round_to_single(value: f64) -> f64 {
 /// The largest magnitude, or NaN if there is one.
 #[inline(always)]
 pub fn norm(values: impl IntoIterator<Item = f64>) -> f64 {
-    f64::from_bits(values.into_iter().fold(0, |most, value| value.abs().to_bits().max(most)))
+    let mut most = 0;
+    for value in values {
+        most = value.abs().to_bits().max(most);
+    }
+    f64::from_bits(most)
 }
 
 /// The same for a slice, several times faster: the compiler keeps four maxima in vector registers.
@@ -218,7 +223,7 @@ pub fn norm_of(values: &[f64]) -> f64 {
 }
 
 /// `part` / `whole`, where no part of nothing is 0, and NaN is infinite.
-#[inline]
+#[inline(always)]
 pub fn fraction(part: f64, whole: f64) -> f64 {
     match part / whole {
         _ if part == 0.0 => 0.0,
@@ -230,4 +235,19 @@ pub fn fraction(part: f64, whole: f64) -> f64 {
 /// Splits `N` vectors of `length` from the front of a workspace.
 pub fn take<'a, T, const N: usize>(workspace: &mut &'a mut [T], length: usize) -> [&'a mut [T]; N] {
     core::array::from_fn(|_| workspace.split_off_mut(..length).expect("the workspace is too short"))
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::internal::random::Random;
+
+    #[test]
+    fn scaling_rounds_as_the_c_library_does() {
+        let mut random = Random::new(1);
+        for _ in 0..100_000 {
+            let value = libm::scalbn(random.centred(), random.below(2100) as i32 - 1075);
+            let exponent = random.below(9000) as i32 - 4500;
+            assert_eq!(super::scale(value, exponent), libm::scalbn(value, exponent));
+        }
+    }
 }

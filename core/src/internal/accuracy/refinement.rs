@@ -8,6 +8,7 @@ use super::condition::fill_probe;
 use super::scaling::Scaling;
 use super::{ROUNDOFF, Stability, Standard, fraction, norm_of, round_to_single, scale, take};
 use crate::internal::element::Dtype;
+use crate::internal::simd::vectorised;
 
 /// Factors that only just pass the test for a stall gain a bit a step, and cannot be waited for.
 pub const MOST_STEPS: usize = 40;
@@ -193,6 +194,11 @@ impl<'a> Refinement<'a> {
         self.is_far_from_goal() && before_last.is_some_and(|before| last > Some(before / 8.0))
     }
 
+    /// After the first step, the test of [`Polish::IfAccurate`].
+    pub fn is_accurate(&self) -> bool {
+        self.errors.normwise <= 2.0 * Dtype::F32.roundoff()
+    }
+
     /// What the best answer's backward errors amount to.
     pub fn stability(&self) -> Stability {
         self.standard.stability(self.errors.normwise, self.errors.componentwise)
@@ -200,9 +206,9 @@ impl<'a> Refinement<'a> {
 
     /// Takes the result of a step, and sets up the next.
     pub fn advance(&mut self) {
-        let errors = self.measure();
+        let errors = vectorised!(self.measure());
         match self.phase {
-            Phase::Converging => self.converge(errors),
+            Phase::Converging => vectorised!(self.converge(errors)),
             Phase::Peeling => self.peel(errors),
             Phase::Rounding | Phase::Done => {
                 self.rounded_errors = errors;
@@ -212,6 +218,7 @@ impl<'a> Refinement<'a> {
         self.previous_x.copy_from_slice(self.iterate.x);
     }
 
+    #[inline(always)]
     fn converge(&mut self, errors: Errors) {
         let x_norm = self.scaling.user_norm(self.iterate.x);
         self.previous_x.iter_mut().zip(&*self.iterate.x).for_each(|(old, x)| *old -= x);
@@ -229,8 +236,7 @@ impl<'a> Refinement<'a> {
             self.keep(errors);
         }
         if self.steps == 0 && self.polish == Polish::IfAccurate {
-            let is_accurate = errors.normwise <= 2.0 * Dtype::F32.roundoff();
-            self.polish = if is_accurate { Polish::Always } else { Polish::Never };
+            self.polish = if self.is_accurate() { Polish::Always } else { Polish::Never };
         }
 
         // One correction is always made: it is cheap, and turns 0.9999999999999999 into 1.
@@ -292,6 +298,7 @@ impl<'a> Refinement<'a> {
         before_last.is_some_and(|before_last| figure > before_last / 4.0)
     }
 
+    #[inline(always)]
     fn keep(&mut self, errors: Errors) {
         self.errors = errors;
         self.best.copy_from_slice(self.iterate.x);
@@ -313,30 +320,35 @@ impl<'a> Refinement<'a> {
         }
     }
 
+    #[inline(always)]
     fn measure(&self) -> Errors {
         let Iterate { b, x, residual, .. } = &self.iterate;
         let [b, x, residual] = [*b, x, residual].map(norm_of);
         let size = self.scaling.norm * x + b;
         let normwise = if size.is_finite() { fraction(residual, size) } else { f64::INFINITY };
-        let mut errors = Errors { normwise, residual, size, ..Errors::default() };
+        let errors = Errors { normwise, residual, size, ..Errors::default() };
         if self.phase == Phase::Converging
             && self.standard.stability(normwise, 0.0) == Stability::Unstable
         {
             // No such answer is given out, so its rows need no look.
             return Errors { componentwise: 1.0, ..errors };
         }
-        for (residual, size) in self.iterate.rows().filter(|row| row.0 > self.negligible) {
-            errors.componentwise = errors.componentwise.max(residual / size);
-            if residual / size > self.standard.componentwise_limit {
-                errors.excess = errors.excess.max(residual);
-            }
+        // Magnitudes order as their bits do, and only the largest of integers takes vector instructions.
+        let [mut componentwise, mut excess] = [0; 2];
+        for (residual, size) in self.iterate.rows() {
+            let error = if residual > self.negligible { residual / size } else { 0.0 };
+            let is_over = error > self.standard.componentwise_limit;
+            componentwise = componentwise.max(if error > 0.0 { error.to_bits() } else { 0 });
+            excess = excess.max(if is_over { residual.to_bits() } else { 0 });
         }
-        errors
+        let [componentwise, excess] = [componentwise, excess].map(f64::from_bits);
+        Errors { componentwise, excess, ..errors }
     }
 }
 
 impl Iterate<'_> {
     /// |residual| and |A| |x| + |b| in each row.
+    #[inline(always)]
     fn rows(&self) -> impl Iterator<Item = (f64, f64)> {
         let sizes = self.magnitudes.iter().zip(self.b).map(|(magnitude, b)| magnitude + b.abs());
         self.residual.iter().map(|residual| residual.abs()).zip(sizes)

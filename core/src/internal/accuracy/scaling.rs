@@ -26,8 +26,10 @@ pub enum Defect {
 /// How A was scaled: entry (i, j) was divided by 2^(`rows[i]` + `columns[j]`).
 #[derive(Clone, Copy)]
 pub struct Scaling<'a> {
-    pub(super) rows: &'a [i32],
-    pub(super) columns: &'a [i32],
+    /// The exponent of each row.
+    pub rows: &'a [i32],
+    /// That of each column.
+    pub columns: &'a [i32],
     pub(super) least_column: i32,
     /// Whether all columns were divided alike, as they are in most matrices.
     has_equal_units: bool,
@@ -79,9 +81,17 @@ impl<'a> Scaling<'a> {
 
     /// Scales b in place. Gives its shift: the power of two that divided it, beside the rows' own.
     pub fn scale_rhs(&self, b: &mut [f64]) -> i32 {
-        let shift = self.shift(b);
-        b.iter_mut().zip(self.rows).for_each(|(entry, row)| *entry = scale(*entry, -row - shift));
-        shift
+        vectorised!({
+            let [mut least, mut largest] = [-OF_ZERO, OF_ZERO];
+            for (&entry, row) in b.iter().zip(self.rows) {
+                let scaled = exponent(entry).map(|own| own - row);
+                least = least.min(scaled.unwrap_or(-OF_ZERO));
+                largest = largest.max(scaled.unwrap_or(OF_ZERO));
+            }
+            let shift = self.shift(if largest == OF_ZERO { [0, 0] } else { [least, largest] });
+            divide_line(b, shift, self.rows);
+            shift
+        })
     }
 
     /// An entry of the user's x, from that of the scaled x for a b with this `shift`.
@@ -100,10 +110,8 @@ impl<'a> Scaling<'a> {
         self.norm * least_x.max(f64::MIN_POSITIVE)
     }
 
-    fn shift(&self, b: &[f64]) -> i32 {
-        let exponents = || self.rows.iter().zip(b).filter_map(|(row, &b)| Some(exponent(b)? - row));
-        let largest = exponents().max().unwrap_or(0);
-        let least = exponents().min().unwrap_or(0);
+    /// The shift of a b whose entries, in their scaled rows, have exponents from `least` to `largest`.
+    pub fn shift(&self, [least, largest]: [i32; 2]) -> i32 {
         // The least x that the user can hold, 2^-1074, should be a normal number here, with 64 bits
         // to spare for its residual. But above 2^480, squares and ill-conditioned answers overflow.
         let for_x = (largest - self.least_column + 1074 - 1022 + 64).clamp(0, 480);
@@ -118,11 +126,12 @@ impl<'a> Scaling<'a> {
     }
 
     /// The norm of a whole x in those units.
+    #[inline(always)]
     pub(super) fn user_norm(&self, x: &[f64]) -> f64 {
         if self.has_equal_units {
             return norm_of(x);
         }
-        norm(x.iter().zip(0..).map(|(&value, column)| self.in_user_units(value, column)))
+        norm(x.iter().zip(self.columns).map(|(&x, column)| scale(x, self.least_column - column)))
     }
 }
 

@@ -1,23 +1,11 @@
-// Entries are handled as bits, because a device may flush subnormal values in arithmetic.
 layout(local_size_x = 256) in;
 layout(push_constant) uniform Arguments {
     View band;
     Uints known, found;
     uint top;
 };
-layout(buffer_reference, buffer_reference_align = 8) buffer Words { uvec2 at[]; };
 
 #define ENTRY(table, row, column) table.at[(row) * band.width + (column)]
-
-const uint FRACTION = 0xfffff, SIGN = 0x80000000u;
-
-// floor(log2 |entry|) + BIAS, or 0 for zero.
-uint stored_exponent(uvec2 entry) {
-    uint biased = (entry.y & ~SIGN) >> 20, fraction = entry.y & FRACTION;
-    if (biased != 0) return biased + BIAS - 1023;
-    if (fraction != 0) return findMSB(fraction) + 32 + BIAS - 1074;
-    return entry.x == 0 ? 0 : findMSB(entry.x) + BIAS - 1074;
-}
 
 #if PASS < 2
 
@@ -81,8 +69,7 @@ double scale(uvec2 entry, int shift) {
     int stored = int(stored_exponent(entry)), biased = stored - BIAS + shift + 1023;
     if (stored == 0 || biased <= 0) return 0.0lf;
     if (biased > 2046) return packDouble2x32(uvec2(0, 2047 << 20));
-    uvec2 normal = entry;
-    if (stored < BIAS - 1022) normal = unpackDouble2x32(double(entry.y & FRACTION) * 4294967296.0lf + double(entry.x));
+    uvec2 normal = normalised(entry);
     return packDouble2x32(uvec2(normal.x, entry.y & SIGN | biased << 20 | normal.y & FRACTION));
 }
 

@@ -173,7 +173,7 @@ impl Kernel for Equilibrate {
             }
             Pass::Choose | Pass::Scale => self.parts(),
         };
-        Launch::new(&[include_str!("equilibrate.comp")], groups)
+        Launch::new(&[include_str!("scale.glsl"), include_str!("equilibrate.comp")], groups)
             .real(Dtype::F64)
             .define("PASS", self.pass as usize)
             .define("BIAS", BIAS as usize)

@@ -14,6 +14,7 @@ pub mod multipliers;
 pub mod pivot_round;
 pub mod product;
 pub mod residual;
+pub mod sides;
 pub mod sliced_product;
 pub mod split_product;
 pub mod substitute;

@@ -78,7 +78,11 @@ impl<'a> Factored<'a> {
                 step(matrix, &factors, &mut refinement.iterate, probe_weights);
                 refinement.advance();
             }
-            audit.deliver(&refinement, |row, x| store(row, column, x));
+            audit
+                .deliver(&mut refinement)
+                .iter()
+                .zip(0..)
+                .for_each(|(&x, row)| store(row, column, x));
         }
         let scratch = &mut workspace[..order];
         let conditioning = probe(matrix, &factors, scratch, probe_weights);
@@ -124,9 +128,9 @@ fn probe<'a>(
     fill_probe(x);
     factors.solve(x, false);
     weights.fill(0.0);
-    for (column, x) in matrix.chunks(x.len()).zip(&*x) {
+    vectorised!(for (column, x) in matrix.chunks(x.len()).zip(&*x) {
         weights.iter_mut().zip(column).for_each(|(magnitude, a)| *magnitude += (a * x).abs());
-    }
+    });
     weigh_probe(weights, x);
     let mut ascent = Ascent::default();
     while let Some(transposed) = ascent.advance(x) {

@@ -15,6 +15,7 @@ use rowband_core::internal::kernels::cholesky::{Cholesky, SIDE};
 use rowband_core::internal::kernels::complex::{Expand, Rotate};
 use rowband_core::internal::kernels::equilibrate::{Equilibrate, Pass, TABLE_ROWS};
 use rowband_core::internal::kernels::multipliers::LargeMultipliers;
+use rowband_core::internal::kernels::sides::{Sides, Survey, Turn};
 use rowband_core::internal::kernels::sliced_product::{Slice, Sliced, SlicedProduct, Tile};
 use rowband_core::internal::kernels::split_product::{Pack, Packed, SplitProduct};
 use rowband_core::internal::kernels::substitute::{Substitute, Triangle};
@@ -90,6 +91,37 @@ fn unfold() {
             let target = whole.rows(2..).columns(4..);
             rig.plan.run(Unfold { form, stored, first: 10, target, top: 2, left: 4 });
             vec![whole]
+        });
+    }
+}
+
+#[test]
+fn survey_and_turn() {
+    for (dtype, parts) in REALS.into_iter().flat_map(|dtype| [(dtype, 1), (dtype, 2)]) {
+        conform("sides", 0.0, |rig| {
+            let [tiny, huge] = if dtype == Dtype::F32 { [1e-42, 1e38] } else { [1e-315, 1e308] };
+            let whole =
+                rig.filled(dtype, 70, 75 * parts, |row, at, draw| match (at / parts, row) {
+                    (5, _) | (_, 3) => 0.0,
+                    (0, 9) => f64::INFINITY,
+                    (column, _) => draw * [1.0, tiny, huge][column % 3],
+                });
+            let mut powers = |count: usize, power: fn(i32) -> i32| {
+                let row = rig.zeros(Dtype::I32, 1, count);
+                rig.plan.upload_values((0..count as i32).map(power).collect(), row);
+                row
+            };
+            let exponents = powers(70 * parts, |row| row % 7 * 3 - 9);
+            // Some products overflow, some underflow, and some are rounded to subnormal values.
+            let shifts = powers(73, |column| [0, -1040, 40, -140, 1060][column as usize % 5]);
+            let spreads = rig.zeros(Dtype::U32, 75, 2);
+            rig.plan.run(Survey { sides: Sides { stored: whole, parts, exponents }, spreads });
+            let turned = rig.zeros(Dtype::F64, 73, 70 * parts);
+            let answers = rig.random(Dtype::F64, 73, 70 * parts);
+            let sides = Sides { stored: whole.columns(2 * parts..), parts, exponents };
+            rig.plan.run(Turn { sides, vectors: turned, shifts, is_inward: true });
+            rig.plan.run(Turn { sides, vectors: answers, shifts, is_inward: false });
+            vec![spreads, turned, whole]
         });
     }
 }

@@ -7,70 +7,82 @@
 mod on_device;
 mod precise;
 mod rough;
-mod scaled;
+mod slab;
 
 use super::rhs::Request;
 use super::solver::Solver;
 use crate::host::HostBuffer;
-use crate::report::Error;
 use crate::runtime::Halt;
 use on_device::{Block, units};
 use rowband_core::internal::accuracy::{audit::Audit, scaling::Scaling};
-use scaled::Scaled;
+use rowband_core::internal::array::Array;
+use slab::Slab;
+use std::ops::Range;
 
-/// Settles what it can of the columns, and gives the others. It gives nothing if some answer is
-/// worse than the request allows.
+/// What blocks have left.
+#[derive(Default)]
+pub struct Remainder {
+    /// The columns that are not settled.
+    pub open: Vec<usize>,
+    /// X, if all of it has stayed on the device.
+    pub landed: Option<Array>,
+}
+
+/// Settles what it can of all columns. It gives nothing if some answer is worse than the request allows.
 pub fn settle(
     solver: &mut Solver,
     request: Request,
     rcond: f64,
     audit: &mut Audit,
     x: &mut HostBuffer,
-) -> Result<Option<Vec<usize>>, Halt> {
-    let Request { rhs, scaling, least, .. } = request;
-    let mut blocks = blocks(request);
-    // The first block is the largest, so that the later ones fit in the memory of earlier ones.
-    let mut gather = |spare| {
-        blocks.next().map(|columns| Scaled::gather(rhs, scaling, columns, spare)).transpose()
-    };
-    let mut open = Vec::new();
-    let mut next = gather(None)?;
-    let mut answered: Option<Scaled> = None;
-    while let Some(scaled) = next {
-        // The host turns the last block and the next while the devices work on this one. It waits for
-        // the upload, whose copying would otherwise queue behind that work.
-        let block = Block::upload(solver, rhs, scaling, scaled)?;
-        let (settled, gathered) = std::thread::scope(|scope| {
-            let host =
-                scope.spawn(|| gather(answered.take().map(|it| it.scatter(rhs, scaling, x))));
-            (block.settle(least, rcond, audit), host.join())
-        });
-        let Some((answers, unsettled)) = settled? else { return Ok(None) };
-        next = gathered.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-        answered = Some(answers);
-        open.extend(unsettled);
-    }
-    if let Some(answers) = answered {
-        answers.scatter(rhs, scaling, x);
-    }
-    Ok(Some(open))
+) -> Result<Option<Remainder>, Halt> {
+    by_blocks(solver, request, x, |block| block.settle(request.least, rcond, audit))
 }
 
 /// Does the device work of a [`settle`] of so many `steps`, for simulated devices.
 pub fn rehearse(solver: &mut Solver, request: Request, steps: usize) -> Result<(), Halt> {
-    let Request { rhs, scaling, .. } = request;
-    for columns in blocks(request) {
-        let vectors = HostBuffer::new(columns.len() * rhs.order * size_of::<f64>());
-        let scales = vec![(0, 1.0); columns.len()];
-        let scaled = Scaled { columns, scales, vectors: vectors.map_err(Error::from)? };
-        Block::upload(solver, rhs, scaling, scaled)?.rehearse(steps)?;
-    }
-    Ok(())
+    let rehearse = |block: &mut Block| block.rehearse(steps).and(Ok(Some(Vec::new())));
+    by_blocks(solver, request, &mut request.rhs.zeros()?, rehearse).map(drop)
 }
 
-/// The columns, in blocks of nearly one size.
-fn blocks(Request { rhs, columns, block, .. }: Request<'_>) -> impl Iterator<Item = &[usize]> {
-    columns.chunks(rhs.width.div_ceil(rhs.width.div_ceil(block)))
+/// `work` gives a block's open columns, or nothing to end it all.
+fn by_blocks(
+    solver: &mut Solver,
+    Request { rhs, scaling, block, slab, .. }: Request,
+    x: &mut HostBuffer,
+    mut work: impl FnMut(&mut Block) -> Result<Option<Vec<usize>>, Halt>,
+) -> Result<Option<Remainder>, Halt> {
+    let mut left = Remainder::default();
+    for columns in even_runs(0..rhs.width, slab) {
+        let slab = Slab::upload(solver.plan, solver.a.bands[0].device(), rhs, scaling, columns)?;
+        for columns in even_runs(slab.columns.clone(), block) {
+            let mut block = Block::new(solver, &slab, columns);
+            let open = work(&mut block)?;
+            block.finish();
+            let Some(open) = open else {
+                slab.free(solver.plan);
+                return Ok(None);
+            };
+            left.open.extend(open);
+        }
+        // A landing serves once, since the ladder may keep this answer while it tries for a better one.
+        if let Some(landing) =
+            rhs.landing.lock().take_if(|_| slab.is_whole() && left.open.is_empty())
+        {
+            left.landed = slab.land(solver.plan, &landing)?;
+        }
+        if left.landed.is_none() {
+            slab.download(solver.plan, x)?;
+        }
+        slab.free(solver.plan);
+    }
+    Ok(Some(left))
+}
+
+/// Some columns, in runs of nearly one length.
+fn even_runs(columns: Range<usize>, longest: usize) -> impl Iterator<Item = Range<usize>> {
+    let length = columns.len().div_ceil(columns.len().div_ceil(longest));
+    columns.clone().step_by(length).map(move |start| start..columns.end.min(start + length))
 }
 
 /// Whether the sizes of the unknowns are near enough for norms in the user's units.

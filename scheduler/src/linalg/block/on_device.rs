@@ -2,8 +2,7 @@
 
 use super::precise;
 use super::rough::{self, LEAST_SLICED_ERROR};
-use super::scaled::Scaled;
-use crate::host::Readback;
+use super::slab::{Scale, Slab};
 use crate::linalg::blas::{self, WithAllOfA};
 use crate::linalg::matrix::{Vectors, weight};
 use crate::linalg::rhs::Rhs;
@@ -17,7 +16,7 @@ use rowband_core::internal::array::Dtype;
 use rowband_core::internal::kernels::measure::{Measure, from_magnitude_bits};
 use rowband_core::internal::kernels::{convert::Convert, uncertainty::Uncertainty};
 use rowband_core::internal::layout::Region;
-use std::sync::Arc;
+use std::ops::Range;
 
 /// While the unknowns' units differ by less than this, no term that underflows `f32` can matter to the
 /// error bound: it is under 1e-38 of the largest, and the inverse of a block's matrix is under 1e13.
@@ -26,6 +25,9 @@ const EVEN_UNITS: f64 = 1e-15;
 /// The rcond, times n^2, under which a block is polished. That of a random matrix is about 5, and it is
 /// under this once in fifty times.
 const POOR_CONDITION: f64 = 0.1;
+
+/// The further steps that a block may always take on factors under `f64`.
+const LEAST_PATIENCE: f64 = 6.0;
 
 /// What the devices found of one column.
 #[derive(Clone, Copy)]
@@ -39,15 +41,18 @@ struct Norms {
     x: f64,
 }
 
+fn worst(norms: &[Norms]) -> f64 {
+    norm(norms.iter().map(|it| it.normwise))
+}
+
 /// Some columns, as rows of matrices on the device that keeps the first band of A.
-pub struct Block<'a, 'b, 'c> {
+pub struct Block<'a, 'b> {
     solver: &'a mut Solver<'b>,
+    slab: &'a Slab<'a>,
     rhs: &'a Rhs,
     scaling: Scaling<'a>,
-    columns: &'c [usize],
-    scales: Vec<(i32, f64)>,
-    /// Where B came from, and X goes.
-    on_host: Arc<Readback>,
+    columns: Range<usize>,
+    scales: &'a [Scale],
     b: Region,
     x: Region,
     /// The residuals, and below them each |A| |x|.
@@ -56,39 +61,33 @@ pub struct Block<'a, 'b, 'c> {
     steps: usize,
 }
 
-impl<'a, 'b, 'c> Block<'a, 'b, 'c> {
-    pub fn upload(
-        solver: &'a mut Solver<'b>,
-        rhs: &'a Rhs,
-        scaling: Scaling<'a>,
-        Scaled { columns, scales, vectors }: Scaled<'c>,
-    ) -> Result<Self, Halt> {
+impl<'a, 'b> Block<'a, 'b> {
+    pub fn new(solver: &'a mut Solver<'b>, slab: &'a Slab, columns: Range<usize>) -> Self {
+        let Slab { rhs, scaling, .. } = *slab;
         let home = solver.a.bands[0].device();
         let count = columns.len();
         let [b, x, results, units] = [count, count, 2 * count, 1]
             .map(|height| solver.plan.allocate(home, Dtype::F64, height, rhs.order));
-        let on_host = Arc::new(Readback::from(vectors));
-        solver.plan.upload_from(on_host.clone(), b);
         solver.plan.upload_values(self::units(scaling, rhs.order), units);
-        solver.plan.drain()?;
-        Ok(Self { solver, rhs, scaling, columns, scales, on_host, b, x, results, units, steps: 0 })
+        slab.read(solver.plan, columns.clone(), b);
+        let scales = slab.scales(columns.clone());
+        Self { solver, slab, rhs, scaling, columns, scales, b, x, results, units, steps: 0 }
     }
 
-    /// Gives the answers, and the columns that are not settled.
+    /// Gives the columns that are not settled, or nothing if one is worse than the `least`.
     pub fn settle(
-        mut self,
+        &mut self,
         least: Stability,
         rcond: f64,
         audit: &mut Audit,
-    ) -> Result<Option<(Scaled<'c>, Vec<usize>)>, Halt> {
+    ) -> Result<Option<Vec<usize>>, Halt> {
         let norms = self.converge(rcond)?;
         let is_worse = |it: &Norms| self.rhs.standard.stability(it.normwise, 0.0) > least;
-        let open = if norms.iter().any(is_worse) { None } else { Some(self.judge(&norms, audit)?) };
-        Ok(self.finish(open.is_some())?.zip(open))
+        if norms.iter().any(is_worse) { Ok(None) } else { self.judge(&norms, audit).map(Some) }
     }
 
     /// Does the device work of so many `steps`, and judges nothing.
-    pub fn rehearse(mut self, steps: usize) -> Result<(), Halt> {
+    pub fn rehearse(&mut self, steps: usize) -> Result<(), Halt> {
         let ones = vec![Some(1.0); self.columns.len()];
         for left in (0..=steps).rev() {
             self.correct(self.residuals(), ones.clone())?;
@@ -97,17 +96,14 @@ impl<'a, 'b, 'c> Block<'a, 'b, 'c> {
                 false => self.measure_residuals(blas::subtract_product)?,
             };
         }
-        self.measure_narrow_magnitudes(ones)?;
-        self.finish(true).and(Ok(()))
+        self.measure_narrow_magnitudes(ones).map(drop)
     }
 
-    /// Frees its memory on the device, and gives the answers if they `are_wanted`.
-    fn finish(self, are_wanted: bool) -> Result<Option<Scaled<'c>>, Halt> {
-        let Self { solver: Solver { plan, .. }, columns, scales, b, x, results, units, .. } = self;
-        let answers = are_wanted.then(|| plan.download_to(x, self.on_host));
+    /// Puts the answers in the slab, and frees its own memory.
+    pub fn finish(self) {
+        let Self { solver: Solver { plan, .. }, slab, columns, b, x, results, units, .. } = self;
+        slab.write(plan, columns, x);
         [b, x, results, units].into_iter().for_each(|region| plan.free(region));
-        let vectors = answers.map(|answers| plan.receive(answers)).transpose()?;
-        Ok(vectors.map(|vectors| Scaled { columns, scales, vectors }))
     }
 
     fn residuals(&self) -> Region {
@@ -118,10 +114,11 @@ impl<'a, 'b, 'c> Block<'a, 'b, 'c> {
         self.results.rows(self.columns.len()..)
     }
 
-    /// Corrects each until it has reached the goal or has stopped gaining, and finds the magnitudes.
+    /// Corrects each until it has reached the goal or has stopped gaining, and finds the magnitudes
+    /// unless it gives up.
     fn converge(&mut self, rcond: f64) -> Result<Vec<Norms>, Halt> {
         let standard = self.rhs.standard;
-        self.correct(self.b, self.scales.iter().map(|scale| Some(scale.1)).collect())?;
+        self.correct(self.b, self.scales.iter().map(|scale| Some(scale.norm)).collect())?;
         if self.slices_residuals() {
             self.approach()?;
         } else if self.repays_polishing(rcond) {
@@ -145,12 +142,25 @@ impl<'a, 'b, 'c> Block<'a, 'b, 'c> {
             self.steps += 1;
             let before =
                 std::mem::replace(&mut norms, self.measure_residuals(blas::subtract_product)?);
+            if self.is_too_slow(worst(&before), worst(&norms)) {
+                return Ok(norms);
+            }
             for ((is_done, now), before) in is_done.iter_mut().zip(&norms).zip(before) {
                 let gains = now.normwise < before.normwise / 2.0;
                 *is_done |= now.normwise <= standard.goal || !gains;
             }
         }
         if self.steps > steps_before { self.measure_magnitudes(&norms) } else { Ok(norms) }
+    }
+
+    /// Whether `f64` factors would be there sooner than steps that each gain as the last did. They take
+    /// 2/3 n^3 operations and then two steps, and a step takes 4 n^2 for each column.
+    fn is_too_slow(&self, before: f64, now: f64) -> bool {
+        let Rhs { order, width, standard, .. } = *self.rhs;
+        let left = (now / standard.goal).ln() / (before / now).ln();
+        self.solver.factors.first_band().dtype == Dtype::F32
+            && standard.stability(now, 0.0) == Stability::Unstable
+            && left > LEAST_PATIENCE.max(order as f64 / 6.0 / width as f64 + 2.0)
     }
 
     /// Whether the factors leave the first answers far from the goal, and sliced products are cheap.
@@ -165,14 +175,15 @@ impl<'a, 'b, 'c> Block<'a, 'b, 'c> {
         let mut last = 1.0;
         loop {
             let norms = self.measure_residuals(rough::subtract_product)?;
-            let worst = norm(norms.iter().map(|it| it.normwise));
+            let worst = worst(&norms);
             let is_far = |it: &Norms| it.normwise > LEAST_SLICED_ERROR;
             let open = norms.iter().map(|it| is_far(it).then_some(it.residual));
             self.correct(self.residuals(), open.collect())?;
             self.steps += 1;
             // The first error is about the square of the rate at which they then fall.
             let contraction = if self.steps == 1 { worst.sqrt() } else { worst / last };
-            if !(contraction < 0.5 && contraction * worst > LEAST_SLICED_ERROR) {
+            let goes_on = contraction < 0.5 && contraction * worst > LEAST_SLICED_ERROR;
+            if !goes_on || self.is_too_slow(last, worst) {
                 return Ok(());
             }
             last = worst;
@@ -285,29 +296,29 @@ impl<'a, 'b, 'c> Block<'a, 'b, 'c> {
         let pending = plan.download(norms)?;
         plan.free(norms);
         let mut bits = plan.receive(pending)?;
-        let of_column = |(bits, &(_, b)): (&[u32; 4], &(i32, f64))| {
+        let of_column = |(bits, b): (&[u32; 4], &Scale)| {
             let [residual, scaled_x, x, componentwise] = bits.map(from_magnitude_bits);
-            let size = scaling.norm * scaled_x + b;
+            let size = scaling.norm * scaled_x + b.norm;
             let normwise = if size.is_finite() { fraction(residual, size) } else { f64::INFINITY };
             Norms { residual, normwise, componentwise, scaled_x, x }
         };
-        Ok(bits.values_mut().iter().zip(&self.scales).map(of_column).collect())
+        Ok(bits.values_mut().iter().zip(self.scales).map(of_column).collect())
     }
 
     /// Whether an answer is stable, and so far within its type's range that delivery only rounds it.
-    fn is_settled(&self, norms: &Norms, (shift, b_norm): (i32, f64)) -> bool {
+    fn is_settled(&self, norms: &Norms, b: Scale) -> bool {
         let range = if self.rhs.standard.part == Dtype::F32 { 1e-30..1e38 } else { 1e-280..1e308 };
-        let is_in_range = range.contains(&self.scaling.unscale_norm(norms.x, shift));
+        let is_in_range = range.contains(&self.scaling.unscale_norm(norms.x, b.shift));
         let stability = self.rhs.standard.stability(norms.normwise, norms.componentwise);
-        let is_zero = b_norm == 0.0 && norms.residual == 0.0;
+        let is_zero = b.norm == 0.0 && norms.residual == 0.0;
         stability == Stability::Componentwise && (is_zero || is_in_range && norms.x > 1e-280)
     }
 
     /// Puts the settled columns in the `audit`, and gives the others.
     fn judge(&mut self, norms: &[Norms], audit: &mut Audit) -> Result<Vec<usize>, Halt> {
-        let Self { rhs, scaling, columns, steps, .. } = *self;
+        let Self { rhs, scaling, steps, .. } = *self;
         let (settled, open): (Vec<_>, Vec<_>) =
-            (0..columns.len()).partition(|&at| self.is_settled(&norms[at], self.scales[at]));
+            (0..norms.len()).partition(|&at| self.is_settled(&norms[at], self.scales[at]));
         self.admit_weights(audit, norms, &settled)?;
 
         let mut rounded = norms.to_vec();
@@ -318,10 +329,10 @@ impl<'a, 'b, 'c> Block<'a, 'b, 'c> {
         for &at in &settled {
             let Norms { normwise, componentwise, .. } = rounded[at];
             let quality = Quality { steps, normwise, componentwise, ..Quality::PERFECT };
-            let x_norm = scaling.unscale_norm(norms[at].x, self.scales[at].0);
+            let x_norm = scaling.unscale_norm(norms[at].x, self.scales[at].shift);
             audit.admit(quality, norms[at].componentwise, x_norm);
         }
-        Ok(open.into_iter().map(|at| columns[at]).collect())
+        Ok(open.into_iter().map(|at| self.columns.start + at).collect())
     }
 
     /// Gives the audit the largest uncertainty in each row, relative to x, among the `settled`.

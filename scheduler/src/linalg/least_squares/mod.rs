@@ -58,8 +58,11 @@ pub fn fit(
         width: sides * each,
         form,
         standard: Standard::new(rows.max(columns), part),
+        dtype: b.dtype(),
+        member: None,
+        landing: None.into(),
     };
-    rhs.check(None, b.dtype())?;
+    rhs.check()?;
 
     let mut grade = Grade { method: Method::Qr, ..Grade::PERFECT };
     let mut rank = 0;
