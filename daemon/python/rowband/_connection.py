@@ -38,8 +38,8 @@ VERSION = 1
 LAST_WORDS = ("protocol", "version", "too_large", "stalled", "connections", "stopping")
 # What a window, or the want of one, may be to blame for. The first comes from an older daemon.
 CURED_BY_THE_HOST = ("protocol", "no_device", "no_memory", "quota", "too_large")
-# How long a caller spins for its reply, if there are cores to spare. Waking takes 0.3 ms on a virtual
-# machine, which is 3% of a longer wait.
+# How long a caller spins for its reply, if there are cores to spare. Waking takes 0.3 ms on a
+# virtual machine, which is 3% of a longer wait.
 SPIN_SECONDS = 0.01 if THREADS > 4 else 0
 # Held by the one thread that may spin.
 SPINNER = threading.Lock()
