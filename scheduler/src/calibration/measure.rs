@@ -108,7 +108,7 @@ impl Bench {
     fn batches(&mut self) -> Result<(), Error> {
         self.info.rates.plain = self.info.rates.single / 4.0;
         if self.info.has_f64 {
-            let readings = self.grow(&[8, 128, 1024, 8192], |count| system(&[count], 32))?;
+            let readings = self.grow(&[4, 16, 128, 1024, 8192], |count| system(&[count], 32))?;
             update(&mut self.info.rates.plain, &readings, |cost| cost.operations);
         }
         Ok(())
