@@ -23,6 +23,10 @@ const SIDES: [usize; 5] = [128, 256, 512, 1024, 2048];
 const CLEAR_LAG: f64 = 1.5;
 const TRIALS: usize = 3;
 
+/// The lag that any device may have in so short a trial, as its clocks are low. More means that all the
+/// rates are too high, beside which transfers would seem dearer than they are.
+const IDLE_LAG: f64 = 2.0;
+
 /// The devices with the rates that they have now, if some member of the team clearly lags its own.
 pub fn measure(context: &Context, placement: &Placement) -> Option<Vec<DeviceInfo>> {
     let options = &context.options;
@@ -55,8 +59,9 @@ pub fn measure(context: &Context, placement: &Placement) -> Option<Vec<DeviceInf
             return None;
         }
     }
+    let usual = if best(&lags) < IDLE_LAG { best(&lags) } else { 1.0 };
     for (&device, lag) in team.iter().zip(&lags) {
-        devices[device].rates = slowed(devices[device].rates, lag / best(&lags));
+        devices[device].rates = slowed(devices[device].rates, lag / usual);
     }
     Some(devices)
 }

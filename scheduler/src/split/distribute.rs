@@ -191,7 +191,10 @@ impl Schedule<'_> {
         };
         let size = size.max(1).next_multiple_of(self.shape.granule).min(worker.most_units);
         let is_dynamic = matches!(cut, Cut::FirstFree | Cut::Adaptive);
-        if is_dynamic && self.would_lag(worker, size.min(left), left) {
+        // One whose rate is only a guess may be far slower, and would then be the last to end.
+        let is_on_trial =
+            !worker.is_measured && !worker.in_flight.is_empty() && self.workers.len() > 1;
+        if is_dynamic && (is_on_trial || self.would_lag(worker, size.min(left), left)) {
             return None;
         }
         let units = take(&mut self.queue, size)?;
