@@ -10,6 +10,7 @@ use rowband_core::internal::element::{Cells, Dtype, Element, Real};
 use rowband_core::internal::kernel::Kernel;
 use rowband_core::internal::layout::{BufferId, Memory, Region};
 use rowband_core::internal::list::{Command, Hazards};
+use std::any::Any;
 use std::cell::Cell;
 use std::collections::HashMap;
 use std::ops::Range;
@@ -62,6 +63,13 @@ unsafe impl Send for Claim<'_> {}
 impl<'a> Claim<'a> {
     pub fn kernel(&self) -> &'a dyn Kernel {
         self.kernel
+    }
+
+    /// The kernel, which must be a `K`.
+    pub fn kernel_as<K: Kernel>(&self) -> &'a K {
+        (self.kernel as &dyn Any)
+            .downcast_ref()
+            .expect("a fast path is chosen by its kernel's type")
     }
 
     /// Runs the kernel's reference code in about `shares` pieces.

@@ -1,6 +1,5 @@
 //! The kernel of batches, for members too small to fill a vector register by themselves.
 
-use super::kernel;
 use super::lanes::Lanes;
 use super::members::{Errors, Members};
 use crate::devices::heap::Claim;
@@ -23,7 +22,7 @@ pub fn suits(batch: &SolveBatch) -> bool {
 }
 
 pub fn solve(claim: Claim, shares: usize) {
-    let batch: &SolveBatch = kernel(&claim);
+    let batch: &SolveBatch = claim.kernel_as();
     claim.run_parts(shares, |memory, members| {
         pulp::Arch::new().dispatch(Share { batch, memory, members })
     });

@@ -38,10 +38,6 @@ pub fn path(kernel: &dyn Kernel) -> Option<FastPath> {
     }
 }
 
-fn kernel<'a, K: Kernel>(claim: &Claim<'a>) -> &'a K {
-    (claim.kernel() as &dyn Any).downcast_ref().expect("the path was chosen by the kernel's type")
-}
-
 /// Cuts `matrix` into at most `shares` runs of whole `granule`s of columns, for the pool's threads.
 /// `work` gets each with its first column.
 fn share_columns<T: Real>(
@@ -56,7 +52,7 @@ fn share_columns<T: Real>(
 }
 
 fn gemm<T: Real + RealField>(claim: Claim, shares: usize) {
-    let &Product { result, left, right, subtracts, .. } = kernel(&claim);
+    let &Product { result, left, right, subtracts, .. } = claim.kernel_as();
     let is_transposed = right.is_transposed;
     let (result, [left, right]) = claim.into_matrices::<T, 2>(result, [left, right]);
     let accumulate = if subtracts { Accum::Add } else { Accum::Replace };
@@ -79,7 +75,7 @@ fn gemm<T: Real + RealField>(claim: Claim, shares: usize) {
 }
 
 fn gemm_of_magnitudes<T: Real + RealField>(claim: Claim, shares: usize) {
-    let &Product { result, left, right, .. } = kernel(&claim);
+    let &Product { result, left, right, .. } = claim.kernel_as();
     let (result, [left, right]) = claim.into_matrices::<T, 2>(result, [left, right]);
     // Both are read along their depth, as rows of x and of A lie in memory.
     let magnitudes = |matrix: MatRef<T>| {
@@ -93,7 +89,7 @@ fn gemm_of_magnitudes<T: Real + RealField>(claim: Claim, shares: usize) {
 }
 
 fn trsm<T: Real + RealField>(claim: Claim, shares: usize) {
-    let &Substitute { rows, triangle } = kernel(&claim);
+    let &Substitute { rows, triangle } = claim.kernel_as();
     // faer solves T X = B, so everything is transposed.
     let triangle = triangle.transposed();
     let (rhs, [square]) = claim.into_matrices::<T, 1>(rows.transposed(), [triangle.square]);
@@ -112,7 +108,7 @@ fn residual(claim: Claim, shares: usize) {
     fn row(matrix: MatRef<'_, f64>, index: usize) -> &[f64] {
         matrix.row(index).try_as_row_major().expect("it is not transposed").as_slice()
     }
-    let &Residual { matrix, x, results, is_precise } = kernel(&claim);
+    let &Residual { matrix, x, results, is_precise } = claim.kernel_as();
     let (results, [matrix, x]) = claim.into_matrices::<f64, 2>(results, [matrix, x]);
     share_columns(results, 8, shares, |first, mut results| {
         for at in 0..results.ncols() {
