@@ -20,9 +20,9 @@ fn add_times<S: Simd, const PARTS: usize>(
     a: Entry<S, PARTS>,
     b: Entry<S, PARTS>,
 ) -> Entry<S, PARTS> {
-    for part in 0..PARTS {
+    for (part, sum) in sum.iter_mut().enumerate() {
         for (own, factor) in a.into_iter().zip(factors(b, part)) {
-            sum[part] = sum[part].add_times(own, factor);
+            *sum = sum.add_times(own, factor);
         }
     }
     sum
