@@ -55,7 +55,7 @@ class Session:
     def connection(self, options: Json) -> Connection:
         """A daemon keeps the devices that it opened, so other ones need another private daemon."""
         devices = tuple(options.get("devices", ()))
-        if devices == usual_devices():
+        if devices and devices == usual_devices():
             devices = ()
         for idle in (self.idle[devices], self.idle[None]):
             with contextlib.suppress(IndexError):
