@@ -24,6 +24,10 @@ const LEAST_EARLY_UPLOAD: f64 = 64.0;
 /// The part of the shorter of upload and factoring that such a start hides.
 const OVERLAP: f64 = 0.6;
 
+/// Of the time for a column, the part of its growth with the order that is passes over the rows below,
+/// which a team shares. On simulated lavapipes, `auto` chooses as well with 0.9, and too few devices with 0.5.
+const SHARED: f64 = 0.75;
+
 /// Operations a second in the trailing product.
 pub fn product_rate(info: &DeviceInfo, rung: Rung) -> f64 {
     match Encoding::of(rung, info) {
@@ -146,9 +150,8 @@ impl Turn {
         let width = padded - index * height;
         let [height, width] = [height.min(width), width].map(|side| side as f64);
         let rates = &info.rates;
-        // About half of what grows with the order is passes over the rows below.
         let column = rates.column_at(padded as f64);
-        let passes = height * (column - rates.column[0]).max(0.0) / 2.0;
+        let passes = SHARED * height * (column - rates.column[0]).max(0.0);
         let bytes = height * width * rung.dtype().size() as f64;
         Self {
             chain: height * column - passes + height * height * width / product_rate(info, rung),

@@ -12,8 +12,8 @@ use rowband_core::internal::device::{DeviceInfo, Rates};
 use rowband_core::internal::kernel::Kernel;
 use rowband_core::internal::kernels::product::Product;
 
-/// The part of the solve's time that one trial may take.
-const TRIAL: f64 = 0.01;
+/// The part of the solve's time that all trials may take, at the rates that are expected.
+const BUDGET: f64 = 0.01;
 
 /// The sides of the product, from one that outweighs its submission to one that fills any GPU.
 const SIDES: [usize; 5] = [128, 256, 512, 1024, 2048];
@@ -22,10 +22,6 @@ const SIDES: [usize; 5] = [128, 256, 512, 1024, 2048];
 /// The first may compile a shader.
 const CLEAR_LAG: f64 = 1.5;
 const TRIALS: usize = 3;
-
-/// The lag that any device may have in so short a trial, as its clocks are low. More means that all the
-/// rates are too high, beside which transfers would seem dearer than they are.
-const IDLE_LAG: f64 = 2.0;
 
 /// The devices with the rates that they have now, if some member of the team clearly lags its own.
 pub fn measure(context: &Context, placement: &Placement) -> Option<Vec<DeviceInfo>> {
@@ -37,7 +33,7 @@ pub fn measure(context: &Context, placement: &Placement) -> Option<Vec<DeviceInf
         return None;
     }
     let mut devices = context.devices().to_vec();
-    let budget = TRIAL * cost::seconds(placement, &devices);
+    let budget = BUDGET / TRIALS as f64 * cost::seconds(placement, &devices);
     if team.iter().any(|&device| devices[device].rates.submit > budget) {
         return None;
     }
@@ -59,9 +55,8 @@ pub fn measure(context: &Context, placement: &Placement) -> Option<Vec<DeviceInf
             return None;
         }
     }
-    let usual = if best(&lags) < IDLE_LAG { best(&lags) } else { 1.0 };
     for (&device, lag) in team.iter().zip(&lags) {
-        devices[device].rates = slowed(devices[device].rates, lag / usual);
+        devices[device].rates = slowed(devices[device].rates, lag / best(&lags));
     }
     Some(devices)
 }
@@ -97,11 +92,14 @@ fn trial(plan: &mut Plan, products: &[Product], lags: &mut [f64]) -> Option<()> 
     Some(())
 }
 
+/// The trial cannot tell whether its transfers lag too, so they are taken to.
 fn slowed(rates: Rates, lag: f64) -> Rates {
     Rates {
         single: rates.single / lag,
         double: rates.double / lag,
         split: rates.split / lag,
+        link: rates.link / lag,
+        download: rates.download / lag,
         column: rates.column.map(|seconds| seconds * lag),
         ..rates
     }

@@ -168,8 +168,8 @@ impl Site<'_> {
         let insists = self.context.options.precision == Precision::Mixed;
         // A taller band makes the trailing product deeper and so faster, but leaves less to share.
         let best = match self.order / team.len() {
-            ..512 if is_all(DeviceKind::Software) && team.len() > 1 && !insists => 64,
-            _ if is_all(DeviceKind::Software) => self.granule,
+            _ if is_all(DeviceKind::Software) && insists => self.granule,
+            _ if is_all(DeviceKind::Software) => 64,
             ..2048 if is_all(DeviceKind::Cpu) => 128,
             _ if is_all(DeviceKind::Cpu) => 256,
             // A GPU's time on a small system is its count of dispatches, which is least in one band.
