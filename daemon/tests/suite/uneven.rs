@@ -33,3 +33,21 @@ fn auto_is_near_the_best_strategy_and_beats_the_fast_device_alone() {
         }
     }
 }
+
+#[test]
+fn a_few_chunks_go_to_whichever_device_is_free() {
+    // A product's chunks have at least 128 rows.
+    let times = |order: usize, team: &str| {
+        let sets = format!("(simulated: [(f32_tflops: 0.002)]), (simulated: [{team}])");
+        compare(&format!("operation: \"matmul\", sizes: [{order}]"), &sets, "(strategy: sfr)")
+    };
+    let cases = [
+        (1024, "(f32_tflops: 0.002, count: 4)", 3.9),
+        (1536, "(f32_tflops: 0.002, count: 8)", 5.9),
+        (768, "(f32_tflops: 0.002, slowdown: 3.0), (f32_tflops: 0.002)", 1.15),
+    ];
+    for (order, team, least_gain) in cases {
+        let times = times(order, team);
+        assert!(times[0] > least_gain * times[1], "{order} on {team}: {times:?}");
+    }
+}

@@ -191,10 +191,10 @@ impl Schedule<'_> {
         };
         let size = size.max(1).next_multiple_of(self.shape.granule).min(worker.most_units);
         let is_dynamic = matches!(cut, Cut::FirstFree | Cut::Adaptive);
-        // One whose rate is only a guess may be far slower, and would then be the last to end.
-        let is_on_trial =
-            !worker.is_measured && !worker.in_flight.is_empty() && self.workers.len() > 1;
-        if is_dynamic && (is_on_trial || self.would_lag(worker, size.min(left), left)) {
+        if is_dynamic
+            && (self.would_hoard(worker, size, left)
+                || self.would_lag(worker, size.min(left), left))
+        {
             return None;
         }
         let units = take(&mut self.queue, size)?;
@@ -202,6 +202,13 @@ impl Schedule<'_> {
             self.band_starts.push(units.start);
         }
         Some(units)
+    }
+
+    /// Whether a busy `worker` should wait for its chunk to end before it takes `size` more. One whose
+    /// rate is only a guess may be far slower, and the last chunks should go to whoever is free first.
+    fn would_hoard(&self, worker: &Worker, size: usize, left: usize) -> bool {
+        let count = self.workers.len();
+        count > 1 && !worker.in_flight.is_empty() && (!worker.is_measured || left < count * size)
     }
 
     /// Whether faster workers would be through with all that is `left` before `worker` had done
