@@ -33,10 +33,11 @@ macro_rules! jump_with_caller {
     ($to:path) => { std::arch::naked_asm!("fmov d0, x30", "b {}", sym $to) };
 }
 
-/// Exports routines that have the same arguments, each with the driver for its type.
+/// Exports routines that have the same arguments, each with the driver for its type. After the
+/// arguments comes the type of `uplo`'s length, which Fortran takes as one more.
 macro_rules! export {
     ($arguments:tt: $($name:ident = $driver:expr),*) => { $(export!(@one $name $arguments $driver);)* };
-    (@one $name:ident ($($argument:ident),*) $driver:expr) => {
+    (@one $name:ident ($($argument:ident),* $(; $length:ty)?) $driver:expr) => {
         const _: () = {
             static ROUTINE: Routine =
                 Routine::new(stringify!($name), &[$(stringify!($argument)),*], $driver);
@@ -47,18 +48,34 @@ macro_rules! export {
                 jump_with_caller!(enter)
             }
 
-            /// Fortran takes the length of `uplo` as one more argument, which the others ignore.
-            type Function = unsafe extern "C-unwind" fn($($argument: Pointer,)* usize);
+            /// It ends in a call either way, and so needs no frame: OpenBLAS solves order 1 in 55 ns.
+            unsafe extern "C-unwind" fn enter($($argument: Pointer,)* caller: f64) {
+                let call = Call { $($argument,)* ..Call::EMPTY };
+                // SAFETY: they get the caller's own arguments.
+                unsafe {
+                    match ROUTINE.shortcut(&call, Caller(caller.to_bits() as usize)) {
+                        Some(function) => pass_on($($argument,)* function),
+                        None => consider($($argument,)* caller),
+                    }
+                }
+            }
 
             /// A program's `xerbla_` may throw, as Octave's does.
-            unsafe extern "C-unwind" fn enter($($argument: Pointer,)* caller: f64) {
-                let caller = Caller(caller.to_bits() as usize);
-                // One that is made for the shortcut alone need never be stored.
-                let call = || Call { $($argument,)* ..Call::EMPTY };
-                let shortcut = ROUTINE.shortcut(&call(), caller);
-                if let Some(function) = shortcut.or_else(|| ROUTINE.answer(&call(), caller)) {
-                    // SAFETY: it is another library's routine of this name.
-                    unsafe { std::mem::transmute::<usize, Function>(function)($($argument,)* 1) }
+            #[inline(never)]
+            unsafe extern "C-unwind" fn consider($($argument: Pointer,)* caller: f64) {
+                let call = Call { $($argument,)* ..Call::EMPTY };
+                if let Some(function) = ROUTINE.answer(&call, Caller(caller.to_bits() as usize)) {
+                    // SAFETY: it gets the caller's own arguments.
+                    unsafe { pass_on($($argument,)* function) }
+                }
+            }
+
+            #[inline(always)]
+            unsafe fn pass_on($($argument: Pointer,)* function: usize) {
+                type Function = unsafe extern "C-unwind" fn($($argument: Pointer,)* $($length)?);
+                // SAFETY: it is another library's routine of this name.
+                unsafe {
+                    std::mem::transmute::<usize, Function>(function)($($argument,)* $(1 as $length)?)
                 }
             }
         };
@@ -74,17 +91,17 @@ export!((n, nrhs, a, lda, ipiv, b, ldb, info):
 export!((m, n, a, lda, ipiv, info):
     sgetrf_ = drivers::plain::<f32>, dgetrf_ = drivers::plain::<f64>,
     cgetrf_ = drivers::plain::<C32>, zgetrf_ = drivers::plain::<C64>);
-export!((uplo, n, nrhs, a, lda, b, ldb, info):
+export!((uplo, n, nrhs, a, lda, b, ldb, info; usize):
     sposv_ = drivers::plain::<f32>, dposv_ = drivers::plain::<f64>,
     cposv_ = drivers::plain::<C32>, zposv_ = drivers::plain::<C64>);
-export!((uplo, n, a, lda, info):
+export!((uplo, n, a, lda, info; usize):
     spotrf_ = drivers::plain::<f32>, dpotrf_ = drivers::plain::<f64>,
     cpotrf_ = drivers::plain::<C32>, zpotrf_ = drivers::plain::<C64>);
 export!((n, nrhs, a, lda, ipiv, b, ldb, x, ldx, work, swork, iter, info):
     dsgesv_ = drivers::mixed::<f64, f32>);
 export!((n, nrhs, a, lda, ipiv, b, ldb, x, ldx, work, swork, rwork, iter, info):
     zcgesv_ = drivers::mixed::<C64, C32>);
-export!((uplo, n, nrhs, a, lda, b, ldb, x, ldx, work, swork, iter, info):
+export!((uplo, n, nrhs, a, lda, b, ldb, x, ldx, work, swork, iter, info; usize):
     dsposv_ = drivers::mixed::<f64, f32>);
-export!((uplo, n, nrhs, a, lda, b, ldb, x, ldx, work, swork, rwork, iter, info):
+export!((uplo, n, nrhs, a, lda, b, ldb, x, ldx, work, swork, rwork, iter, info; usize):
     zcposv_ = drivers::mixed::<C64, C32>);

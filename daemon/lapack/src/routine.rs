@@ -41,10 +41,11 @@ impl Routine {
         Self { name, arguments, driver, sites: OnceBox::new() }
     }
 
-    /// The system's routine, if the call is so small that it goes there at once.
+    /// The system's routine, if the call is from a known place, and so small that it goes there at once.
     #[inline(always)]
     pub fn shortcut(&self, call: &Call, caller: Caller) -> Option<usize> {
-        let site = self.site(caller);
+        let mut sites = std::iter::successors(self.sites.get(), |site| site.next.get());
+        let site = sites.find(|site| site.caller == caller)?;
         site.function.filter(|_| call.order() < site.least && !site.is_logged)
     }
 
@@ -94,7 +95,6 @@ impl Routine {
         site.function
     }
 
-    #[inline(always)]
     fn site(&self, caller: Caller) -> &Site {
         let mut link = &self.sites;
         loop {
@@ -106,7 +106,6 @@ impl Routine {
         }
     }
 
-    #[cold]
     fn new_site(&self, caller: Caller) -> Box<Site> {
         let function = caller.find(self.name);
         let least = match function {
