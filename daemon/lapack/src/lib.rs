@@ -71,7 +71,7 @@ macro_rules! export {
             }
 
             #[inline(always)]
-            unsafe fn pass_on($($argument: Pointer,)* function: usize) {
+            unsafe extern "C-unwind" fn pass_on($($argument: Pointer,)* function: usize) {
                 type Function = unsafe extern "C-unwind" fn($($argument: Pointer,)* $($length)?);
                 // SAFETY: it is another library's routine of this name.
                 unsafe {
