@@ -14,7 +14,7 @@ from ._memory import Array
 from ._options import StackOptions, stack_request, switches, wants_members
 from ._parts import solving
 from ._results import Destination, judge
-from ._shapes import Sides, columns_of, members, order_of, working_type
+from ._shapes import Sides, answer_type, columns_of, members, order_of, working_type
 from ._structure import Kind, described, laid_out
 
 if TYPE_CHECKING:
@@ -129,13 +129,12 @@ def answer(
 ) -> tuple[Any, Json]:
     is_batch = a.ndim > 2 or wants_members(request)
     stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2]) if is_batch else None
-    a_type, b_type = working_type(a, b), working_type(b, a)
-    sides = Sides(b, a.shape[-1], stack, b_type)
-    dtype = np.promote_types(a_type, b_type)
+    sides = Sides(b, a.shape[-1], stack, working_type(b, a))
+    dtype = answer_type(a, b)
     if overwrite_b and out is None and is_overwritable(given[1], sides.shape, dtype):
         out = given[1]
     destination = Destination(sides.shape, dtype, home_of(*given), given[1:], out)
-    matrices = members(a, stack, a_type)
+    matrices = members(a, stack, working_type(a, b))
     with solving(request, matrices, sides.input, destination.room) as ((x,), report):
         judge(report, is_partial="partial" in request["parameters"])
         return destination.take(sides.restore(x)), report
