@@ -1,11 +1,11 @@
 //! Conformance: each of the solver's kernels, on Vulkan and on the CPU's fast paths, against its
 //! reference code. Whole buffers are compared, so a stray write shows too.
 
+mod import;
 mod rig;
 
 use crate::common::{largest, vulkan};
 use rig::conform;
-use rowband_client::shared::Shared;
 use rowband_core::internal::accuracy::Standard;
 use rowband_core::internal::array::Dtype;
 use rowband_core::internal::device::DeviceInfo;
@@ -528,22 +528,6 @@ fn solve_batch() {
                 assert_eq!(is_good, member != 5, "member {member} of order {order}: {verdict:?}");
             }
             vec![rhs.rows(..5), rhs.rows(6..)]
-        });
-    }
-}
-
-#[test]
-fn shared_memory_is_read_afresh_once_a_device_has_imported_it() {
-    let (mut client, file) = Shared::create(10_000).unwrap();
-    let daemon = Shared::open(&file).unwrap();
-    let _importable = rowband_vulkan::Importable::new(daemon.mapping());
-    let view = bytes::Bytes::from_owner(daemon);
-    for round in 0..3 {
-        client.as_mut().iter_mut().enumerate().for_each(|(at, to)| *to = (at * 7 + round) as u8);
-        conform("imported memory", 0.0, |rig| {
-            let target = rig.zeros(Dtype::U8, 90, 128).columns(3..103);
-            rig.plan.upload(view.slice(500..9500), target);
-            vec![target]
         });
     }
 }
