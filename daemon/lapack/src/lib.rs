@@ -48,7 +48,7 @@ macro_rules! export {
                 jump_with_caller!(enter)
             }
 
-            /// It ends in a call either way, and so needs no frame: OpenBLAS solves order 1 in 55 ns.
+            /// The slow path is kept out of it, so that the shortcut costs little beside order 1's 55 ns.
             unsafe extern "C-unwind" fn enter($($argument: Pointer,)* caller: f64) {
                 let call = Call { $($argument,)* ..Call::EMPTY };
                 // SAFETY: they get the caller's own arguments.
