@@ -130,6 +130,10 @@ fn run_schedule(seed: u64) -> Vec<String> {
             let options = Options { precision: Precision::F64, ..options };
             pick(random, &[positive, |order, options| system(order, None, options)])(160, options)
         }
+        // With four bands each, a team starts while A arrives.
+        12 => {
+            pick(random, &[positive, |order, options| system(order, None, options)])(260, options)
+        }
         0 => system(129, Some(3), options),
         1..4 => system(5, Some(1 + random.below(200)), options),
         4..8 => product(65 + random.below(140), options),

@@ -1,4 +1,4 @@
-//! Sweeps of several panels: out of core, and while A arrives.
+//! Sweeps that bands join late: out of core, and while A arrives.
 
 use crate::common::*;
 use crate::faults::stand_in_with_lanes;
@@ -94,44 +94,80 @@ fn a_device_with_no_room_for_one_band_is_named() {
     );
 }
 
-/// Whether a band was factored before the last one was scaled.
+/// Whether the first device worked on a band before it scaled its last.
 fn starts_early(outcome: &Outcome) -> bool {
     let spans = outcome.trace.timeline(0);
     let is = |step| move |span: &Span| span.label.step == Some(step);
-    spans.iter().position(is(Step::Factor)) < spans.iter().rposition(is(Step::Equilibrate))
+    let first = spans.iter().position(|span| is(Step::Factor)(span) || is(Step::Update)(span));
+    first < spans.iter().rposition(is(Step::Equilibrate))
+}
+
+/// Each of three devices gets enough bands for an early start.
+const ORDER: usize = 421;
+
+fn thin_bands() -> Options {
+    Options { strategy: Strategy::Sfr, band_height: Some(32), ..Options::default() }
 }
 
 #[test]
 fn factoring_starts_before_a_has_arrived_unless_its_columns_need_scales() {
-    let engine = stand_ins(1, 1 << 30);
-    let options = Options { band_height: Some(32), ..Options::default() };
-    let power = |index: usize| 2f64.powi(index as i32 % 50 * 4);
-    let [general, positive, _] = matrices(201).map(|it| it.0);
+    let power = |index: usize| 2f64.powi(index as i32 % 50 * 4 - 100);
+    let [general, positive, _] = matrices(ORDER).map(|it| it.0);
+    let mut waiting = thin_bands();
+    waiting.experimental.upload_first = true;
     for (a, is_early) in [
         (general, true),
         (positive, true),
-        (random_matrix(201, |row, _| power(row)), true),
-        (random_matrix(201, |_, column| power(column)), false),
+        (random_matrix(ORDER, |row, _| power(row)), true),
+        (random_matrix(ORDER, |_, column| power(column)), false),
     ] {
-        let outcome = solve(&engine, &a, &options);
-        assert_eq!((starts_early(&outcome), codes(&outcome)), (is_early, vec![]));
+        let expected = solve(&stand_ins(1, 1 << 30), &a, &waiting).report.solve.unwrap().rcond;
+        for (count, look_ahead) in [(1, None), (2, None), (3, Some(0)), (3, Some(3))] {
+            let options = Options { look_ahead, ..thin_bands() };
+            let outcome = solve(&stand_ins(count, 1 << 30), &a, &options);
+            assert_eq!((starts_early(&outcome), codes(&outcome)), (is_early, vec![]));
+            assert!((0.2..5.0).contains(&(outcome.report.solve.unwrap().rcond / expected)));
+        }
     }
+}
+
+#[test]
+fn a_team_with_no_room_to_keep_the_first_bands_waits_for_a() {
+    let a = random_matrix(ORDER, |_, _| 1.0);
+    let outcomes = [1_700_000, 2_500_000].map(|it| solve(&stand_ins(2, it), &a, &thin_bands()));
+    assert!(outcomes.iter().all(|outcome| outcome.report.devices.len() == 2));
+    assert_eq!(outcomes.each_ref().map(starts_early), [false, true]);
+}
+
+/// It looks positive definite, and Cholesky's method breaks down before most of it has set out.
+#[test]
+fn a_sweep_that_fails_early_still_sees_all_of_a() {
+    let entry = |i: usize, j: usize| if i != j && i.max(j) < 3 { -0.9 } else { f64::from(i == j) };
+    let outcome = solve(&stand_ins(2, 1 << 30), &matrix(ORDER, ORDER, entry), &thin_bands());
+    assert_eq!(codes(&outcome), Vec::<&str>::new());
+    assert_eq!(outcome.report.solve.unwrap().method, Some(Method::Lu));
 }
 
 /// Every fifth row is sampled, and only the others show that one column dwarfs the rest.
 #[test]
 fn a_sample_that_misleads_costs_only_time() {
-    let options = Options { band_height: Some(32), ..Options::default() };
     let a = random_matrix(200, |row, column| if row % 5 != 0 && column == 7 { 1e40 } else { 1.0 });
-    solve(&stand_ins(1, 1 << 30), &a, &options);
+    solve(&stand_ins(1, 1 << 30), &a, &thin_bands());
 }
 
 #[test]
 fn a_bad_entry_in_a_late_band_is_named() {
-    let options = Options { band_height: Some(32), ..Options::default() };
-    for (value, code) in [(f64::NAN, "not_finite"), (0.0, "singular")] {
-        let a = random_matrix(200, |row, _| if row == 198 { value } else { 1.0 });
-        let error = stand_ins(1, 1 << 30).run(&job(&a, &options), &Default::default()).unwrap_err();
-        assert!(error.code == code && error.details.row == Some(198), "{error:?}");
+    for (value, code, count) in [
+        (f64::NAN, "not_finite", 1),
+        (f64::NAN, "not_finite", 3),
+        (0.0, "singular", 1),
+        (0.0, "singular", 3),
+    ] {
+        let job = job(
+            &random_matrix(ORDER, |row, _| if row == 398 { value } else { 1.0 }),
+            &thin_bands(),
+        );
+        let error = stand_ins(count, 1 << 30).run(&job, &Default::default()).unwrap_err();
+        assert!(error.code == code && error.details.row == Some(398), "{error:?}");
     }
 }

@@ -13,13 +13,13 @@ use rowband_setup::document::from_ron;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
-static FOUR: LazyLock<Engine> = LazyLock::new(|| open(&["cpu"; 4].map(DeviceConfig::plain)));
+static CPUS: LazyLock<Engine> = LazyLock::new(|| open(&["cpu"; 7].map(DeviceConfig::plain)));
 
-/// Runs a job on the first so many of four devices, under these fields of a config.
+/// Runs a job on the first so many of seven devices, under these fields of a config.
 fn run(job: &Job, devices: usize, fields: &str) -> Outcome {
     let mut options = from_ron::<Config>(&format!("({fields})")).unwrap().options();
     options.devices = vec!["cpu".into(); devices];
-    let outcome = FOUR.run(&Job { options, ..job.clone() }, &Default::default()).unwrap();
+    let outcome = CPUS.run(&Job { options, ..job.clone() }, &Default::default()).unwrap();
     assert!(outcome.report.status == Status::Ok && outcome.report.events.is_empty(), "{fields}");
     if job.operation == Job::SOLVE {
         assert!(error_over_bound(&job.inputs[0], &job.inputs[1], &outcome.arrays[0]) <= 1.0);
@@ -114,13 +114,18 @@ fn no_schedule_changes_the_factors() {
 fn no_schedule_changes_a_solve_with_the_factors() {
     let (a, b) = system(640, 1);
     let job = Job::solve(a, b, Default::default());
-    let [alone, shared] = ["[0]", "[0, 1, 1, 2]"].map(|pattern| {
+    let quality = |pattern| {
         let fields = format!(
             "band_height: 32, pattern: {pattern}, precision: f64, experimental: (pivot_group: 128)"
         );
-        run(&job, 3, &fields).report.solve.unwrap().rcond
-    });
-    assert!((shared / alone - 1.0).abs() < 1e-6, "{shared} for {alone}");
+        run(&job, 7, &fields).report.solve.unwrap().rcond
+    };
+    let alone = quality("[0]");
+    for shared in
+        ["[0, 1, 1, 2]", "[0, 1, 2, 3, 4, 5, 6]", "[1, 1, 0, 2, 0, 3, 4, 4, 5]"].map(quality)
+    {
+        assert!((shared / alone - 1.0).abs() < 1e-6, "{shared} for {alone}");
+    }
 }
 
 #[test]

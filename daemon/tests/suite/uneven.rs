@@ -53,10 +53,10 @@ fn a_few_chunks_go_to_whichever_device_is_free() {
 }
 
 #[test]
-fn auto_leaves_out_a_lagging_card_whose_share_would_arrive_late() {
+fn a_card_whose_link_lags_too_still_adds_to_a_solve() {
     let file = concat!(env!("CARGO_MANIFEST_DIR"), "/../configs/calibrations/h100.ron");
     let [fast, slow] = [1.0, 3.0].map(|it| format!("(like: {file:?}, slowdown: {it:?})"));
     let sets = format!("(simulated: [{fast}]), (simulated: [{fast}, {slow}])");
     let times = compare("sizes: [65536]", &sets, "(strategy: auto)");
-    assert!(times[1] < 1.02 * times[0], "{times:?}");
+    assert!(times[1] < times[0], "{times:?}");
 }

@@ -9,8 +9,8 @@ use std::collections::BTreeMap;
 pub struct Curve(Vec<(f32, f32)>);
 
 impl Curve {
-    /// Averages the samples whose work lies between the same powers of two.
-    pub(super) fn through(samples: &[(f64, f64)]) -> Self {
+    /// Averages the samples whose work lies between the same powers of two. One point cannot tell latency from rate.
+    pub(super) fn through(samples: &[(f64, f64)]) -> Option<Self> {
         let mut octaves = BTreeMap::<i32, [f64; 3]>::new();
         for &(work, seconds) in samples {
             let sums = octaves.entry(work.log2().floor() as i32).or_default();
@@ -18,7 +18,7 @@ impl Curve {
         }
         let mean =
             |[work, seconds, count]: [f64; 3]| ((work / count) as f32, (seconds / count) as f32);
-        Self(octaves.into_values().map(mean).collect())
+        (octaves.len() > 1).then(|| Self(octaves.into_values().map(mean).collect()))
     }
 
     pub(super) fn is_sound(&self) -> bool {
@@ -65,7 +65,7 @@ mod tests {
         let truth = |work: f64| 5e-6 + work / 1e12;
         let samples: Vec<_> =
             (1..500).map(|step| 1e5 * f64::from(step)).map(|w| (w, truth(w))).collect();
-        let curve = Curve::through(&samples);
+        let curve = Curve::through(&samples).unwrap();
         assert!(curve.is_sound());
         for work in [1.0, 3e5, 4e7, 1e12] {
             assert!((curve.at(work) / truth(work) - 1.0).abs() < 0.03, "{work}");

@@ -5,7 +5,7 @@ use super::curve::Curve;
 use super::model::{Calibration, class, work};
 use super::probe::{Probe, Readings};
 use crate::engine::Engine;
-use crate::host::HostBuffer;
+use crate::host::{HostBuffer, budget};
 use crate::job::{Job, Options};
 use crate::report::{Code, Error};
 use crate::runtime::{Halt, Timeouts};
@@ -14,6 +14,7 @@ use rayon::prelude::*;
 use rowband_core::internal::array::{Array, Dtype};
 use rowband_core::internal::device::{Device, DeviceInfo, DeviceKind, Rates};
 use rowband_core::internal::kernel::{Arithmetic, Cost};
+use rowband_core::internal::kernels::{convert::Convert, product::Product, residual::Residual};
 use rowband_core::internal::random::Random;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -29,6 +30,12 @@ const HEATING: Duration = Duration::from_millis(200);
 /// The uploads in a row that are timed, so that their first piece, which overlaps nothing, hardly counts.
 const UPLOADS: u32 = 4;
 
+/// The rows and columns of a band that the CPU passes through, how many there are, and how often it does so
+/// at each width. With their `f32` copies they take 576 MiB.
+const PASSED_BAND: [usize; 2] = [512, 16384];
+const PASSED_BANDS: usize = 6;
+const PASSES: usize = 3;
+
 /// Measures `device`, and closes it. A rate that it cannot show keeps its guess.
 pub fn calibrate(device: Box<dyn Device>) -> Result<Calibration, Error> {
     let info = device.info();
@@ -40,10 +47,16 @@ pub fn calibrate(device: Box<dyn Device>) -> Result<Calibration, Error> {
     bench.products()?;
     bench.batches()?;
     bench.solves()?;
+    if bench.info.kind == DeviceKind::Cpu {
+        bench.passes().map_err(|halt| halt.on(&bench.info))?;
+    }
     // Last, since an idle GPU slows its link too.
     bench.transfers().map_err(|halt| halt.on(&bench.info))?;
-    let curve = |(class, samples): (String, Vec<_>)| (class, Curve::through(&samples));
-    Ok(Calibration { info: bench.info, kernels: bench.samples.into_iter().map(curve).collect() })
+    let curve = |(class, samples): (String, Vec<_>)| Some((class, Curve::through(&samples)?));
+    Ok(Calibration {
+        info: bench.info,
+        kernels: bench.samples.into_iter().filter_map(curve).collect(),
+    })
 }
 
 struct Bench {
@@ -55,7 +68,11 @@ struct Bench {
 
 impl Bench {
     fn transfers(&mut self) -> Result<(), Halt> {
-        let most = if self.info.kind == DeviceKind::Gpu { 256 << 20 } else { 32 << 20 };
+        let most = match self.info.kind {
+            DeviceKind::Gpu => 256 << 20,
+            DeviceKind::Cpu => 128 << 20,
+            DeviceKind::Software => 32 << 20,
+        };
         let bytes = most.min(self.info.memory / 4).min(self.info.largest_buffer);
         let source = random(&[bytes / 8])?;
         let mut plan = self.engine.plan(&Options::default());
@@ -147,6 +164,55 @@ impl Bench {
         Ok(())
     }
 
+    /// Beside a GPU with too little room, the CPU refines with a matrix that no cache holds. It cannot factor
+    /// one quickly, so it makes the same passes through random bands.
+    fn passes(&mut self) -> Result<(), Halt> {
+        let [height, width] = PASSED_BAND;
+        let source = random(&PASSED_BAND)?;
+        let mut options = Options::default();
+        options.experimental.profile = true;
+        let mut plan = self.engine.plan(&options);
+        let room = self.info.memory.min(budget::budget()) / 4 / (12 * height * width);
+        let [xs, results] = [(2, width), (4, height)].map(|(height, width)| {
+            [Dtype::F64, Dtype::F32].map(|dtype| plan.allocate(0, dtype, height, width))
+        });
+        let fill = |_| {
+            let [a, factors] =
+                [Dtype::F64, Dtype::F32].map(|dtype| plan.allocate(0, dtype, height, width));
+            plan.upload(source.bytes().clone(), a);
+            plan.run(Convert::copy(a, factors));
+            (a, factors)
+        };
+        let bands = Vec::from_iter((0..room.min(PASSED_BANDS)).map(fill));
+        plan.drain()?;
+        *self.readings.lock() = Readings::default();
+        for depth in [width / 4, width / 2, width].repeat(PASSES) {
+            for &(a, factors) in &bands {
+                let block = factors.columns(..depth).transposed();
+                plan.run(Product::subtract(results[1].rows(..2), xs[1].columns(..depth), block));
+                plan.flush(0);
+                plan.run(Residual {
+                    matrix: a.columns(..depth),
+                    x: xs[0].columns(..depth),
+                    results: results[0],
+                    is_precise: false,
+                });
+                plan.flush(0);
+            }
+        }
+        plan.drain()?;
+        let readings = std::mem::take(&mut *self.readings.lock());
+        self.keep(&readings);
+        Ok(())
+    }
+
+    fn keep(&mut self, readings: &Readings) {
+        for &(name, cost, seconds) in readings.samples.iter().filter(|sample| work(sample.1) >= 1.0)
+        {
+            self.samples.entry(class(name, cost)).or_default().push((work(cost), seconds));
+        }
+    }
+
     /// Profiles a job at the first two sizes, and at the others while they are quick and fit.
     fn grow(
         &mut self,
@@ -179,11 +245,7 @@ impl Bench {
                 readings.deflate(plain);
             }
         }
-        for &(name, cost, seconds) in all.iter().flat_map(|readings| &readings.samples) {
-            if work(cost) >= 1.0 {
-                self.samples.entry(class(name, cost)).or_default().push((work(cost), seconds));
-            }
-        }
+        all.iter().for_each(|readings| self.keep(readings));
         Ok(all)
     }
 

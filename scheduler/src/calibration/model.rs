@@ -8,6 +8,9 @@ use rowband_core::internal::list::{Command, Hazards, List};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
+/// The work that takes a software driver about twice its latency.
+const SMALL_WORK: f64 = 1e6;
+
 /// A device and its speed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -67,14 +70,15 @@ impl Calibration {
             if stretch.uploaded + stretch.downloaded > 0 { rates.dispatch } else { 0.0 };
         let mut seconds =
             stretch.uploaded as f64 / rates.link + stretch.downloaded as f64 / rates.download;
-        for &(name, cost) in &stretch.kernels {
+        for group in &stretch.kernels {
+            let (name, cost) = (group.name, group.cost_of_a_turn());
             let (least, time) = match self.kernels.get(&class(name, cost)) {
                 Some(curve) => (curve.least(), curve.at(work(cost))),
                 None if name.contains("product") => (rates.dispatch, rates.seconds(cost)),
                 None => (rates.dispatch, rates.dispatch + rates.plain_seconds(cost)),
             };
             latency = latency.max(least);
-            seconds += time - least;
+            seconds += group.turns * time - least;
         }
         latency + seconds
     }
@@ -83,16 +87,30 @@ impl Calibration {
 /// The commands between two barriers.
 #[derive(Default)]
 pub struct Stretch {
-    /// The total cost of each kind of kernel.
-    pub kernels: Vec<(&'static str, Cost)>,
+    pub kernels: Vec<Group>,
     /// Bytes that go at the link's rate.
     pub uploaded: usize,
     /// Bytes that go to fresh pages.
     pub downloaded: usize,
 }
 
+/// A stretch's kernels of one kind.
+pub struct Group {
+    pub name: &'static str,
+    total: Cost,
+    /// How many they count as. Only a software driver has small ones take turns, and not share their latency.
+    pub turns: f64,
+}
+
+impl Group {
+    pub fn cost_of_a_turn(&self) -> Cost {
+        let Cost { operations, bytes, .. } = self.total;
+        Cost { operations: operations / self.turns, bytes: bytes / self.turns, ..self.total }
+    }
+}
+
 impl Stretch {
-    fn add(&mut self, command: &Command) {
+    fn add(&mut self, command: &Command, device: DeviceKind) {
         let cost = match command {
             Command::Free(_) => return,
             Command::Upload { to, .. } => return self.uploaded += to.bytes(),
@@ -104,12 +122,13 @@ impl Stretch {
             Command::Dispatch(kernel) => kernel.cost(),
         };
         let kind = (command.name(), cost.arithmetic);
-        match self.kernels.iter_mut().find(|(name, total)| (*name, total.arithmetic) == kind) {
-            Some((_, total)) => {
+        match self.kernels.iter_mut().find(|it| (it.name, it.total.arithmetic) == kind) {
+            Some(Group { total, turns, .. }) => {
                 total.operations += cost.operations;
                 total.bytes += cost.bytes;
+                *turns += f64::from(device == DeviceKind::Software && work(cost) < SMALL_WORK);
             }
-            None => self.kernels.push((kind.0, cost)),
+            None => self.kernels.push(Group { name: kind.0, total: cost, turns: 1.0 }),
         }
     }
 }
@@ -128,7 +147,7 @@ pub fn stretches(list: &List, kind: DeviceKind) -> Vec<Stretch> {
         if std::mem::replace(&mut is_closed, is_alone) || is_alone || needs_barrier {
             stretches.push(Stretch::default());
         }
-        stretches.last_mut().expect("one was pushed").add(command);
+        stretches.last_mut().expect("one was pushed").add(command, kind);
     }
     stretches
 }

@@ -84,8 +84,12 @@ impl Device for Probe {
                 continue;
             }
             readings.computing += time.as_secs_f64();
-            if let [(name, cost)] = stretch.kernels[..] {
-                readings.samples.push((name, cost, time.as_secs_f64()));
+            if let [group] = &stretch.kernels[..] {
+                readings.samples.push((
+                    group.name,
+                    group.cost_of_a_turn(),
+                    time.as_secs_f64() / group.turns,
+                ));
             }
         }
         Ok(timing)

@@ -1,4 +1,4 @@
-//! Scales each band of A as it arrives, so that factoring need not wait for the last.
+//! Sends the bands of A on the transfer lanes and scales each as it arrives, so that factoring need not wait for the last.
 //!
 //! A row's scale is known from the row alone, but a column's only from all rows. So this serves a
 //! symmetric matrix, whose scales come from its diagonal, and one whose columns need none.
@@ -6,10 +6,13 @@
 use super::given::Given;
 use crate::runtime::Plan;
 use rowband_core::internal::accuracy::norm_of;
-use rowband_core::internal::array::Dtype;
+use rowband_core::internal::array::{Array, Dtype};
 use rowband_core::internal::form::Form;
 use rowband_core::internal::kernels::equilibrate::{BIAS, Equilibrate, Pass, TABLE_ROWS};
 use rowband_core::internal::layout::Region;
+use std::collections::BTreeSet;
+use std::ops::RangeBounds;
+use std::sync::Arc;
 
 /// A column needs no scale if one of its entries is this part of the largest in that row. Full
 /// equilibration would then move it by three bits at most.
@@ -19,11 +22,39 @@ const NEAR_LARGEST: f64 = 0.125;
 /// more often than not, so that 40 rows miss a column once in 1e12 times.
 const SAMPLED_ROWS: usize = 40;
 
-/// The tables of an equilibration that is under way on one device.
-#[derive(Clone, Copy)]
+/// The bands of a plain matrix that are to go on the transfer lanes: for each, the turn of the sweep at
+/// which it sets out, its entries and its place.
+#[derive(Default)]
+pub struct Convoy(Vec<(usize, Array, Region)>);
+
+impl Convoy {
+    /// The `bands` of `given` come from the top down, each with its turn.
+    pub fn new(given: &Given, bands: impl Iterator<Item = (usize, Region)>) -> Self {
+        let mut top = 0;
+        let load = |(turn, place): (usize, Region)| {
+            top += place.height;
+            (turn, given.stored.rows(top - place.height..top, given.order), place)
+        };
+        Self(bands.map(load).collect())
+    }
+
+    /// Starts to upload those of some `turns`.
+    pub fn send(&self, plan: &mut Plan, turns: impl RangeBounds<usize>) {
+        for (index, (_, entries, place)) in
+            self.0.iter().enumerate().filter(|it| turns.contains(&it.1.0))
+        {
+            plan.begin(None, Some(index));
+            plan.upload_beside(Arc::new(entries.clone()), *place);
+        }
+    }
+}
+
+/// An equilibration that is under way.
 pub struct Arrival {
-    pub exponents: Region,
-    pub row_sums: Region,
+    pub convoy: Convoy,
+    /// A table on each device, with a row of sums.
+    pub exponents: Vec<Region>,
+    pub row_sums: Vec<Region>,
     is_symmetric: bool,
 }
 
@@ -54,30 +85,44 @@ impl Arrival {
     }
 
     /// `symmetric` has the stored exponents of the rows and of the columns, if they are known.
-    pub fn new(plan: &mut Plan, device: usize, order: usize, symmetric: Option<Vec<u32>>) -> Self {
-        let exponents = plan.allocate(device, Dtype::U32, TABLE_ROWS, order);
-        let row_sums = plan.allocate(device, Dtype::F64, 1, order);
-        let is_symmetric = symmetric.is_some();
-        match symmetric {
-            Some(chosen) => plan.upload_values(chosen, exponents.rows(4..)),
-            // In place of a second survey: columns first is hopeless, and rows first leaves them even.
-            None => {
-                let surveyed = [2 * BIAS, BIAS].map(|stored| vec![stored as u32; order]).concat();
-                plan.upload_values(surveyed, exponents.rows(2..4));
+    pub fn new(
+        plan: &mut Plan,
+        convoy: Convoy,
+        devices: &BTreeSet<usize>,
+        order: usize,
+        symmetric: Option<Vec<u32>>,
+    ) -> Self {
+        let mut on_each = |dtype, height| -> Vec<_> {
+            devices.iter().map(|&device| plan.allocate(device, dtype, height, order)).collect()
+        };
+        let exponents = on_each(Dtype::U32, TABLE_ROWS);
+        let row_sums = on_each(Dtype::F64, 1);
+        for table in &exponents {
+            match symmetric.clone() {
+                Some(chosen) => plan.upload_values(chosen, table.rows(4..)),
+                // In place of a second survey: columns first is hopeless, and rows first leaves them even.
+                None => {
+                    let surveyed =
+                        [2 * BIAS, BIAS].map(|stored| vec![stored as u32; order]).concat();
+                    plan.upload_values(surveyed, table.rows(2..4));
+                }
             }
         }
-        Self { exponents, row_sums, is_symmetric }
+        Self { convoy, exponents, row_sums, is_symmetric: symmetric.is_some() }
     }
 
     /// Scales some bands, each given with its first row.
     pub fn scale(&self, plan: &mut Plan, bands: &[(Region, usize)]) {
         let choosing = if self.is_symmetric { 0 } else { 1 };
-        for (pass, count) in
-            [(Pass::Survey, bands.len()), (Pass::Choose, choosing), (Pass::Scale, bands.len())]
-        {
-            for &(band, top) in &bands[..count] {
-                let row_sums = self.row_sums.columns(top..top + band.height);
-                plan.run(Equilibrate { pass, band, top, exponents: self.exponents, row_sums });
+        for (&exponents, row_sums) in self.exponents.iter().zip(&self.row_sums) {
+            let own = bands.iter().filter(|it| it.0.buffer.device == exponents.buffer.device);
+            for (pass, count) in
+                [(Pass::Survey, bands.len()), (Pass::Choose, choosing), (Pass::Scale, bands.len())]
+            {
+                for &(band, top) in own.clone().take(count) {
+                    let row_sums = row_sums.columns(top..top + band.height);
+                    plan.run(Equilibrate { pass, band, top, exponents, row_sums });
+                }
             }
         }
     }

@@ -204,18 +204,18 @@ fn share_depth(plan: &mut Plan, product: Product) {
 }
 
 /// One band's turn in X = B / T, where T is a `factor` or the transpose of that. B is used up. The
-/// product with the band's `far` columns is left to the caller.
+/// product with so many `far` columns, at the triangle's edge, is left to the caller.
 pub fn substitute(
     plan: &mut Plan,
     band: &Band,
     factor: Factor,
     transposed: bool,
     [b, x]: [Region; 2],
-    far: Range<usize>,
+    far: usize,
 ) {
     let beside = match factor.half {
-        Half::Lower => far.end..band.rows.start,
-        Half::Upper => band.rows.end..band.store.width - far.len(),
+        Half::Lower => far..band.rows.start,
+        Half::Upper => band.rows.end..band.store.width - far,
     };
     let block = band.entries().columns(beside.clone());
     let [own_b, own_x] = [b, x].map(|vectors| vectors.columns(band.rows.clone()));

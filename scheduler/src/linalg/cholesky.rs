@@ -35,7 +35,7 @@ impl Factorisation for Cholesky {
         let packings = placement.team().into_iter().filter_map(packing).collect();
         let mut workspace =
             Workspace { packings, is_complex: a.is_complex, watch: Watch::default() };
-        let (mut factors, progress) = sweep(plan, a, placement, residence, &mut workspace)?;
+        let (mut factors, progress) = sweep(plan, placement, residence, &mut workspace)?;
         if workspace.watch.found.is_none() {
             blas::invert_diagonals(plan, &mut factors, &[R]);
         }

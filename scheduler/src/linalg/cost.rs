@@ -9,7 +9,6 @@ use rowband_core::internal::array::Dtype;
 use rowband_core::internal::device::{DeviceInfo, DeviceKind, Rates};
 use rowband_core::internal::kernels::sliced_product::SLOWDOWN;
 use std::collections::BTreeSet;
-use std::ops::Range;
 
 /// Passes through the factors in a typical solve: its refinement and its condition estimate.
 const PASSES: f64 = 8.0;
@@ -92,60 +91,39 @@ pub fn seconds(placement: &Placement, devices: &[DeviceInfo]) -> f64 {
         },
     );
     let factoring = factoring(placement, devices);
-    let is_early =
-        devices[owners[0]].kind == DeviceKind::Gpu && repays_early_start(placement, devices);
+    let is_early = owners.iter().all(|&owner| devices[owner].kind == DeviceKind::Gpu)
+        && repays_early_start(placement, devices);
     uploading + factoring - if is_early { OVERLAP * uploading.min(factoring) } else { 0.0 }
         + owners.iter().zip(keepers).map(remote).sum::<f64>()
         + travelling
         + (PASSES + 4.0) * devices[owners[0]].rates.submit
 }
 
-/// Whether a device with a transfer lane should factor while A arrives. Several would have to be sent
-/// the finished bands anew for each panel.
+/// Whether owners with transfer lanes should factor while A arrives.
 pub fn repays_early_start(placement: &Placement, devices: &[DeviceInfo]) -> bool {
-    let Placement { order, ref owners, ref keepers, .. } = *placement;
-    let Rates { link, submit, .. } = devices[owners[0]].rates;
-    owners.len() >= 4
-        && owners.iter().chain(keepers).all(|&device| device == owners[0])
-        && (8 * order * order) as f64 / link > LEAST_EARLY_UPLOAD * submit
-}
-
-/// For such a device: each panel has the bands that should have arrived when the last one is done.
-pub fn panels_on_arrival(placement: &Placement, devices: &[DeviceInfo]) -> Vec<Range<usize>> {
-    let Placement { order, height, ref owners, .. } = *placement;
-    let info = &devices[owners[0]];
-    let interval = (8 * height * order) as f64 / info.rates.link;
-    // An update's triangular solve takes about a dispatch for every 16 rows, however few its bands.
-    let latency = (height / 16) as f64 * info.rates.dispatch;
-    let mut panels = Vec::new();
-    let mut start = 0;
-    let mut now = 0.0_f64;
-    while start < owners.len() {
-        let end = ((now / interval) as usize).clamp(start + 1, owners.len());
-        let step = |index: usize| {
-            let Turn { chain, update, .. } = Turn::new(placement, info, index);
-            let below = end - start.max(index + 1);
-            latency + below as f64 * update + if index < start { 0.0 } else { chain }
-        };
-        now = now.max(end as f64 * interval) + (0..end).map(step).sum::<f64>();
-        panels.push(std::mem::replace(&mut start, end)..end);
-    }
-    panels
+    let Placement { order, height, ref owners, ref keepers, .. } = *placement;
+    let repays = |device: usize| {
+        let Rates { link, submit, .. } = devices[device].rates;
+        let bands = owners.iter().filter(|&&owner| owner == device).count();
+        let rows = order.min(bands * height);
+        bands >= 4 && (8 * rows * order) as f64 / link > LEAST_EARLY_UPLOAD * submit
+    };
+    owners == keepers && placement.team().into_iter().all(repays)
 }
 
 /// A device's seconds for each thing that it may do with one band.
-struct Turn {
+pub struct Turn {
     /// Factoring it, with a chain of small kernels.
-    chain: f64,
+    pub chain: f64,
     /// Applying it to one band below.
-    update: f64,
+    pub update: f64,
     /// Sending its first piece, after which the others can start to receive it.
     sending: f64,
-    receiving: f64,
+    pub receiving: f64,
 }
 
 impl Turn {
-    fn new(placement: &Placement, info: &DeviceInfo, index: usize) -> Self {
+    pub fn new(placement: &Placement, info: &DeviceInfo, index: usize) -> Self {
         let Placement { rung, padded, height, ref owners, .. } = *placement;
         let width = padded - index * height;
         let [height, width] = [height.min(width), width].map(|side| side as f64);

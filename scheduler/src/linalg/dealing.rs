@@ -1,5 +1,6 @@
 //! The ways to give a solve's bands to a team of devices.
 
+use super::placement::LONGEST_RUN;
 use crate::assignment::Turns;
 use crate::job::{Bands, Strategy};
 use crate::report::Method;
@@ -9,7 +10,7 @@ use std::ops::Range;
 
 /// The lengths of the runs in which GPUs may be dealt bands. Within a run neither the chain from band to
 /// band nor a solve's vectors wait for a transfer, but longer ones share the work less evenly.
-const RUNS: [usize; 3] = [1, 2, 4];
+const RUNS: [usize; 3] = [1, 2, LONGEST_RUN];
 
 /// The owner of each band, from the top down.
 pub type Owners = Vec<usize>;

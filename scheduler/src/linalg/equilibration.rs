@@ -89,7 +89,7 @@ pub fn symmetric_exponents(given: &Given) -> Vec<u32> {
 
 /// What equilibration found, on its way to the host. The factorisation need not wait for it.
 pub struct Findings {
-    table: Pending,
+    tables: Vec<Pending>,
     row_sums: Vec<Pending>,
     device: usize,
 }
@@ -97,17 +97,20 @@ pub struct Findings {
 impl Findings {
     /// Takes them from each device's table and sums, which it frees.
     pub fn download(plan: &mut Plan, tables: &[Region], sums: &[Region]) -> Result<Self, Error> {
-        let table = plan.download(tables[0])?;
-        let row_sums = download_all(plan, sums)?;
+        let device = tables[0].buffer.device;
+        let this = Self {
+            tables: download_all(plan, tables)?,
+            row_sums: download_all(plan, sums)?,
+            device,
+        };
         tables.iter().chain(sums).for_each(|&region| plan.free(region));
-        Ok(Self { table, row_sums, device: tables[0].buffer.device })
+        Ok(this)
     }
 
     /// Gives the scales, or names an entry that is not finite, or a row or column of zeros.
     pub fn receive(self, plan: &mut Plan, matrix: &Given) -> Result<Scales, Halt> {
         let order = matrix.order;
-        let mut table = plan.receive(self.table)?;
-        let table = &*table.values_mut::<u32>();
+        let table = largest::<u32>(plan, self.tables)?;
         let norm = norm(largest::<u64>(plan, self.row_sums)?.into_iter().map(f64::from_bits));
         let not_finite = table[..order].iter().position(|&row| row >= NOT_FINITE);
         let empty = table[..2 * order].iter().position(|&line| line == 0 && !plan.is_simulated());

@@ -122,16 +122,6 @@ impl BandMatrix {
         matrix
     }
 
-    /// Starts to upload a plain matrix on the transfer lanes.
-    pub fn upload_beside(plan: &mut Plan, given: &Given, map: BandMap) -> Self {
-        let matrix = Self::zeros(plan, Dtype::F64, map, 0, given.order);
-        for (index, Band { rows, store, .. }) in matrix.bands.iter().enumerate() {
-            plan.begin(None, Some(index));
-            plan.upload_beside(Arc::new(given.stored.rows(rows.clone(), given.order)), *store);
-        }
-        matrix
-    }
-
     /// Each band with its columns that may come from the stored rows in the place of `source`.
     fn blocks_stored_as(&self, source: &Band, form: Form) -> Vec<(&Band, Range<usize>)> {
         let has_rows = !form.is_transposed || form.is_hermitian;
@@ -147,7 +137,7 @@ impl BandMatrix {
     /// is extended by an identity.
     pub fn copy(&self, plan: &mut Plan, dtype: Dtype, map: BandMap) -> Result<Self, Error> {
         let copy = self.room_for_copy(plan, dtype, map);
-        self.copy_into(plan, &copy.bands, 0..self.bands.len()).map(|()| copy)
+        self.copy_into(plan, &copy.bands, &Vec::from_iter(0..self.bands.len())).map(|()| copy)
     }
 
     /// Such a copy, still all zeros.
@@ -156,18 +146,13 @@ impl BandMatrix {
     }
 
     /// Fills `some` of its bands.
-    pub fn copy_into(
-        &self,
-        plan: &mut Plan,
-        copy: &[Band],
-        some: Range<usize>,
-    ) -> Result<(), Error> {
+    pub fn copy_into(&self, plan: &mut Plan, copy: &[Band], some: &[usize]) -> Result<(), Error> {
         let order = self.order();
-        let bands = &self.bands[some.clone()];
-        if let Some(arrival) = self.arrival {
+        let bands = Vec::from_iter(some.iter().map(|&index| &self.bands[index]));
+        if let Some(arrival) = &self.arrival {
             arrival.scale(plan, &Vec::from_iter(bands.iter().map(|it| (it.store, it.rows.start))));
         }
-        for (from, to) in bands.iter().zip(&copy[some]) {
+        for (from, to) in bands.into_iter().zip(some.iter().map(|&index| &copy[index])) {
             let target = to.store.rows(..from.rows.len()).columns(..order);
             if from.device() == to.device() {
                 plan.run(Convert::copy(from.entries(), target));
@@ -223,13 +208,20 @@ pub struct Vectors {
     places: BTreeMap<usize, Region>,
     is_scratch_first: bool,
     pub device: usize,
+    /// The devices that have the vectors too, until they next move.
+    sharers: BTreeSet<usize>,
 }
 
 impl Vectors {
     /// So many on `device`, of the type and width of `band`.
     pub fn zeros(plan: &mut Plan, device: usize, count: usize, band: Region) -> Self {
         let place = plan.allocate(device, band.dtype, 2 * count, band.width);
-        Self { places: BTreeMap::from([(device, place)]), is_scratch_first: false, device }
+        Self {
+            places: BTreeMap::from([(device, place)]),
+            is_scratch_first: false,
+            device,
+            sharers: BTreeSet::new(),
+        }
     }
 
     /// Puts vectors beside `band`, and gives the [`weight`] of each.
@@ -250,15 +242,44 @@ impl Vectors {
 
     /// Brings them to `device`, and gives them and their scratch there.
     pub fn visit(&mut self, plan: &mut Plan, device: usize) -> Result<[Region; 2], Error> {
-        let here = self.places[&self.device];
-        let allocate = || plan.allocate(device, here.dtype, here.height, here.width);
-        let there = *self.places.entry(device).or_insert_with(allocate);
-        if std::mem::replace(&mut self.device, device) != device {
+        let [here, there] = [self.device, device].map(|device| self.place(plan, device));
+        let is_there = std::mem::take(&mut self.sharers).contains(&device);
+        if std::mem::replace(&mut self.device, device) != device && !is_there {
             plan.send(here, &[there])?;
         }
-        let mut halves = [there.rows(..there.height / 2), there.rows(there.height / 2..)];
+        Ok(self.halves(there))
+    }
+
+    /// The same on each of some `devices`, but the scratch does not follow. All must end with the same vectors.
+    pub fn share(
+        &mut self,
+        plan: &mut Plan,
+        devices: BTreeSet<usize>,
+    ) -> Result<BTreeMap<usize, [Region; 2]>, Error> {
+        let mut places = BTreeMap::new();
+        let mut targets = Vec::new();
+        for &device in &devices {
+            let place = self.place(plan, device);
+            places.insert(device, self.halves(place));
+            if device != self.device && !self.sharers.contains(&device) {
+                targets.push(places[&device][0]);
+            }
+        }
+        plan.send(self.halves(self.places[&self.device])[0], &targets)?;
+        self.device = *devices.get(&self.device).or(devices.first()).expect("there are some");
+        self.sharers = devices;
+        Ok(places)
+    }
+
+    fn place(&mut self, plan: &mut Plan, device: usize) -> Region {
+        let Region { dtype, height, width, .. } = self.places[&self.device];
+        *self.places.entry(device).or_insert_with(|| plan.allocate(device, dtype, height, width))
+    }
+
+    fn halves(&self, place: Region) -> [Region; 2] {
+        let mut halves = [place.rows(..place.height / 2), place.rows(place.height / 2..)];
         halves.rotate_left(self.is_scratch_first.into());
-        Ok(halves)
+        halves
     }
 
     /// Takes what is in the scratch as the vectors.

@@ -28,6 +28,7 @@ mod given;
 mod gmres;
 mod householder;
 mod inverse;
+mod joining;
 mod kept;
 mod ladder;
 pub(crate) mod lapack;

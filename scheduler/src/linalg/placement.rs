@@ -7,6 +7,9 @@ use rowband_core::internal::array::Dtype;
 use std::collections::BTreeSet;
 use std::ops::Range;
 
+/// The most bands that a GPU is dealt in a row, among others.
+pub const LONGEST_RUN: usize = 4;
+
 /// One rung's work, laid out on devices.
 #[derive(Clone)]
 pub struct Placement {
@@ -22,8 +25,10 @@ pub struct Placement {
     pub keepers: Vec<usize>,
     /// The host, if the owners have no room to hold the factors, which are then out of core.
     pub resting_place: Option<usize>,
-    /// The runs of bands that the sweep takes one after another.
+    /// The runs of bands that the owners have room for. The sweep takes one after another.
     pub panels: Vec<Range<usize>>,
+    /// For each band, how many are factored before it is needed. It is 0 unless A is still arriving.
+    pub joins: Vec<usize>,
     /// The bytes that each device needs.
     pub bytes: Vec<usize>,
     /// The most right-hand sides that are refined together.
@@ -32,6 +37,8 @@ pub struct Placement {
     pub slab: usize,
     /// The bands that are factored before an earlier one is applied to all the rest.
     pub look_ahead: usize,
+    /// Whether more are, if that finishes a run of them on one device.
+    pub finishes_runs: bool,
     pub choice: Choice,
     /// Whether pivots may come from a window, with multipliers of up to 4.
     pub has_window: bool,
@@ -73,9 +80,27 @@ impl Placement {
         self.panels.iter().map(owned).max().unwrap_or(0)
     }
 
-    /// The bands in transit that each owner has room for.
+    /// The bands in transit that each owner has room for. The first ones are kept until the last has joined.
     pub fn inboxes(&self) -> usize {
         let is_sent = self.choice.devices.len() > 1 || self.resting_place.is_some();
-        if is_sent { self.look_ahead.max(1) + 1 } else { 0 }
+        let kept = self.joins.iter().copied().fold(self.look_ahead.max(1), usize::max);
+        if is_sent { kept + 1 } else { 0 }
+    }
+
+    /// The first band that need not be factored before band `factored` is applied to all the rest.
+    pub fn horizon(&self, factored: usize) -> usize {
+        let longest = if self.finishes_runs { LONGEST_RUN.min(self.inboxes() - 1) } else { 0 };
+        let next = &self.owners[factored + 1..];
+        let run = next.iter().take(longest).take_while(|&&owner| owner == next[0]).count();
+        factored + 1 + self.look_ahead.max(run)
+    }
+
+    /// The same with other `joins`, and with room for them.
+    pub fn joining(&self, joins: Vec<usize>) -> Self {
+        let mut late = Self { joins, ..self.clone() };
+        let inbox = (self.height + 1) * self.padded * self.rung.dtype().size();
+        let more = (late.inboxes() - self.inboxes()) * inbox;
+        self.team().into_iter().for_each(|owner| late.bytes[owner] += more);
+        late
     }
 }

@@ -206,19 +206,23 @@ pub fn rehearse(solver: &mut Solver, request: Request) -> Result<(Array, Quality
     let mut workspace = vec![0.0; Refinement::VECTORS * count.min(MOST_STEERED) * order];
     let rooms = workspace.chunks_mut(Refinement::VECTORS * order);
     let mut all: Vec<_> = rooms.map(|room| Refinement::of_probe(request.scaling, room)).collect();
+    let vector = &mut vec![0.0; order];
+    // The condition estimate's solves run while the host judges the second step and the third.
+    let mut estimate = [None, Some(true), Some(false)].into_iter();
     for first in (0..count).step_by(MOST_STEERED) {
         let mut open: Vec<_> = all.iter_mut().take(count - first).collect();
         for _ in 0..=steps {
             let stepping = solver.start_step(&open)?;
+            let solving =
+                estimate.next().flatten().map(|transposed| solver.start_solve(vector, transposed));
             solver.finish_step(stepping, &mut open)?;
             solver.plan.spend(JUDGING * order as f64);
+            solving.map(|solving| solver.finish_solve(solving?, vector)).transpose()?;
         }
     }
+    estimate.flatten().try_for_each(|transposed| solver.solve(vector, transposed))?;
     if is_block {
         block::rehearse(solver, request, steps)?;
-    }
-    for transposed in [true, false] {
-        solver.solve(&mut vec![0.0; order], transposed)?;
     }
     Ok((request.rhs.zeros()?.into(), Quality { steps, ..Quality::PERFECT }))
 }

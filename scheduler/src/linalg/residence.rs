@@ -5,13 +5,18 @@
 
 use super::matrix::{Band, BandMatrix, devices_of};
 use super::placement::Placement;
-use crate::report::Error;
+use crate::report::{Error, Step};
 use crate::runtime::{Halt, Plan};
 use rowband_core::internal::layout::Region;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
 
-pub struct Residence {
+pub struct Residence<'a> {
+    a: &'a BandMatrix,
+    /// The bands that are yet to be filled from it.
+    empty: BTreeSet<usize>,
+    /// The turn of the sweep, up to which its late bands have been sent for.
+    turn: usize,
     /// Each band where it is factored. Out of core, those of different panels share buffers.
     pub working: BandMatrix,
     /// The factors on the host, if they are out of core.
@@ -21,9 +26,9 @@ pub struct Residence {
     inboxes: BTreeMap<usize, Vec<Region>>,
 }
 
-impl Residence {
+impl<'a> Residence<'a> {
     /// Makes room for the factors of `a`.
-    pub fn new(plan: &mut Plan, a: &BandMatrix, placement: &Placement) -> Self {
+    pub fn new(plan: &mut Plan, a: &'a BandMatrix, placement: &Placement) -> Self {
         let factors = a.room_for_copy(plan, placement.rung.dtype(), placement.map_of_factors());
         let Region { dtype, height, width, .. } = factors.bands[0].store;
         let mut rooms = |count: &dyn Fn(usize) -> usize| -> BTreeMap<_, Vec<_>> {
@@ -34,8 +39,9 @@ impl Residence {
             placement.team().into_iter().map(rooms).collect()
         };
         let inboxes = rooms(&|_| placement.inboxes());
+        let empty = (0..factors.bands.len()).collect();
         if placement.resting_place.is_none() {
-            return Self { working: factors, resting: None, inboxes };
+            return Self { a, empty, turn: 0, working: factors, resting: None, inboxes };
         }
         let mut rooms = rooms(&|device| placement.most_bands_on(device));
         let borrow = |(band, owner): (&Band, &usize)| {
@@ -45,20 +51,31 @@ impl Residence {
         };
         let bands = factors.bands.iter().zip(&placement.owners).map(borrow).collect();
         let working = BandMatrix::new(bands, factors.is_complex);
-        Self { working, resting: Some(factors), inboxes }
+        Self { a, empty, turn: 0, working, resting: Some(factors), inboxes }
     }
 
-    /// Fills a panel from `a`.
-    pub fn load(&self, plan: &mut Plan, a: &BandMatrix, panel: Range<usize>) -> Result<(), Halt> {
+    /// Fills those of `some` bands that are still empty.
+    pub fn load(&mut self, plan: &mut Plan, some: impl Iterator<Item = usize>) -> Result<(), Halt> {
+        let some = Vec::from_iter(some.filter(|index| self.empty.remove(index)));
+        if some.is_empty() {
+            return Ok(());
+        }
+        plan.begin(Some(Step::Equilibrate), None);
         let bands = &self.working.bands;
-        let Some(resting) = &self.resting else { return Ok(a.copy_into(plan, bands, panel)?) };
+        let Some(resting) = &self.resting else { return Ok(self.a.copy_into(plan, bands, &some)?) };
         // Sends that are recorded hold host memory, so the planner stays within one panel.
         plan.drain()?;
-        a.copy_into(plan, &resting.bands, panel.clone())?;
-        for index in panel {
+        self.a.copy_into(plan, &resting.bands, &some)?;
+        for index in some {
             plan.send_beside(resting.bands[index].entries(), &[bands[index].entries()])?;
         }
         Ok(())
+    }
+
+    /// Sends for the bands of A that set out by this `turn`.
+    fn send_for(&mut self, plan: &mut Plan, turn: usize) {
+        let turns = std::mem::replace(&mut self.turn, turn) + 1..=turn;
+        self.a.arrival.iter().for_each(|it| it.convoy.send(plan, turns.clone()));
     }
 
     /// A factored band where it lies while `panel` is worked on.
@@ -77,32 +94,35 @@ impl Residence {
     }
 
     /// Sends a factored band, from its diagonal on, to those who have bands below it in `panel`. Out of
-    /// core, one of the panel's own then goes to rest.
+    /// core, one of the panel's own then goes to rest. Late bands of A follow it over the links.
     pub fn publish(
-        &self,
+        &mut self,
         plan: &mut Plan,
         index: usize,
         panel: &Range<usize>,
     ) -> Result<(), Error> {
+        plan.begin(Some(Step::Publish), Some(index));
         let band = self.original(index, panel);
         let part_on = |device| self.copy_on(device, index, panel).store.columns(band.rows.start..);
         let below = devices_of(&self.working.bands[panel.start.max(index + 1)..panel.end]);
         let others = below.into_iter().filter(|&device| device != band.device());
         plan.send_beside(part_on(band.device()), &others.map(part_on).collect::<Vec<_>>())?;
-        match &self.resting {
-            Some(resting) if index >= panel.start => {
-                plan.send_beside(band.store, &[resting.bands[index].store])
-            }
-            _ => Ok(()),
+        if let Some(resting) = self.resting.as_ref().filter(|_| index >= panel.start) {
+            plan.send_beside(band.store, &[resting.bands[index].store])?;
         }
+        self.send_for(plan, index + 1);
+        Ok(())
     }
 
-    /// Frees all but the factors.
-    pub fn into_factors(self, plan: &mut Plan) -> BandMatrix {
+    /// Frees all but the factors. A sweep that has failed still leaves A whole, for the next.
+    pub fn into_factors(mut self, plan: &mut Plan) -> Result<BandMatrix, Halt> {
+        self.send_for(plan, self.working.bands.len());
+        self.load(plan, 0..self.working.bands.len())?;
+        plan.begin(Some(Step::Refine), None);
         self.inboxes.into_values().flatten().for_each(|room| plan.free(room));
-        let Some(resting) = self.resting else { return self.working };
+        let Some(resting) = self.resting else { return Ok(self.working) };
         let stores = self.working.bands.iter().map(|band| (band.store.buffer, band.store));
         HashMap::<_, _>::from_iter(stores).into_values().for_each(|room| plan.free(room));
-        resting
+        Ok(resting)
     }
 }

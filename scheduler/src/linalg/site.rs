@@ -239,10 +239,12 @@ impl Site<'_> {
             keepers: Vec::new(),
             resting_place: (holding == Holding::Panel).then(|| self.context.host()),
             panels: Vec::new(),
+            joins: vec![0; padded.div_ceil(height)],
             bytes: vec![0; self.room.len()],
             block,
             slab: slab.max(block),
             look_ahead: look_ahead.min(padded.div_ceil(height)),
+            finishes_runs: team.len() > 1 && options.look_ahead.is_none(),
             choice: Choice {
                 devices: team.to_vec(),
                 strategy: Strategy::Sfr,

@@ -78,15 +78,11 @@ impl Solver<'_> {
         let answers = open.iter().map(|each| &*each.iterate.x);
         let inputs = answers.chain(open.iter().map(|each| each.iterate.b));
         let inputs = bytes_of(inputs.chain([&weights[..]]).collect::<Vec<_>>().concat());
-        let mut tables = Vec::new();
-        for device in self.a.devices() {
-            let flat = plan.allocate(device, Dtype::F64, 1, 3 * count * order);
-            plan.upload(inputs.clone(), flat.columns(..2 * count * order + count));
-            tables.push((flat, corrections.visit(plan, device)?[0]));
-        }
         let is_precise = open.iter().any(|each| each.is_polishing());
         let mut pending = Vec::new();
-        for (flat, correction) in tables {
+        for (device, [correction, _]) in corrections.share(plan, self.a.devices())? {
+            let flat = plan.allocate(device, Dtype::F64, 1, 3 * count * order);
+            plan.upload(inputs.clone(), flat.columns(..2 * count * order + count));
             let weights = flat.columns(2 * count * order..).columns(..count);
             let table = flat.reshaped(3 * count, order);
             plan.run(Convert::add(weights, correction.columns(..order), table.rows(..count)));

@@ -1,8 +1,7 @@
 //! Divides vectors by a triangle of a band matrix, on any number of devices.
 //!
-//! The vectors visit each run of bands that lie together, in turn. While they are away, its device
-//! does the far part of its products: that with the columns which the visits in between leave alone.
-//! So only the blocks near the diagonal wait for each other.
+//! A run is some bands that lie together, and the runs take turns. Only the blocks near the diagonal
+//! wait for each other: a device does the far part of its products between its turns.
 
 use super::blas::{self, Factor};
 use super::matrix::{Band, BandMatrix, Vectors};
@@ -35,9 +34,13 @@ pub struct Division<'a> {
     pub spill: usize,
 }
 
+/// Bands on one device, in the order of their turns.
+type Run<'a> = &'a [&'a Band];
+
 impl Division<'_> {
-    /// `before` gets what is left of the right-hand sides before each band's turn, and `after` the
-    /// answers so far. Unless this is `transposed`, those are read again, and `after` must not change them.
+    /// `before` gets the right-hand sides, and `after` the answers so far. If this is `transposed`, `before`
+    /// may change only its band's columns. If not, it gets what is left at that band's turn, and `after`
+    /// must change nothing.
     pub fn run(
         &self,
         plan: &mut Plan,
@@ -50,70 +53,121 @@ impl Division<'_> {
             bands.reverse();
         }
         let runs = Vec::from_iter(bands.chunk_by(|a, b| a.device() == b.device()));
-        let mut sums = BTreeMap::new();
-        let mut last_x = None;
-        for (at, run) in runs.iter().enumerate() {
-            let [b, x] = vectors.visit(plan, run[0].device())?;
-            if let Some(x) = last_x.replace(x) {
-                sums.extend(
-                    self.work_ahead(plan, &runs[at - 1..], x).map(|it| (x.buffer.device, it)),
-                );
-            }
-            let sum: Option<Region> = sums.remove(&run[0].device());
-            let add = |plan: &mut Plan, columns: Range<usize>| {
-                sum.inspect(|sum| {
-                    plan.run(Convert::sum(sum.columns(columns.clone()), b.columns(columns)))
-                });
-            };
-            if !self.transposed {
-                add(plan, 0..b.width);
-            }
-            for band in *run {
-                before(plan, band, b);
-                if self.transposed {
-                    add(plan, band.rows.clone());
-                }
-                blas::substitute(plan, band, self.factor, self.transposed, [b, x], self.far(band));
-                after(plan, band, x);
-            }
-            sum.inspect(|&sum| plan.free(sum));
+        match self.transposed {
+            true => self.by_inner_products(plan, vectors, &runs, before, after)?,
+            false => self.by_outer_products(plan, vectors, &runs, before, after)?,
         }
         vectors.swap();
         Ok(())
     }
 
-    /// The columns of a band from its device's nearest other run on, away from the diagonal.
-    fn far(&self, band: &Band) -> Range<usize> {
-        let order = self.matrix.order();
-        let is_own = |other: &&Band| other.device() == band.device();
-        let (above, below) =
-            self.matrix.bands.split_at(band.rows.start / self.matrix.bands[0].rows.len());
+    /// Each band makes its answers from the earlier ones, so a run sends its own to all devices. They
+    /// subtract what they have from their next runs, when those are 2, 4, 8 or more turns away.
+    fn by_inner_products(
+        &self,
+        plan: &mut Plan,
+        vectors: &mut Vectors,
+        runs: &[Run],
+        before: impl Fn(&mut Plan, &Band, Region),
+        after: impl Fn(&mut Plan, &Band, Region),
+    ) -> Result<(), Error> {
+        let places = vectors.share(plan, self.matrix.devices())?;
+        self.matrix.bands.iter().for_each(|band| before(plan, band, places[&band.device()][0]));
+        let mut subtracted = vec![0; runs.len()];
+        for (at, run) in runs.iter().enumerate() {
+            let device = run[0].device();
+            let [b, x] = places[&device];
+            for band in *run {
+                blas::substitute(plan, band, self.factor, true, [b, x], subtracted[at]);
+                after(plan, band, x);
+            }
+            let changed = self.reach_of(run);
+            let settled = self.count_from(run[run.len() - 1]);
+            let others = places.iter().filter(|place| *place.0 != device);
+            let targets = Vec::from_iter(others.map(|(_, [_, x])| x.columns(changed.clone())));
+            plan.send(x.columns(changed), &targets)?;
+            for (&other, &[b, x]) in &places {
+                let is_next = |&next: &usize| runs[next][0].device() == other;
+                let is_due = |next: &usize| {
+                    next - at > 1 && (other == device || (next - at).is_power_of_two())
+                };
+                let Some(next) = (at + 1..runs.len()).find(is_next).filter(is_due) else {
+                    continue;
+                };
+                let columns =
+                    self.far_columns(std::mem::replace(&mut subtracted[next], settled)..settled);
+                for band in runs[next].iter().filter(|_| !columns.is_empty()) {
+                    let block = band.entries().columns(columns.clone()).transposed();
+                    let [own, known] = [b.columns(band.rows.clone()), x.columns(columns.clone())];
+                    blas::gemv(plan, Product::subtract(own, known, block));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The answers that a run's turn may change.
+    fn reach_of(&self, run: Run) -> Range<usize> {
+        let [first, last] = [run[0], run[run.len() - 1]].map(|band| &band.rows);
         match self.factor.half {
-            Half::Lower => {
-                0..above.iter().rev().skip_while(is_own).find(is_own).map_or(0, |it| it.rows.end)
-            }
-            Half::Upper => {
-                let next = below.iter().skip_while(is_own).find(is_own);
-                next.map_or(order, |it| order.min(it.rows.start + self.spill))..order
-            }
+            Half::Lower => first.start..last.end,
+            Half::Upper => last.start..self.matrix.order().min(first.end + self.spill),
         }
     }
 
-    /// Once the vectors have left the first of the `runs`, with the answers `x` so far: what its device
-    /// is to add to the right-hand sides at their next visit.
-    fn work_ahead(&self, plan: &mut Plan, runs: &[&[&Band]], x: Region) -> Option<Region> {
-        let next = runs[1..].iter().find(|run| run[0].device() == x.buffer.device)?;
-        let run = if self.transposed { next } else { &runs[0] };
-        let far = Some(self.far(run[0])).filter(|far| !far.is_empty())?;
-        let sum = plan.allocate(x.buffer.device, x.dtype, x.height, x.width);
-        for band in *run {
-            let block = band.entries().columns(far.clone());
-            let (to, from, block) = match self.transposed {
-                true => (band.rows.clone(), far.clone(), block.transposed()),
-                false => (far.clone(), band.rows.clone(), block),
-            };
-            blas::gemv(plan, Product::subtract(sum.columns(to), x.columns(from), block));
+    /// Each band subtracts its share from the later right-hand sides, so the vectors visit the runs. Once
+    /// they have left, its device makes the share of those that lie beyond its next turn, and adds it then.
+    fn by_outer_products(
+        &self,
+        plan: &mut Plan,
+        vectors: &mut Vectors,
+        runs: &[Run],
+        before: impl Fn(&mut Plan, &Band, Region),
+        after: impl Fn(&mut Plan, &Band, Region),
+    ) -> Result<(), Error> {
+        let mut shares = BTreeMap::new();
+        for (at, run) in runs.iter().enumerate() {
+            let device = run[0].device();
+            let [b, x] = vectors.visit(plan, device)?;
+            if let Some(share) = shares.remove(&device) {
+                plan.run(Convert::sum(share, b));
+                plan.free(share);
+            }
+            let next = runs[at + 1..].iter().find(|next| next[0].device() == device);
+            let far = next.map_or(0, |next| self.count_from(next[0]));
+            for band in *run {
+                before(plan, band, b);
+                blas::substitute(plan, band, self.factor, false, [b, x], far);
+                after(plan, band, x);
+            }
+            if far > 0 {
+                vectors.visit(plan, runs[at + 1][0].device())?;
+                let share = plan.allocate(device, x.dtype, x.height, x.width);
+                for band in *run {
+                    let [sum, block] =
+                        [share, band.entries()].map(|it| it.columns(self.far_columns(0..far)));
+                    blas::gemv(plan, Product::subtract(sum, x.columns(band.rows.clone()), block));
+                }
+                shares.insert(device, share);
+            }
         }
-        Some(sum)
+        Ok(())
+    }
+
+    /// The columns from a band's own to the far edge, less those that the bands above it may move.
+    fn count_from(&self, band: &Band) -> usize {
+        match self.factor.half {
+            Half::Lower => band.rows.end,
+            Half::Upper => self.matrix.order().saturating_sub(band.rows.start + self.spill),
+        }
+    }
+
+    /// Some columns, counted from the triangle's far edge towards the diagonal.
+    fn far_columns(&self, counts: Range<usize>) -> Range<usize> {
+        let order = self.matrix.order();
+        match self.factor.half {
+            Half::Lower => counts,
+            Half::Upper => order - counts.end..order - counts.start,
+        }
     }
 }

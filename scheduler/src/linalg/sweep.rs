@@ -1,15 +1,16 @@
 //! The sweep that factors a band matrix, on any number of devices.
 //!
-//! It takes a panel, a run of bands, at a time. A panel is first brought up to date with the finished
-//! bands (left-looking), and then each of its own bands is applied to the rest of it (right-looking).
-//! So a panel needs none of the rows below it, which may be on their way yet, or have no room.
+//! Each band is factored in its turn, and applied to those below it (right-looking). A band may join late,
+//! since it is on its way yet or has no room before its panel. It is then first brought up to date with the
+//! finished ones (left-looking).
 
-use super::matrix::{Band, BandMatrix, devices_of};
+use super::matrix::{Band, BandMatrix};
 use super::placement::Placement;
 use super::residence::Residence;
 use crate::report::Step;
 use crate::runtime::{Fence, Halt, Plan};
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 /// The arithmetic of a factorisation.
 pub trait Steps {
@@ -25,32 +26,32 @@ pub trait Steps {
     }
 }
 
-/// Records the factorisation of `a`, and gives the factors.
+/// Records the factorisation, and gives the factors.
 pub fn sweep(
     plan: &mut Plan,
-    a: &BandMatrix,
     placement: &Placement,
-    residence: Residence,
+    mut residence: Residence,
     steps: &mut impl Steps,
 ) -> Result<(BandMatrix, Progress), Halt> {
-    let mut progress = Progress::default();
+    let bands = residence.working.bands.clone();
+    let mut progress = Progress::new(bands.len());
     for panel in &placement.panels {
-        plan.begin(Some(Step::Equilibrate), None);
-        residence.load(plan, a, panel.clone())?;
-        let bands = &residence.working.bands[..panel.end];
-        let mut updates = Updates::new(bands, panel.start, placement.look_ahead);
-        for (index, band) in bands.iter().enumerate() {
+        residence.load(plan, panel.clone().filter(|&index| placement.joins[index] == 0))?;
+        let mut updates = Updates { placement, panel, applied: vec![0; panel.end] };
+        for (index, band) in bands[..panel.end].iter().enumerate() {
             if steps.has_failed(plan)? {
                 break;
             }
             if panel.contains(&index) {
                 plan.begin(Some(Step::Factor), Some(index));
                 steps.factor(plan, band)?;
-                progress.mark(plan, band, &bands[panel.end - 1]);
+                progress.mark(plan, band);
             }
-            plan.begin(Some(Step::Publish), Some(index));
             residence.publish(plan, index, panel)?;
             for (factored, below) in updates.due_after(index) {
+                residence.load(plan, below.iter().copied())?;
+                progress.count(factored, below.len());
+                let below = Vec::from_iter(below.iter().map(|&index| &bands[index]));
                 plan.begin(Some(Step::Update), Some(factored));
                 steps.update(
                     plan,
@@ -60,69 +61,73 @@ pub fn sweep(
             }
         }
     }
-    plan.begin(Some(Step::Refine), None);
-    Ok((residence.into_factors(plan), progress))
+    Ok((residence.into_factors(plan)?, progress))
 }
 
 /// Decides when each factored band is applied to each band of a panel.
 ///
-/// A device that owns one of the next `look_ahead` bands updates only those. It catches up on the rest
+/// A device that owns one of the next bands, up to the horizon, updates only those. It catches up on the rest
 /// once it has factored and published them, so that no other device waits meanwhile.
 struct Updates<'a> {
-    /// The panel's, and those above it.
-    bands: &'a [Band],
-    first: usize,
-    look_ahead: usize,
+    placement: &'a Placement,
+    panel: &'a Range<usize>,
     /// How many each band has had.
     applied: Vec<usize>,
 }
 
-impl<'a> Updates<'a> {
-    fn new(bands: &'a [Band], first: usize, look_ahead: usize) -> Self {
-        Self { bands, first, look_ahead, applied: vec![0; bands.len()] }
-    }
-
+impl Updates<'_> {
     /// Once band `latest` is published: each band to apply now, with some bands on one device.
-    fn due_after(&mut self, latest: usize) -> Vec<(usize, Vec<&'a Band>)> {
-        let open = self.first.max(latest + 1)..self.bands.len();
-        let mut due = Vec::new();
-        for factored in latest.saturating_sub(self.look_ahead)..=latest {
-            let horizon = (factored + self.look_ahead + 1).clamp(open.start, open.end);
-            let hurried = devices_of(&self.bands[open.start..horizon]);
-            let mut by_device = BTreeMap::<_, Vec<_>>::new();
-            for (index, band) in open.clone().zip(&self.bands[open.clone()]) {
-                let can_wait = index >= horizon && hurried.contains(&band.device());
-                if self.applied[index] == factored && !can_wait {
-                    self.applied[index] += 1;
-                    by_device.entry(band.device()).or_default().push(band);
-                }
+    fn due_after(&mut self, latest: usize) -> Vec<(usize, Vec<usize>)> {
+        let Placement { owners, joins, .. } = self.placement;
+        let open = self.panel.start.max(latest + 1)..self.panel.end;
+        let mut due = BTreeMap::<_, Vec<_>>::new();
+        for index in open.clone().filter(|&index| joins[index] <= latest + 1) {
+            let can_wait = |factored: usize| {
+                let horizon = self.placement.horizon(factored).clamp(open.start, open.end);
+                index >= horizon && owners[open.start..horizon].contains(&owners[index])
+            };
+            while self.applied[index] <= latest && !can_wait(self.applied[index]) {
+                due.entry((self.applied[index], owners[index])).or_default().push(index);
+                self.applied[index] += 1;
             }
-            due.extend(by_device.into_values().map(|below| (factored, below)));
         }
-        due
+        due.into_iter().map(|((factored, _), below)| (factored, below)).collect()
     }
 }
 
-/// Points on a sweep's way, each with the fraction of the work that is done by then.
+/// How far a sweep is. Applying a band to another is as much work as there are bands from it on.
 #[derive(Default)]
-pub struct Progress(Vec<(Fence, f64)>);
+pub struct Progress {
+    bands: usize,
+    recorded: usize,
+    /// Points on its way, each with the work that is done by then.
+    marks: Vec<(Fence, usize)>,
+}
 
 impl Progress {
+    fn new(bands: usize) -> Self {
+        Self { bands, ..Self::default() }
+    }
+
+    /// Notes that band `factored` is applied to so many `others`.
+    fn count(&mut self, factored: usize, others: usize) {
+        self.recorded += others * (self.bands - factored);
+    }
+
     /// The last band is left out, so that the first solve is recorded while it runs.
-    fn mark(&mut self, plan: &mut Plan, band: &Band, last_of_panel: &Band) {
-        let [done, end] =
-            [band, last_of_panel].map(|it| it.rows.end as f64 / it.store.width as f64);
-        let work = |height: f64, width: f64| height * height * (3.0 * width - height) / 2.0;
-        if done < 1.0 {
-            self.0.push((plan.flush(band.device()), work(end, 1.0) - work(end - done, 1.0 - done)));
+    fn mark(&mut self, plan: &mut Plan, factored: &Band) {
+        self.count(self.marks.len(), 1);
+        if self.marks.len() + 1 < self.bands {
+            self.marks.push((plan.flush(factored.device()), self.recorded));
         }
     }
 
     /// Tells the job's owner how far the sweep is, until it is nearly done.
     pub fn follow(self, plan: &mut Plan) -> Result<(), Halt> {
-        for (fence, fraction) in self.0 {
+        let all: usize = (1..=self.bands).map(|bands| bands * bands).sum();
+        for (fence, work) in self.marks {
             plan.wait(fence)?;
-            plan.progress(fraction);
+            plan.progress(work as f64 / all as f64);
         }
         Ok(())
     }

@@ -1,12 +1,13 @@
 //! One rung of the ladder: A on the devices, its factors, and whether those are good enough.
 
-use super::arrival::Arrival;
+use super::arrival::{Arrival, Convoy};
 use super::cholesky::Cholesky;
 use super::condition::Condition;
 use super::cost;
 use super::equilibration::{Findings, Scales, equilibrate, symmetric_exponents};
 use super::factorisation::{Factorisation, Pivots};
 use super::given::Given;
+use super::joining;
 use super::lu::Lu;
 use super::matrix::BandMatrix;
 use super::placement::Placement;
@@ -21,6 +22,7 @@ use super::triangular::Triangular;
 use crate::report::{Error, Method, Rung, Step};
 use crate::runtime::{Context, Halt, Plan};
 use rowband_core::internal::accuracy::{Stability, Standard, scaling::Scaling};
+use rowband_core::internal::array::Dtype;
 use std::time::Duration;
 
 /// A, equilibrated, with factors unless the last ones failed.
@@ -82,7 +84,7 @@ impl System {
         if let Some(findings) = findings {
             *scales = findings.receive(plan, matrix)?;
         }
-        let late = |it: Arrival| Findings::download(plan, &[it.exponents], &[it.row_sums]);
+        let late = |it: Arrival| Findings::download(plan, &it.exponents, &it.row_sums);
         let late = a.arrival.take().map(late).transpose()?;
         let pivots = factorisation.finish(plan)?;
         if let Some(findings) = late {
@@ -113,25 +115,34 @@ impl System {
         let mut plan = context.plan();
         plan.reserve(&placement.bytes)?;
         let started = plan.now();
-        let device = placement.keepers[0];
         let symmetric = (method == Method::Cholesky).then_some(matrix);
         let may_arrive = may_start_early && Arrival::can_take(matrix);
-        let is_beside = may_arrive
-            && plan.has_transfer_lane(device)
-            && cost::repays_early_start(&placement, context.devices());
-        let upload = if is_beside { BandMatrix::upload_beside } else { BandMatrix::upload };
-        let mut a = upload(&mut plan, matrix, placement.map_of_a());
-        let arrives = (is_beside || may_arrive && placement.resting_place.is_some())
+        let early = may_arrive.then(|| start_early(&mut plan, &placement)).flatten();
+        let map = placement.map_of_a();
+        let (mut a, convoy) = match &early {
+            Some(early) => {
+                let a = BandMatrix::zeros(&mut plan, Dtype::F64, map, 0, matrix.order);
+                let places = a.bands.iter().map(|band| band.store);
+                let convoy =
+                    Convoy::new(matrix, joining::departures(early).into_iter().zip(places));
+                (a, convoy)
+            }
+            None => (BandMatrix::upload(&mut plan, matrix, map), Convoy::default()),
+        };
+        convoy.send(&mut plan, ..1);
+        let arrives = (early.is_some() || may_arrive && placement.resting_place.is_some())
             && (symmetric.is_some() || plan.is_simulated() || Arrival::has_even_columns(matrix));
-        if is_beside && arrives {
-            placement.panels = cost::panels_on_arrival(&placement, context.devices());
+        if let Some(early) = early.filter(|_| arrives) {
+            placement = early;
         } else {
+            convoy.send(&mut plan, 1..);
             plan.drain()?;
             *uploading += plan.now() - started;
         }
         plan.begin(Some(Step::Equilibrate), None);
         let exponents = || symmetric.map(symmetric_exponents);
-        a.arrival = arrives.then(|| Arrival::new(&mut plan, device, matrix.order, exponents()));
+        a.arrival = arrives
+            .then(|| Arrival::new(&mut plan, convoy, &a.devices(), matrix.order, exponents()));
         let findings = (!arrives).then(|| equilibrate(&mut plan, &a, symmetric)).transpose()?;
         let scales = Scales::default();
         let system = Self {
@@ -254,4 +265,12 @@ impl System {
             }
         }
     }
+}
+
+/// The placement for a start while A arrives, if that pays and the plan can reserve room for it.
+fn start_early(plan: &mut Plan, placement: &Placement) -> Option<Placement> {
+    let pays = placement.keepers.iter().all(|&keeper| plan.has_transfer_lane(keeper))
+        && cost::repays_early_start(placement, plan.devices());
+    let early = pays.then(|| placement.joining(joining::joins(placement, plan.devices())))?;
+    (early.bytes == placement.bytes || plan.reserve(&early.bytes).is_ok()).then_some(early)
 }

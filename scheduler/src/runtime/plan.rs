@@ -77,9 +77,10 @@ pub struct Plan {
     /// By lane.
     pub(super) streams: Vec<Stream>,
     crossings: Crossings,
-    /// By device, as is the next.
+    /// By device.
     reserved: Vec<usize>,
-    pub(super) relays: Vec<VecDeque<Relay>>,
+    /// From the longest unused.
+    pub(super) relays: VecDeque<Relay>,
     /// Every buffer whose freeing has not been seen to finish.
     buffers: HashSet<BufferId>,
     freeing: Vec<(BufferId, Fence)>,
@@ -96,7 +97,7 @@ impl Plan {
             streams: Lane::all(devices).map(Stream::new).collect(),
             crossings: Crossings::new(devices),
             reserved: vec![0; devices],
-            relays: (0..devices).map(|_| VecDeque::new()).collect(),
+            relays: VecDeque::new(),
             buffers: HashSet::new(),
             freeing: Vec::new(),
             is_profiled: options.experimental.profile,
@@ -119,7 +120,7 @@ impl Plan {
         self.session.executor.transfer_lane(device).is_transfer()
     }
 
-    /// How long its compute lanes have stood idle for their transfer lanes.
+    /// The longest that one of its compute lanes has stood idle for its transfer lane, in all.
     pub fn stalled(&self) -> Duration {
         self.session.executor.update(|master| master.stalled(self.id))
     }
@@ -303,7 +304,7 @@ impl Plan {
     /// Sets the plan aside with its buffers, until a later job resumes it.
     pub fn park(&mut self) {
         self.flush_all();
-        self.relays.iter_mut().for_each(VecDeque::clear);
+        self.relays.clear();
         self.hand_in_profile();
         self.session.executor.update(|master| master.park(self.id));
     }

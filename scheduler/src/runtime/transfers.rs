@@ -16,7 +16,7 @@ use std::sync::Arc;
 /// sender is on the next. They take 0.4 ms at 20 GB/s, or eight times the cost of their list.
 pub const RELAY_BYTES: usize = 8 << 20;
 
-/// The pieces by which a sender may be ahead of its slowest receiver.
+/// The pieces by which the senders may be ahead of the slowest receiver.
 const RELAYS: usize = 32;
 
 /// A download that has been recorded.
@@ -122,10 +122,10 @@ impl Plan {
         let targets = Vec::from_iter(targets.iter().map(pieces_of));
         for (index, (_, from)) in pieces_of(&from).into_iter().enumerate() {
             let is_kept = from.bytes() >= RELAY_BYTES / 2;
-            let is_reused = is_kept && self.relays[sender].len() == RELAYS;
+            let is_reused = is_kept && self.relays.len() == RELAYS;
             let memory = match is_reused {
                 true => {
-                    let relay = self.relays[sender].pop_front().expect("there are some");
+                    let relay = self.relays.pop_front().expect("there are some");
                     relay.readers.into_iter().for_each(|reader| self.need(lane_of(sender), reader));
                     relay.memory
                 }
@@ -140,7 +140,7 @@ impl Plan {
                 self.push(lane, Command::Upload { from: memory.clone(), offset: 0, to })
             };
             let readers = targets.iter().map(|pieces| pieces[index].1).map(upload).collect();
-            self.relays[sender].extend(is_kept.then_some(Relay { memory, readers }));
+            self.relays.extend(is_kept.then_some(Relay { memory, readers }));
         }
         Ok(())
     }

@@ -42,7 +42,7 @@ impl Lu {
         for band in self.bands() {
             let [rows, lower] = vectors.visit(plan, band.device())?;
             plan.run(exchange(band, rows, false));
-            blas::substitute(plan, band, U, false, [rows, lower], 0..0);
+            blas::substitute(plan, band, U, false, [rows, lower], 0);
         }
         Ok(vectors.visit(plan, vectors.device)?[1])
     }

@@ -76,7 +76,7 @@ impl Factorisation for Lu {
     fn factor(plan: &mut Plan, a: &BandMatrix, placement: &Placement) -> Result<Self, Halt> {
         let residence = Residence::new(plan, a, placement);
         let mut elimination = Elimination::new(plan, &residence.working, placement);
-        let (mut factors, progress) = sweep(plan, a, placement, residence, &mut elimination)?;
+        let (mut factors, progress) = sweep(plan, placement, residence, &mut elimination)?;
         elimination.settle(plan)?;
         blas::invert_diagonals(plan, &mut factors, &[L, U]);
         let flags = elimination.zero_pivots().filter(|_| placement.rung == Rung::F64);

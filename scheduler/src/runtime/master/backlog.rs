@@ -36,6 +36,8 @@ pub struct Backlog {
     pub fault: Option<Fault>,
     /// Only a compute lane has any.
     pub reserved: usize,
+    /// How long a compute lane stood idle before lists that needed its transfer lane.
+    pub stalled: Duration,
 }
 
 /// What the master has seen of a plan.
@@ -54,8 +56,6 @@ pub struct PlanState {
     pub is_parked: bool,
     pub lanes: Vec<Backlog>,
     pub profile: Profile,
-    /// How long compute lanes stood idle before lists that needed their transfer lanes.
-    pub stalled: Duration,
 }
 
 impl PlanState {

@@ -120,14 +120,7 @@ impl Master {
         self.last_plan += 1;
         self.plans.insert(
             self.last_plan,
-            PlanState {
-                owner,
-                priority,
-                is_parked: false,
-                lanes,
-                profile: Profile::default(),
-                stalled: Duration::ZERO,
-            },
+            PlanState { owner, priority, is_parked: false, lanes, profile: Profile::default() },
         );
         self.last_plan
     }
@@ -175,7 +168,7 @@ impl Master {
     }
 
     pub fn stalled(&self, plan: PlanId) -> Duration {
-        self.plans[&plan].stalled
+        self.plans[&plan].lanes.iter().map(|lane| lane.stalled).max().unwrap_or_default()
     }
 
     pub fn take_profile(&mut self, plan: PlanId) -> Profile {
@@ -262,7 +255,7 @@ impl Master {
                 queue.last_served = id;
                 let is_fed = needs.iter().any(|need| need.lane == Lane::transfer(lane.device()));
                 if is_fed && !lane.is_transfer() && queue.running.is_empty() {
-                    plan.stalled += now.saturating_sub(queue.since);
+                    plan.lanes[lane].stalled += now.saturating_sub(queue.since);
                 }
                 let remote = needs.iter().find(|need| need.lane.device() != lane.device());
                 let source = remote
