@@ -9,7 +9,7 @@ use crate::compiler::Compiler;
 use crate::encode::{Encoder, TIMESTAMPS};
 use crate::error::{fault, raw_fault};
 use crate::export::{Exporter, Span};
-use crate::import::Importable;
+use crate::import::{Importable, Pins};
 use crate::memory::{self, Pool, Staging};
 use crate::pipelines::Pipelines;
 use ash::vk;
@@ -42,6 +42,7 @@ pub struct VulkanDevice {
     /// A transfer lane has none.
     pipelines: Option<Pipelines>,
     exporter: Arc<Exporter>,
+    pins: Pins,
     ash: ash::Device,
     queue: Arc<Queue>,
     /// Until a transfer lane takes it.
@@ -63,6 +64,8 @@ struct Slot {
     read_in_place: Vec<Importable>,
     /// The same for exported memory.
     copied: Vec<Span>,
+    /// The same for pinned memory: the commands that hold it.
+    pinning: Vec<Command>,
     stretches: Vec<&'static str>,
     is_profiled: bool,
 }
@@ -89,6 +92,7 @@ impl VulkanDevice {
             pool: Arc::new(Pool::new(queue.clone(), info.memory).into()),
             pipelines: Some(Pipelines::new(Compiler::new(device.clone(), Cache::new(cache))?)),
             exporter: Exporter::offer(queue.clone(), ash.clone(), cache),
+            pins: Pins::default(),
             ash,
             queue,
             transfer_queue,
@@ -123,12 +127,13 @@ impl VulkanDevice {
             downloads: Vec::new(),
             read_in_place: Vec::new(),
             copied: Vec::new(),
+            pinning: Vec::new(),
             stretches: Vec::new(),
             is_profiled: false,
         })
     }
 
-    fn start(&mut self, list: &List) -> Result<Option<Slot>, DeviceError> {
+    fn start(&mut self, list: List) -> Result<Option<Slot>, DeviceError> {
         let freed = list.commands.iter().map(|command| match command {
             Command::Free(id) => Some(*id),
             _ => None,
@@ -138,7 +143,8 @@ impl VulkanDevice {
             return Ok(None);
         }
         let mut slot = self.idle.pop().map_or_else(|| self.new_slot(), Ok)?;
-        self.record(&mut slot, list)?;
+        self.record(&mut slot, &list)?;
+        slot.pinning.extend(list.commands.into_iter().filter(|it| it.pinnable().is_some()));
         self.enqueue(&slot).map(|()| Some(slot))
     }
 
@@ -146,8 +152,14 @@ impl VulkanDevice {
     fn record(&mut self, slot: &mut Slot, list: &List) -> Result<(), DeviceError> {
         let prepared = self.pipelines.as_mut().map(|pipelines| pipelines.prepare(list));
         let mut prepared = prepared.transpose()?.into_iter().flatten();
-        let staged = list.commands.iter().filter(|it| self.exported_end(it).is_none());
-        let needed = staged.map(staged_bytes).sum::<usize>().max(1 << 20);
+        let pin = |it: &Command| self.pins.buffer(self.queue.device(), &self.ash, it.pinnable()?);
+        let pinned = Vec::from_iter(list.commands.iter().map(pin));
+        let staged = list
+            .commands
+            .iter()
+            .zip(&pinned)
+            .filter(|(it, pinned)| pinned.is_none() && self.exported_end(it).is_none());
+        let needed = staged.map(|it| staged_bytes(it.0)).sum::<usize>().max(1 << 20);
         let fitting = slot.staging.take().filter(|it| it.block.buffer.size() as usize >= needed);
         let new = || Staging::new(self.queue.device(), needed.next_power_of_two());
         let staging = slot.staging.insert(fitting.map_or_else(new, Ok)?);
@@ -166,10 +178,19 @@ impl VulkanDevice {
         };
 
         let mut at = 0;
-        for command in &list.commands {
+        for (command, pinned) in list.commands.iter().zip(pinned) {
             encoder.order(command);
+            let is_upload = matches!(command, Command::Upload { .. });
+            if let (
+                Some(buffer),
+                Command::Upload { to: region, offset, .. }
+                | Command::Download { from: region, offset, .. },
+            ) = (pinned, command)
+            {
+                encoder.transfer(&self.pool.lock(), *region, buffer, *offset, is_upload)?;
+                continue;
+            }
             if let Some((region, span, offset)) = self.exported_end(command) {
-                let is_upload = matches!(command, Command::Upload { .. });
                 slot.copied.push(span.clone());
                 encoder.copy(&self.pool.lock(), region, span, offset, is_upload)?;
                 continue;
@@ -270,7 +291,7 @@ impl Device for VulkanDevice {
     }
 
     fn submit(&mut self, list: List) -> Result<(), DeviceError> {
-        let started = self.start(&list);
+        let started = self.start(list);
         if self.pipelines.is_some() {
             self.pool.lock().recycle();
         }
@@ -292,6 +313,7 @@ impl Device for VulkanDevice {
         }
         slot.read_in_place.clear();
         slot.copied.clear();
+        slot.pinning.clear();
         let timing = self.timing(&slot);
         self.idle.push(slot);
         timing
@@ -313,6 +335,7 @@ impl Device for VulkanDevice {
             pool: self.pool.clone(),
             pipelines: None,
             exporter: self.exporter.clone(),
+            pins: Pins::default(),
             ash: self.ash.clone(),
             queue: self.transfer_queue.take()?,
             transfer_queue: None,

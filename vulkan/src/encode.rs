@@ -118,7 +118,7 @@ impl<'a> Encoder<'a> {
         };
         let copies: Vec<_> = region.runs().enumerate().map(copy).collect();
         let (from, to) = if is_upload { (staging, buffer) } else { (buffer, staging) };
-        // SAFETY: see the invariant. A region lies within its buffer, and staging was sized to fit.
+        // SAFETY: see the invariant. A region lies within its buffer, and `staging` has room for it.
         unsafe { self.ash.cmd_copy_buffer(self.commands, from, to, &copies) };
         Ok(())
     }

@@ -1,14 +1,19 @@
-//! Host memory that devices may read in place, which saves an upload its copy into staging.
+//! Host memory that devices reach in place, which saves a transfer its copy through staging.
 //!
-//! Importing memory costs more than copying it once, so it is done only when an upload repeats.
+//! Importing memory costs more than copying it once, so it is done only when an upload repeats, or the
+//! memory says that it is [`Pinnable`].
 
 use ash::vk;
 use memmap2::MmapRaw;
 use parking_lot::Mutex;
+use rowband_core::internal::list::Pinnable;
+use std::collections::HashMap;
 use std::ops::Range;
+use std::ptr::NonNull;
 use std::sync::{Arc, Weak};
 use vulkano::VulkanObject;
 use vulkano::device::Device;
+use vulkano::memory::MemoryPropertyFlags;
 
 const PAGE: usize = 4096;
 
@@ -75,9 +80,36 @@ impl Mapping {
                 history.uploaded += bytes.len();
                 return None;
             }
-            history.imports.push((device.clone(), Import::new(device, ash, &self.map)));
+            let pages =
+                NonNull::slice_from_raw_parts(NonNull::new(self.map.as_mut_ptr())?, self.map.len());
+            history.imports.push((device.clone(), Import::new(device, ash, pages)));
         }
         Some(history.imports.iter().find(|import| import.0 == *device)?.1.as_ref()?.buffer)
+    }
+}
+
+/// One lane's imports of pinnable memory, by address. The memory itself keeps each, or the failure to make it.
+#[derive(Default)]
+pub struct Pins(HashMap<usize, Weak<Option<Import>>>);
+
+impl Pins {
+    /// The buffer through which `device` reaches `memory`, if it can, for as long as that lives.
+    pub fn buffer(
+        &mut self,
+        device: &Arc<Device>,
+        ash: &ash::Device,
+        memory: &dyn Pinnable,
+    ) -> Option<vk::Buffer> {
+        let pages = memory.pages();
+        let address = pages.addr().get();
+        let pin = self.0.get(&address).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let pin = Arc::new(Import::new(device, ash, pages));
+            self.0.retain(|_, pin| pin.strong_count() > 0);
+            self.0.insert(address, Arc::downgrade(&pin));
+            memory.keep(pin.clone());
+            pin
+        });
+        (*pin).as_ref().map(|import| import.buffer)
     }
 }
 
@@ -90,13 +122,13 @@ struct Import {
 }
 
 impl Import {
-    fn new(device: &Arc<Device>, ash: &ash::Device, map: &MmapRaw) -> Option<Self> {
+    fn new(device: &Arc<Device>, ash: &ash::Device, pages: NonNull<[u8]>) -> Option<Self> {
         let properties = device.physical_device().properties();
-        let size = map.len().next_multiple_of(PAGE) as u64;
-        let pointer = map.as_mut_ptr().cast();
+        let size = pages.len().next_multiple_of(PAGE) as u64;
+        let pointer = pages.as_ptr().cast();
         if !device.enabled_extensions().ext_external_memory_host
             || properties.min_imported_host_pointer_alignment? > PAGE as u64
-            || !map.as_ptr().addr().is_multiple_of(PAGE)
+            || !pages.addr().get().is_multiple_of(PAGE)
             || size > properties.max_memory_allocation_size?
         {
             return None;
@@ -113,7 +145,7 @@ impl Import {
             .sharing_mode(sharing)
             .queue_family_indices(families)
             .size(size)
-            .usage(vk::BufferUsageFlags::TRANSFER_SRC)
+            .usage(vk::BufferUsageFlags::TRANSFER_SRC | vk::BufferUsageFlags::TRANSFER_DST)
             .push_next(&mut external);
         let mut source =
             vk::ImportMemoryHostPointerInfoEXT::default().handle_type(kind).host_pointer(pointer);
@@ -131,7 +163,7 @@ impl Import {
             import.buffer = ash.create_buffer(&buffer_info, None).ok()?;
             let types = allowed.memory_type_bits
                 & ash.get_buffer_memory_requirements(import.buffer).memory_type_bits;
-            let index = std::num::NonZero::new(types)?.trailing_zeros();
+            let index = coherent_types(device).find(|index| types >> index & 1 == 1)?;
             let memory_info =
                 vk::MemoryAllocateInfo::default().allocation_size(size).memory_type_index(index);
             import.memory = ash.allocate_memory(&memory_info.push_next(&mut source), None).ok()?;
@@ -140,6 +172,14 @@ impl Import {
         log::debug!("imported {size} bytes of host memory");
         Some(import)
     }
+}
+
+/// The types of memory in which the host and `device` see each other's writes with no flush.
+fn coherent_types(device: &Device) -> impl Iterator<Item = u32> {
+    let types = (0..).zip(&device.physical_device().memory_properties().memory_types);
+    types
+        .filter(|it| it.1.property_flags.contains(MemoryPropertyFlags::HOST_COHERENT))
+        .map(|it| it.0)
 }
 
 impl Drop for Import {

@@ -6,6 +6,16 @@ use alloc::{boxed::Box, sync::Arc, vec::Vec};
 use arrayvec::ArrayVec;
 use bytes::Bytes;
 use core::any::Any;
+use core::ptr::NonNull;
+
+/// Host memory that so many transfers use that a device should pin it, and copy from and to it in place.
+pub trait Pinnable {
+    /// Whole pages, which stay mapped there for as long as this lives.
+    fn pages(&self) -> NonNull<[u8]>;
+
+    /// Holds a device's `pin` until just before they are unmapped.
+    fn keep(&self, pin: Arc<dyn Any + Send + Sync>);
+}
 
 /// Memory that an upload reads.
 pub trait Source: Send + Sync {
@@ -14,6 +24,11 @@ pub trait Source: Send + Sync {
 
     /// Where they lie, if that is on a device. A device that knows the place need not read them.
     fn place(&self) -> Option<&dyn Any> {
+        None
+    }
+
+    /// The same bytes, if they are worth pinning.
+    fn pinnable(&self) -> Option<&dyn Pinnable> {
         None
     }
 
@@ -39,9 +54,9 @@ pub trait Sink: Send + Sync {
         None
     }
 
-    /// Whether its pages have been written before, which makes a download as fast as an upload.
-    fn is_reused(&self) -> bool {
-        false
+    /// As [`Source::pinnable`].
+    fn pinnable(&self) -> Option<&dyn Pinnable> {
+        None
     }
 }
 
@@ -80,6 +95,15 @@ impl Command {
         match self {
             Self::Upload { to: region, .. } | Self::Download { from: region, .. } => region.bytes(),
             _ => 0,
+        }
+    }
+
+    /// The host's end of a transfer, if that is worth pinning.
+    pub fn pinnable(&self) -> Option<&dyn Pinnable> {
+        match self {
+            Self::Upload { from, .. } => from.pinnable(),
+            Self::Download { to, .. } => to.pinnable(),
+            _ => None,
         }
     }
 

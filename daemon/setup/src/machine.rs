@@ -104,7 +104,7 @@ impl Machine {
         notes: &mut Vec<String>,
     ) -> Option<Rates> {
         let measure = || {
-            let measured = self.calibrate(config);
+            let measured = self.calibrate(config, 1);
             let calibration = measured.map_err(|error| notes.push(error.message)).ok()?;
             notes.push(format!("calibrated {}, which is done once", calibration.info.id));
             Some(calibration)
@@ -124,14 +124,14 @@ impl Machine {
 
     /// A device's calibration: the one that was kept, or else a new one.
     pub fn calibration(&self, config: &DeviceConfig) -> Result<Calibration, Error> {
-        self.cache_entry(config)?.load().map_or_else(|| self.calibrate(config), Ok)
+        self.cache_entry(config)?.load().map_or_else(|| self.calibrate(config, 1), Ok)
     }
 
-    /// Measures a device afresh, with no injected fault or delay, and keeps the result if it can.
-    pub fn calibrate(&self, config: &DeviceConfig) -> Result<Calibration, Error> {
+    /// Measures a device afresh in so many `rounds`, with no injected fault or delay, and keeps the result if it can.
+    pub fn calibrate(&self, config: &DeviceConfig, rounds: usize) -> Result<Calibration, Error> {
         let entry = self.cache_entry(config)?;
         let sound = DeviceConfig { experimental: Handicap::default(), ..config.clone() };
-        let calibration = calibrate(self.open(&sound)?)
+        let calibration = calibrate(self.open(&sound)?, rounds)
             .map_err(|error| error.context(format!("cannot calibrate {}", entry.id)))?;
         entry.store(&calibration);
         Ok(calibration)

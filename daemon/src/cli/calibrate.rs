@@ -9,6 +9,9 @@ use rowband_setup::machine::Machine;
 use serde_json::json;
 use std::path::PathBuf;
 
+/// No job waits for this command, so it can outlast a moment in which the machine is busy.
+const ROUNDS: usize = 3;
+
 #[derive(clap::Args)]
 pub struct Arguments {
     /// Also write one device's calibration to a .ron file, for experiments to simulate
@@ -35,7 +38,7 @@ pub fn run(Arguments { output, setup }: &Arguments, console: &Console) -> Result
     let mut entries = Vec::new();
     let mut text = String::new();
     for device in &devices {
-        let calibration = machine.calibrate(device)?;
+        let calibration = machine.calibrate(device, ROUNDS)?;
         if let Some(path) = output {
             let style = ron::ser::PrettyConfig::new().depth_limit(3).compact_arrays(true);
             let file = ron::ser::to_string_pretty(&calibration, style).expect("it is plain data");

@@ -3,6 +3,7 @@
 
 use super::curve::Curve;
 use super::model::{Calibration, class, work};
+use super::passes;
 use super::probe::{Probe, Readings};
 use crate::engine::Engine;
 use crate::host::{HostBuffer, budget};
@@ -14,7 +15,6 @@ use rayon::prelude::*;
 use rowband_core::internal::array::{Array, Dtype};
 use rowband_core::internal::device::{Device, DeviceInfo, DeviceKind, Rates};
 use rowband_core::internal::kernel::{Arithmetic, Cost};
-use rowband_core::internal::kernels::{convert::Convert, product::Product, residual::Residual};
 use rowband_core::internal::random::Random;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -30,33 +30,18 @@ const HEATING: Duration = Duration::from_millis(200);
 /// The uploads in a row that are timed, so that their first piece, which overlaps nothing, hardly counts.
 const UPLOADS: u32 = 4;
 
-/// The rows and columns of a band that the CPU passes through, how many there are, and how often it does so
-/// at each width. With their `f32` copies they take 576 MiB.
-const PASSED_BAND: [usize; 2] = [512, 16384];
-const PASSED_BANDS: usize = 6;
-const PASSES: usize = 3;
-
-/// Measures `device`, and closes it. A rate that it cannot show keeps its guess.
-pub fn calibrate(device: Box<dyn Device>) -> Result<Calibration, Error> {
+/// Measures `device` so many times over, and closes it. A rate that it cannot show keeps its guess.
+pub fn calibrate(device: Box<dyn Device>, rounds: usize) -> Result<Calibration, Error> {
     let info = device.info();
     let readings = Arc::default();
     let probe =
         Probe { inner: device, in_flight: Default::default(), readings: Arc::clone(&readings) };
     let engine = Engine::new(vec![Box::new(probe)], Timeouts::default());
     let mut bench = Bench { engine, info, readings, samples: BTreeMap::new() };
-    bench.products()?;
-    bench.batches()?;
-    bench.solves()?;
-    if bench.info.kind == DeviceKind::Cpu {
-        bench.passes().map_err(|halt| halt.on(&bench.info))?;
-    }
-    // Last, since an idle GPU slows its link too.
-    bench.transfers().map_err(|halt| halt.on(&bench.info))?;
+    let rounds = (0..rounds).map(|_| bench.round()).collect::<Result<Vec<_>, _>>()?;
+    let info = DeviceInfo { rates: medians(&rounds), ..bench.info };
     let curve = |(class, samples): (String, Vec<_>)| Some((class, Curve::through(&samples)?));
-    Ok(Calibration {
-        info: bench.info,
-        kernels: bench.samples.into_iter().filter_map(curve).collect(),
-    })
+    Ok(Calibration { info, kernels: bench.samples.into_iter().filter_map(curve).collect() })
 }
 
 struct Bench {
@@ -67,6 +52,18 @@ struct Bench {
 }
 
 impl Bench {
+    fn round(&mut self) -> Result<Rates, Error> {
+        self.products()?;
+        self.batches()?;
+        self.solves()?;
+        if self.info.kind == DeviceKind::Cpu {
+            self.passes().map_err(|halt| halt.on(&self.info))?;
+        }
+        // Last, since an idle GPU slows its link too.
+        self.transfers().map_err(|halt| halt.on(&self.info))?;
+        Ok(self.info.rates)
+    }
+
     fn transfers(&mut self) -> Result<(), Halt> {
         let most = match self.info.kind {
             DeviceKind::Gpu => 256 << 20,
@@ -164,43 +161,12 @@ impl Bench {
         Ok(())
     }
 
-    /// Beside a GPU with too little room, the CPU refines with a matrix that no cache holds. It cannot factor
-    /// one quickly, so it makes the same passes through random bands.
     fn passes(&mut self) -> Result<(), Halt> {
-        let [height, width] = PASSED_BAND;
-        let source = random(&PASSED_BAND)?;
         let mut options = Options::default();
         options.experimental.profile = true;
-        let mut plan = self.engine.plan(&options);
-        let room = self.info.memory.min(budget::budget()) / 4 / (12 * height * width);
-        let [xs, results] = [(2, width), (4, height)].map(|(height, width)| {
-            [Dtype::F64, Dtype::F32].map(|dtype| plan.allocate(0, dtype, height, width))
-        });
-        let fill = |_| {
-            let [a, factors] =
-                [Dtype::F64, Dtype::F32].map(|dtype| plan.allocate(0, dtype, height, width));
-            plan.upload(source.bytes().clone(), a);
-            plan.run(Convert::copy(a, factors));
-            (a, factors)
-        };
-        let bands = Vec::from_iter((0..room.min(PASSED_BANDS)).map(fill));
-        plan.drain()?;
+        let room = self.info.memory.min(budget::budget()) / 4;
         *self.readings.lock() = Readings::default();
-        for depth in [width / 4, width / 2, width].repeat(PASSES) {
-            for &(a, factors) in &bands {
-                let block = factors.columns(..depth).transposed();
-                plan.run(Product::subtract(results[1].rows(..2), xs[1].columns(..depth), block));
-                plan.flush(0);
-                plan.run(Residual {
-                    matrix: a.columns(..depth),
-                    x: xs[0].columns(..depth),
-                    results: results[0],
-                    is_precise: false,
-                });
-                plan.flush(0);
-            }
-        }
-        plan.drain()?;
+        passes::run(&mut self.engine.plan(&options), &random(&passes::BAND)?, room)?;
         let readings = std::mem::take(&mut *self.readings.lock());
         self.keep(&readings);
         Ok(())
@@ -268,6 +234,24 @@ fn update(rate: &mut f64, readings: &[Readings], amount: impl Fn(Cost) -> f64) {
         .fold((0.0, 0.0), |sums, sample| (sums.0 + sample.0, sums.1 + sample.1));
     if seconds > 0.0 {
         *rate = total / seconds;
+    }
+}
+
+fn medians(rounds: &[Rates]) -> Rates {
+    let of =
+        |rate: &dyn Fn(&Rates) -> f64| median(rounds.iter().map(rate)).expect("there is a round");
+    Rates {
+        single: of(&|it| it.single),
+        double: of(&|it| it.double),
+        split: of(&|it| it.split),
+        plain: of(&|it| it.plain),
+        memory: of(&|it| it.memory),
+        link: of(&|it| it.link),
+        download: of(&|it| it.download),
+        dispatch: of(&|it| it.dispatch),
+        record: of(&|it| it.record),
+        submit: of(&|it| it.submit),
+        column: std::array::from_fn(|index| of(&|it| it.column[index])),
     }
 }
 

@@ -6,6 +6,7 @@
 mod curve;
 mod measure;
 mod model;
+mod passes;
 mod probe;
 
 pub use measure::calibrate;

@@ -114,7 +114,7 @@ impl Stretch {
         let cost = match command {
             Command::Free(_) => return,
             Command::Upload { to, .. } => return self.uploaded += to.bytes(),
-            Command::Download { from, to, .. } if to.is_reused() => {
+            Command::Download { from, to, .. } if to.pinnable().is_some() => {
                 return self.uploaded += from.bytes();
             }
             Command::Download { from, .. } => return self.downloaded += from.bytes(),

@@ -3,7 +3,7 @@
 use super::blas::{self, Factor, distinct, middle, syrk, trsm};
 use super::factorisation::{Factorisation, Pivots};
 use super::fetch::diagonal;
-use super::matrix::{Band, BandMatrix, Vectors};
+use super::matrix::{Band, BandMatrix, Upper, Vectors};
 use super::packing::Packing;
 use super::placement::Placement;
 use super::residence::Residence;
@@ -143,11 +143,11 @@ impl Steps for Workspace {
     }
 
     /// A22 -= R12' R12
-    fn update(&mut self, plan: &mut Plan, factored: &Band, below: &[&Band]) -> Result<(), Halt> {
+    fn update(&mut self, plan: &mut Plan, factored: &Upper, below: &[&Band]) -> Result<(), Halt> {
         let blocks: Vec<_> =
             below.iter().map(|band| band.entries().columns(band.rows.start..)).collect();
-        let factor = factored.entries().columns(below[0].rows.start..);
-        syrk(plan, &blocks, factor, self.is_complex, self.packings.get(&factored.device()));
+        let factor = factored.entries_from(below[0].rows.start);
+        syrk(plan, &blocks, factor, self.is_complex, self.packings.get(&below[0].device()));
         Ok(())
     }
 }

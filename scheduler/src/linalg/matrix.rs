@@ -46,6 +46,27 @@ impl Band {
     pub fn diagonal(&self) -> Region {
         self.entries().columns(self.rows.clone())
     }
+
+    pub fn upper(&self) -> Upper {
+        Upper { rows: self.rows.clone(), store: self.store.columns(self.rows.start..) }
+    }
+}
+
+/// A factored band from its diagonal on, which is all that the bands below it need.
+pub struct Upper {
+    pub rows: Range<usize>,
+    pub store: Region,
+}
+
+impl Upper {
+    pub fn spare_row(&self) -> Region {
+        self.store.rows(self.rows.len()..)
+    }
+
+    /// Its entries from a column on, counted as in the whole matrix.
+    pub fn entries_from(&self, column: usize) -> Region {
+        self.store.rows(..self.rows.len()).columns(column - self.rows.start..)
+    }
 }
 
 /// The devices that some bands lie on.

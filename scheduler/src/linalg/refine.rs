@@ -28,6 +28,9 @@ const LIGHT_ENTRIES: usize = 1 << 16;
 /// The host's seconds for each row in a step, as measured beside an H100.
 const JUDGING: f64 = 60e-9;
 
+/// The orders from which a uniform random matrix usually takes one more correction with `f32` factors.
+const HARDER_ORDERS: [usize; 6] = [1024, 4096, 16384, 32768, 65536, 131072];
+
 /// The rcond under which a matrix may be singular, which only `f64` factors can settle. It is a
 /// thousand roundoffs, since `f32` factors may miss so small a singular value by as much.
 pub const NEAR_SINGULAR: f64 = 1e-13;
@@ -198,9 +201,8 @@ fn step(
 /// Does the device work of a typical [`refine`], for simulated devices, which give nothing to judge.
 pub fn rehearse(solver: &mut Solver, request: Request) -> Result<(Array, Quality), Halt> {
     let order = solver.a.order();
-    // Uniform random matrices take about this many corrections.
     let is_exact = solver.factors.first_band().dtype == Dtype::F64;
-    let steps = if is_exact { 1 } else { 2 + order.ilog2().saturating_sub(10) as usize };
+    let steps = if is_exact { 1 } else { 2 + HARDER_ORDERS.partition_point(|&it| it <= order) };
     let is_block = Polish::affordable(order, request.rhs.width) == Polish::Never;
     let count = 1 + if is_block { 0 } else { request.columns.len() };
     let mut workspace = vec![0.0; Refinement::VECTORS * count.min(MOST_STEERED) * order];

@@ -3,10 +3,11 @@
 //! In core, each band has a buffer on its owner for good. Out of core, the factors rest on the host,
 //! and each panel borrows the owners' buffers from the one before.
 
-use super::matrix::{Band, BandMatrix, devices_of};
+use super::matrix::{Band, BandMatrix, Upper, devices_of};
 use super::placement::Placement;
 use crate::report::{Error, Step};
 use crate::runtime::{Halt, Plan};
+use rowband_core::internal::kernels::convert::Convert;
 use rowband_core::internal::layout::Region;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
@@ -84,13 +85,20 @@ impl<'a> Residence<'a> {
     }
 
     /// The same as `device` has it, once it is published.
-    pub fn copy_on(&self, device: usize, index: usize, panel: &Range<usize>) -> Band {
-        let band = self.original(index, panel).clone();
-        if device == band.device() {
-            return band;
+    pub fn copy_on(&self, device: usize, index: usize, panel: &Range<usize>) -> Upper {
+        let band = self.original(index, panel).upper();
+        if device == band.store.buffer.device {
+            band
+        } else {
+            Upper { store: self.inbox(device, index, band.store), ..band }
         }
+    }
+
+    /// A device's room for band `index`, of that `shape`. It has no gaps, since a GPU's copy takes
+    /// microseconds for each run of bytes.
+    fn inbox(&self, device: usize, index: usize, shape: Region) -> Region {
         let inboxes = &self.inboxes[&device];
-        Band { store: inboxes[index % inboxes.len()].rows(..band.store.height), ..band }
+        inboxes[index % inboxes.len()].reshaped(shape.height, shape.width)
     }
 
     /// Sends a factored band, from its diagonal on, to those who have bands below it in `panel`. Out of
@@ -103,10 +111,15 @@ impl<'a> Residence<'a> {
     ) -> Result<(), Error> {
         plan.begin(Some(Step::Publish), Some(index));
         let band = self.original(index, panel);
-        let part_on = |device| self.copy_on(device, index, panel).store.columns(band.rows.start..);
+        let mut sent = band.upper().store;
         let below = devices_of(&self.working.bands[panel.start.max(index + 1)..panel.end]);
         let others = below.into_iter().filter(|&device| device != band.device());
-        plan.send_beside(part_on(band.device()), &others.map(part_on).collect::<Vec<_>>())?;
+        let targets = Vec::from_iter(others.map(|device| self.inbox(device, index, sent)));
+        if !targets.is_empty() && plan.has_transfer_lane(band.device()) {
+            let outbox = self.inbox(band.device(), index, sent);
+            plan.run(Convert::copy(std::mem::replace(&mut sent, outbox), outbox));
+        }
+        plan.send_beside(sent, &targets)?;
         if let Some(resting) = self.resting.as_ref().filter(|_| index >= panel.start) {
             plan.send_beside(band.store, &[resting.bands[index].store])?;
         }

@@ -4,7 +4,7 @@
 //! since it is on its way yet or has no room before its panel. It is then first brought up to date with the
 //! finished ones (left-looking).
 
-use super::matrix::{Band, BandMatrix};
+use super::matrix::{Band, BandMatrix, Upper};
 use super::placement::Placement;
 use super::residence::Residence;
 use crate::report::Step;
@@ -18,7 +18,7 @@ pub trait Steps {
     fn factor(&mut self, plan: &mut Plan, band: &Band) -> Result<(), Halt>;
 
     /// Applies a factored band to some bands `below`. All lie on one device.
-    fn update(&mut self, plan: &mut Plan, factored: &Band, below: &[&Band]) -> Result<(), Halt>;
+    fn update(&mut self, plan: &mut Plan, factored: &Upper, below: &[&Band]) -> Result<(), Halt>;
 
     /// Whether the bands so far show that the rest is not worth doing.
     fn has_failed(&mut self, _plan: &mut Plan) -> Result<bool, Halt> {

@@ -5,11 +5,12 @@
 
 use super::lane::Lane;
 use super::master::{Load, Master};
+use super::relay::Relays;
 use super::simulator::{Model, Simulator};
 use crossbeam::channel::{self, Receiver, Sender};
 use parking_lot::{Condvar, Mutex, MutexGuard, RwLock};
 use rowband_core::internal::device::{DeviceError, DeviceInfo, DeviceKind, Gauge, SinceCompiling};
-use rowband_core::internal::list::{List, Sink};
+use rowband_core::internal::list::{List, Pinnable, Sink};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
@@ -94,6 +95,7 @@ impl Port {
 pub struct Executor {
     pub devices: Vec<DeviceInfo>,
     pub timeouts: Timeouts,
+    pub(super) relays: Relays,
     master: Mutex<Master>,
     links: RwLock<Vec<Arc<Link>>>,
     /// Signalled whenever the master changes, for planners that sleep.
@@ -114,6 +116,7 @@ impl Executor {
             master: Mutex::new(Master::new(devices.len())),
             devices,
             timeouts,
+            relays: Relays::default(),
             links: links.into(),
             changed: Condvar::new(),
             changes: AtomicU64::new(0),
@@ -147,6 +150,8 @@ impl Executor {
 
     /// Puts a new opening of a device in the place of one that is lost.
     pub fn relink(&self, device: usize, link: Arc<Link>) {
+        // Their pins would keep the old one open.
+        self.relays.clear();
         self.update(|master| {
             let old = std::mem::replace(&mut self.links.write()[device], link);
             old.is_dismissed.store(true, SeqCst);
@@ -177,8 +182,8 @@ impl Executor {
 
     /// `sink`, for as long as `device` is not given up. One that wakes from a hang must not write
     /// over the work that replaced its own.
-    pub fn guard(&self, device: usize, sink: Arc<dyn Sink>, is_reused: bool) -> Arc<dyn Sink> {
-        Arc::new(Guarded { sink, link: self.link(device), is_reused })
+    pub fn guard(&self, device: usize, sink: Arc<dyn Sink>) -> Arc<dyn Sink> {
+        Arc::new(Guarded { sink, link: self.link(device) })
     }
 
     pub fn next_serial(&self) -> u64 {
@@ -371,7 +376,6 @@ pub fn spin_until(is_over: impl Fn() -> bool) -> bool {
 struct Guarded {
     sink: Arc<dyn Sink>,
     link: Arc<Link>,
-    is_reused: bool,
 }
 
 impl Sink for Guarded {
@@ -379,8 +383,9 @@ impl Sink for Guarded {
         self.sink.place()
     }
 
-    fn is_reused(&self) -> bool {
-        self.is_reused
+    /// A relay that a hung device holds is given to nobody else.
+    fn pinnable(&self) -> Option<&dyn Pinnable> {
+        self.sink.pinnable()
     }
 
     fn write(&self, visit: &mut dyn FnMut(&mut [u8])) {

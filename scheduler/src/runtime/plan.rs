@@ -8,8 +8,8 @@ use super::crossing::Crossings;
 use super::executor::Executor;
 use super::lane::{Fence, Lane};
 use super::master::{Admission, Fault, PlanId, Profile};
+use super::relay::Relay;
 use super::stream::Stream;
-use crate::host::Readback;
 use crate::job::{Options, Owner};
 use crate::report::{Code, Error, Label, Step};
 use parking_lot::Mutex;
@@ -63,13 +63,6 @@ pub(super) struct Session {
     pub frame: Option<usize>,
 }
 
-/// Host memory that sends go through again and again, since fresh pages cost more than the copy.
-pub(super) struct Relay {
-    pub memory: Arc<Readback>,
-    /// The uploads of what it holds.
-    pub readers: Vec<Fence>,
-}
-
 /// One attempt at some work.
 pub struct Plan {
     id: PlanId,
@@ -79,8 +72,8 @@ pub struct Plan {
     crossings: Crossings,
     /// By device.
     reserved: Vec<usize>,
-    /// From the longest unused.
-    pub(super) relays: VecDeque<Relay>,
+    /// From the longest unused, each with the uploads of what it holds.
+    pub(super) relays: VecDeque<(Arc<Relay>, Vec<Fence>)>,
     /// Every buffer whose freeing has not been seen to finish.
     buffers: HashSet<BufferId>,
     freeing: Vec<(BufferId, Fence)>,

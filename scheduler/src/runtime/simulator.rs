@@ -31,8 +31,6 @@ pub(super) struct Simulator {
     shared_link: f64,
     /// When that link has carried all that was begun.
     link_free: f64,
-    /// When the host's cores have made the copies for every transfer that was begun.
-    copied: f64,
     now: f64,
     /// When planners end work of their own, with the earliest last.
     alarms: Vec<f64>,
@@ -54,8 +52,6 @@ struct Flight {
     arrival: f64,
     seconds: f64,
     transferred: usize,
-    /// The seconds in which the host copies those bytes for a GPU.
-    staging: f64,
     /// Known once the list before it has ended.
     end: Option<f64>,
 }
@@ -67,7 +63,6 @@ impl Simulator {
             models: devices.into_iter().map(|model| Box::new(model) as _).collect(),
             shared_link,
             link_free: 0.0,
-            copied: 0.0,
             now: 0.0,
             alarms: Vec::new(),
             planners: 0,
@@ -117,46 +112,32 @@ impl Simulator {
         let station = &mut self.stations[lane];
         let model = &self.models[lane.device()];
         while let Some(list) = master.start(lane, duration(now)) {
-            let DeviceInfo { rates, kind, .. } = model.info();
+            let rates = &model.info().rates;
             station.recorded =
                 station.recorded.max(now) + rates.record * list.commands.len() as f64;
             let transferred = list.commands.iter().map(Command::transferred).sum();
-            // A GPU's transfer is two copies, on the host and over the link, which only lists in a row overlap.
-            let staged = if *kind == DeviceKind::Gpu { transferred } else { 0 };
-            let staging = staged as f64 / rates.link.max(LEAST_COPY_RATE);
-            let delay = if station.in_flight.is_empty() { staging } else { 0.0 };
+            // Unless its memory is pinned, a GPU's transfer is two copies, on the host and over the link,
+            // which only lists in a row overlap.
+            let is_staged = model.info().kind == DeviceKind::Gpu && station.in_flight.is_empty();
+            let staged = list.commands.iter().filter(|it| is_staged && it.pinnable().is_none());
+            let staging = staged.map(Command::transferred).sum::<usize>() as f64
+                / rates.link.max(LEAST_COPY_RATE);
             station.in_flight.push_back(Flight {
-                arrival: station.recorded + rates.submit + delay,
+                arrival: station.recorded + rates.submit + staging,
                 seconds: model.seconds(&list),
                 transferred,
-                staging,
                 end: None,
             });
         }
-        let Some(flight) = station.in_flight.front_mut().filter(|it| it.end.is_none()) else {
-            return;
-        };
-        let cores_free = if model.info().kind == DeviceKind::Cpu { self.copied } else { now };
-        let mut end = flight.arrival.max(now).max(cores_free) + flight.seconds;
-        if flight.transferred > 0 && self.shared_link.is_finite() {
-            self.link_free = self.link_free.max(now) + flight.transferred as f64 / self.shared_link;
-            end = end.max(self.link_free);
-        }
-        flight.end = Some(end);
-        let staging = flight.staging;
-        self.take_cores(staging);
-    }
-
-    /// Holds up the CPU's own work while its cores copy for so many `seconds`.
-    fn take_cores(&mut self, seconds: f64) {
-        self.copied = self.copied.max(self.now) + seconds;
-        for (device, model) in self.models.iter().enumerate() {
-            let running = self.stations[Lane::compute(device)].in_flight.front_mut();
-            if let Some(Flight { end: Some(end), .. }) =
-                running.filter(|_| model.info().kind == DeviceKind::Cpu)
-            {
-                *end += seconds;
+        if let Some(flight) = station.in_flight.front_mut().filter(|flight| flight.end.is_none()) {
+            let start = flight.arrival.max(now);
+            let mut end = start + flight.seconds;
+            if flight.transferred > 0 && self.shared_link.is_finite() {
+                self.link_free =
+                    self.link_free.max(now) + flight.transferred as f64 / self.shared_link;
+                end = end.max(self.link_free);
             }
+            flight.end = Some(end);
         }
     }
 }

@@ -114,6 +114,7 @@ impl Slave {
                 None => {
                     has_pools = false;
                     self.device.trim();
+                    self.executor.relays.clear();
                 }
             }
         }

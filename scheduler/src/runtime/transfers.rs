@@ -1,7 +1,8 @@
 //! A plan's uploads and downloads, and its sends from one device to others.
 
 use super::lane::{Fence, Lane};
-use super::plan::{Halt, Plan, Relay};
+use super::plan::{Halt, Plan};
+use super::relay::{RELAY_BYTES, Relay};
 use super::stream::piece_bytes;
 use crate::host::{HostBuffer, Readback};
 use crate::report::Error;
@@ -12,9 +13,8 @@ use rowband_core::internal::layout::Region;
 use rowband_core::internal::list::{Command, Sink, Source};
 use std::sync::Arc;
 
-/// The bytes that a send has on the host at a time. A receiver starts on one such piece while the
-/// sender is on the next. They take 0.4 ms at 20 GB/s, or eight times the cost of their list.
-pub const RELAY_BYTES: usize = 8 << 20;
+/// The least piece that gets a relay. Smaller ones cost less in fresh memory than their list does.
+const LEAST_RELAYED: usize = 1 << 20;
 
 /// The pieces by which the senders may be ahead of the slowest receiver.
 const RELAYS: usize = 32;
@@ -68,7 +68,7 @@ impl Plan {
         start: usize,
     ) {
         let device = region.buffer.device;
-        let to = self.session.executor.guard(device, readback.clone(), false);
+        let to = self.session.executor.guard(device, readback.clone());
         for (offset, from) in pieces(region, piece_bytes(to.place())) {
             let download = Command::Download { from, to: to.clone(), offset: start + offset };
             self.push(Lane::compute(device), download);
@@ -117,32 +117,49 @@ impl Plan {
         if targets.is_empty() {
             return Ok(());
         }
-        let sender = from.buffer.device;
         let pieces_of = |&region: &Region| pieces(region, RELAY_BYTES);
         let targets = Vec::from_iter(targets.iter().map(pieces_of));
         for (index, (_, from)) in pieces_of(&from).into_iter().enumerate() {
-            let is_kept = from.bytes() >= RELAY_BYTES / 2;
-            let is_reused = is_kept && self.relays.len() == RELAYS;
-            let memory = match is_reused {
-                true => {
-                    let relay = self.relays.pop_front().expect("there are some");
-                    relay.readers.into_iter().for_each(|reader| self.need(lane_of(sender), reader));
-                    relay.memory
-                }
-                false => Arc::new(Readback::new(if is_kept { RELAY_BYTES } else { from.bytes() })?),
-            };
-            let to = self.session.executor.guard(sender, memory.clone(), is_reused);
-            self.push(lane_of(sender), Command::Download { from, to, offset: 0 });
-            let sent = self.cut(lane_of(sender));
-            let upload = |to: Region| {
-                let lane = lane_of(to.buffer.device);
-                self.need(lane, sent);
-                self.push(lane, Command::Upload { from: memory.clone(), offset: 0, to })
-            };
-            let readers = targets.iter().map(|pieces| pieces[index].1).map(upload).collect();
-            self.relays.extend(is_kept.then_some(Relay { memory, readers }));
+            let targets = targets.iter().map(|pieces| pieces[index].1);
+            if from.bytes() < LEAST_RELAYED {
+                self.pass(&lane_of, from, Arc::new(Readback::new(from.bytes())?), targets);
+            } else {
+                let relay = self.next_relay(lane_of(from.buffer.device))?;
+                let readers = self.pass(&lane_of, from, relay.clone(), targets);
+                self.relays.push_back((relay, readers));
+            }
         }
         Ok(())
+    }
+
+    /// One that the next commands of `lane` may write.
+    fn next_relay(&mut self, lane: Lane) -> Result<Arc<Relay>, Error> {
+        if self.relays.len() < RELAYS {
+            return Ok(self.session.executor.relays.take()?);
+        }
+        let (relay, readers) = self.relays.pop_front().expect("there are some");
+        readers.into_iter().for_each(|reader| self.need(lane, reader));
+        Ok(relay)
+    }
+
+    /// Sends one piece through `memory`, and gives a fence for each upload.
+    fn pass(
+        &mut self,
+        lane_of: impl Fn(usize) -> Lane,
+        from: Region,
+        memory: Arc<impl Source + Sink + 'static>,
+        targets: impl Iterator<Item = Region>,
+    ) -> Vec<Fence> {
+        let sender = from.buffer.device;
+        let to = self.session.executor.guard(sender, memory.clone());
+        self.push(lane_of(sender), Command::Download { from, to, offset: 0 });
+        let sent = self.cut(lane_of(sender));
+        let upload = |to: Region| {
+            let lane = lane_of(to.buffer.device);
+            self.need(lane, sent);
+            self.push(lane, Command::Upload { from: memory.clone(), offset: 0, to })
+        };
+        targets.map(upload).collect()
     }
 }
 

@@ -142,7 +142,10 @@ impl Equilibrate {
 
 impl Kernel for Equilibrate {
     fn name(&self) -> &'static str {
-        "equilibrate"
+        match self.pass {
+            Pass::Survey | Pass::SurveyScaled => "survey",
+            Pass::Choose | Pass::Scale => "equilibrate",
+        }
     }
 
     fn arguments(&self) -> Arguments {

@@ -57,7 +57,9 @@ fn gemm<T: Real + RealField>(claim: Claim, shares: usize) {
     let (result, [left, right]) = claim.into_matrices::<T, 2>(result, [left, right]);
     let accumulate = if subtracts { Accum::Add } else { Accum::Replace };
     let factor = T::of(if subtracts { -1.0 } else { 1.0 });
-    share_columns(result, 64, shares, |first, mut result| {
+    // A band's few rows must give every thread some inner products.
+    let granule = if is_transposed && result.nrows() <= THIN { 8 } else { 64 };
+    share_columns(result, granule, shares, |first, mut result| {
         let right = right.subcols(first, result.ncols());
         if result.nrows() > THIN {
             return matmul(result, accumulate, left, right, factor, Par::Seq);

@@ -3,7 +3,7 @@
 use super::panel::{Search, Workspace};
 use super::window::{self, Attempt};
 use crate::linalg::blas::{gemm, trsm};
-use crate::linalg::matrix::{Band, BandMatrix};
+use crate::linalg::matrix::{Band, BandMatrix, Upper};
 use crate::linalg::placement::Placement;
 use crate::linalg::sweep::Steps;
 use crate::runtime::{Halt, Plan};
@@ -14,13 +14,13 @@ use std::collections::BTreeMap;
 
 /// For each column from a band's diagonal on, where it stood before that band's exchanges.
 pub fn origins(band: &Band) -> Region {
-    band.store.rows(band.rows.len()..).columns(band.rows.start..)
+    band.upper().spare_row()
 }
 
 /// A band's exchanges, applied to the columns of a full-width `matrix`, or undone there.
-pub fn exchange(band: &Band, matrix: Region, undoes: bool) -> Exchange {
+pub fn exchange(band: &Upper, matrix: Region, undoes: bool) -> Exchange {
     let matrix = matrix.columns(band.rows.start..);
-    Exchange { matrix, origins: origins(band), pivots: band.rows.len(), undoes }
+    Exchange { matrix, origins: band.spare_row(), pivots: band.rows.len(), undoes }
 }
 
 pub struct Elimination {
@@ -99,18 +99,19 @@ impl Elimination {
         Ok(failed)
     }
 
-    fn apply(&self, plan: &mut Plan, factored: &Band, below: &[&Band]) {
-        let workspace = &self.workspaces[&factored.device()];
+    fn apply(&self, plan: &mut Plan, factored: &Upper, below: &[&Band]) {
+        let workspace = &self.workspaces[&below[0].device()];
         let rows = |band: &Band| workspace.distinct(band.entries());
         let lower = |band: &Band| rows(band).columns(factored.rows.clone());
         // L21 = A21 Q / U11
         below.iter().for_each(|band| plan.run(exchange(factored, rows(band), false)));
-        trsm(plan, below.iter().map(|band| (lower(band), Triangle::upper(factored.diagonal()))));
+        let diagonal = factored.entries_from(factored.rows.start).columns(..factored.rows.len());
+        trsm(plan, below.iter().map(|band| (lower(band), Triangle::upper(diagonal))));
         // A22 -= L21 U12
         let rest = factored.rows.end..;
         let block = |band: &&Band| (rows(band).columns(rest.clone()), lower(band));
         let blocks: Vec<_> = below.iter().map(block).collect();
-        gemm(plan, &blocks, factored.entries().columns(rest), workspace.packing.as_ref());
+        gemm(plan, &blocks, factored.entries_from(rest.start), workspace.packing.as_ref());
     }
 }
 
@@ -132,7 +133,7 @@ impl Steps for Elimination {
     }
 
     /// It is recorded before an attempt is waited for, so that the device never runs dry.
-    fn update(&mut self, plan: &mut Plan, factored: &Band, below: &[&Band]) -> Result<(), Halt> {
+    fn update(&mut self, plan: &mut Plan, factored: &Upper, below: &[&Band]) -> Result<(), Halt> {
         self.apply(plan, factored, below);
         if self.settle(plan)?.is_some_and(|redone| redone.rows == factored.rows) {
             self.apply(plan, factored, below);

@@ -41,7 +41,7 @@ impl Lu {
     pub fn multipliers(&self, plan: &mut Plan, vectors: &mut Vectors) -> Result<Region, Error> {
         for band in self.bands() {
             let [rows, lower] = vectors.visit(plan, band.device())?;
-            plan.run(exchange(band, rows, false));
+            plan.run(exchange(&band.upper(), rows, false));
             blas::substitute(plan, band, U, false, [rows, lower], 0);
         }
         Ok(vectors.visit(plan, vectors.device)?[1])

@@ -109,7 +109,8 @@ impl Factorisation for Lu {
             spill: self.spill,
         };
         let nothing = |_: &mut Plan, _: &Band, _| ();
-        let permute = |plan: &mut Plan, band: &Band, it| plan.run(exchange(band, it, !transposed));
+        let permute =
+            |plan: &mut Plan, band: &Band, it| plan.run(exchange(&band.upper(), it, !transposed));
         let rotate = |plan: &mut Plan, band: &Band, it| self.rotate(plan, band, it, !transposed);
         if transposed {
             by(U).run(plan, vectors, permute, nothing)?;
