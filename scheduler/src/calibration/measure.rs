@@ -3,7 +3,7 @@
 
 use super::curve::Curve;
 use super::model::{Calibration, class, work};
-use super::passes;
+use super::passes::{BAND, Passes};
 use super::probe::{Probe, Readings};
 use crate::engine::Engine;
 use crate::host::{HostBuffer, budget};
@@ -165,8 +165,10 @@ impl Bench {
         let mut options = Options::default();
         options.experimental.profile = true;
         let room = self.info.memory.min(budget::budget()) / 4;
+        let plan = &mut self.engine.plan(&options);
+        let passes = Passes::new(plan, random(&BAND)?, room)?;
         *self.readings.lock() = Readings::default();
-        passes::run(&mut self.engine.plan(&options), &random(&passes::BAND)?, room)?;
+        passes.run(plan)?;
         let readings = std::mem::take(&mut *self.readings.lock());
         self.keep(&readings);
         Ok(())

@@ -113,11 +113,14 @@ impl Stretch {
     fn add(&mut self, command: &Command, device: DeviceKind) {
         let cost = match command {
             Command::Free(_) => return,
-            Command::Upload { to, .. } => return self.uploaded += to.bytes(),
-            Command::Download { from, to, .. } if to.pinnable().is_some() => {
-                return self.uploaded += from.bytes();
+            Command::Download { from, to, .. } if to.pinnable().is_none() => {
+                return self.downloaded += from.bytes();
             }
-            Command::Download { from, .. } => return self.downloaded += from.bytes(),
+            // The CPU's copies take time to start, as its kernels do.
+            Command::Upload { .. } | Command::Download { .. } => match device {
+                DeviceKind::Cpu => Cost::moving(2 * command.transferred()),
+                _ => return self.uploaded += command.transferred(),
+            },
             Command::Allocate(region) => Cost::moving(region.bytes()),
             Command::Dispatch(kernel) => kernel.cost(),
         };

@@ -13,9 +13,6 @@ use std::collections::BTreeSet;
 /// Passes through the factors in a typical solve: its refinement and its condition estimate.
 const PASSES: f64 = 8.0;
 
-/// The bytes for each row that a pass takes from device to device: two vectors of `f32`, and their scratch.
-const HOP_BYTES: usize = 16;
-
 /// The submissions' worth of time that an upload must take, for a start during it to pay for the
 /// further updates.
 const LEAST_EARLY_UPLOAD: f64 = 64.0;
@@ -75,11 +72,10 @@ pub fn seconds(placement: &Placement, devices: &[DeviceInfo]) -> f64 {
             band / 2.0 / devices[owner].rates.link + PASSES * band / devices[keeper].rates.memory
         }
     };
-    // The vectors go there and back in each pass, and wait for the host at each change of owner.
+    // A pass goes down and up, and its answers wait for the host at each change of owner.
     let hop = |pair: &[usize]| {
-        let [from, to] = [pair[0], pair[1]].map(|device| &devices[device].rates);
-        let copies = (HOP_BYTES * order) as f64 * (from.download.recip() + to.link.recip());
-        if pair[0] == pair[1] { 0.0 } else { 2.0 * (from.submit + to.submit + copies) }
+        let [from, to] = [pair[0], pair[1]].map(|device| devices[device].rates.submit);
+        if pair[0] == pair[1] { 0.0 } else { 2.0 * (from + to) }
     };
     // Out of core, each band goes to rest, comes back for each later panel, and is read in each pass.
     let travelling = placement.resting_place.map_or_else(
@@ -136,7 +132,7 @@ impl Turn {
             update: 2.0
                 * (height * height * width / product_rate(info, rung)
                     + passes / owners.len() as f64),
-            sending: rates.submit + bytes.min(RELAY_BYTES as f64) / rates.download,
+            sending: rates.submit + bytes.min(RELAY_BYTES as f64) / rates.link,
             receiving: rates.submit + bytes / rates.link,
         }
     }

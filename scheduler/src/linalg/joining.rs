@@ -70,7 +70,7 @@ fn in_team(placement: &Placement, devices: &[DeviceInfo]) -> Vec<usize> {
         parts.push(parts[turn] + coming);
     }
     let join = |(index, &owner): (usize, &usize)| {
-        let part = (owned(owner, index) + 0.5) / owned(owner, owners.len());
+        let part = owned(owner, index) / owned(owner, owners.len());
         index.min(1 + parts.partition_point(|&sent| sent < part))
     };
     owners.iter().enumerate().map(join).collect()
