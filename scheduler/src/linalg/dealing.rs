@@ -12,6 +12,9 @@ use std::ops::Range;
 /// band nor a solve's vectors wait for a transfer, but longer ones share the work less evenly.
 const RUNS: [usize; 3] = [1, 2, LONGEST_RUN];
 
+/// The bands for each device from which plain turns lose to a deal by work, which the estimate is too rough to show.
+const MANY_TURNS: usize = 6;
+
 /// The owner of each band, from the top down.
 pub type Owners = Vec<usize>;
 
@@ -46,11 +49,10 @@ impl Dealer<'_> {
                 let is_gpu =
                     |&device: &usize| self.context.devices()[device].kind == DeviceKind::Gpu;
                 let lengths = if self.team.iter().any(is_gpu) { &RUNS[..] } else { &RUNS[..1] };
-                [in_turn.clone()]
-                    .into_iter()
-                    .chain(lengths.iter().flat_map(|&run| self.by_work(run)))
-                    .chain(runs)
-                    .collect()
+                let by_work = Vec::from_iter(lengths.iter().flat_map(|&run| self.by_work(run)));
+                let is_short = self.count < MANY_TURNS * self.team.len();
+                let plain = (is_short || by_work.is_empty()).then_some(in_turn);
+                plain.into_iter().chain(by_work).chain(runs).collect()
             }
             _ => vec![in_turn],
         }
