@@ -152,14 +152,10 @@ impl VulkanDevice {
     fn record(&mut self, slot: &mut Slot, list: &List) -> Result<(), DeviceError> {
         let prepared = self.pipelines.as_mut().map(|pipelines| pipelines.prepare(list));
         let mut prepared = prepared.transpose()?.into_iter().flatten();
-        let pin = |it: &Command| self.pins.buffer(self.queue.device(), &self.ash, it.pinnable()?);
-        let pinned = Vec::from_iter(list.commands.iter().map(pin));
-        let staged = list
-            .commands
-            .iter()
-            .zip(&pinned)
-            .filter(|(it, pinned)| pinned.is_none() && self.exported_end(it).is_none());
-        let needed = staged.map(|it| staged_bytes(it.0)).sum::<usize>().max(1 << 20);
+        let pinned = Vec::from_iter(list.commands.iter().map(|it| self.pinned_end(it)));
+        let unpinned = list.commands.iter().zip(&pinned).filter(|it| it.1.is_none()).map(|it| it.0);
+        let staged = unpinned.filter(|it| self.exported_end(it).is_none());
+        let needed = staged.map(staged_bytes).sum::<usize>().max(1 << 20);
         let fitting = slot.staging.take().filter(|it| it.block.buffer.size() as usize >= needed);
         let new = || Staging::new(self.queue.device(), needed.next_power_of_two());
         let staging = slot.staging.insert(fitting.map_or_else(new, Ok)?);
@@ -181,13 +177,8 @@ impl VulkanDevice {
         for (command, pinned) in list.commands.iter().zip(pinned) {
             encoder.order(command);
             let is_upload = matches!(command, Command::Upload { .. });
-            if let (
-                Some(buffer),
-                Command::Upload { to: region, offset, .. }
-                | Command::Download { from: region, offset, .. },
-            ) = (pinned, command)
-            {
-                encoder.transfer(&self.pool.lock(), *region, buffer, *offset, is_upload)?;
+            if let Some((region, buffer, offset)) = pinned {
+                encoder.transfer(&self.pool.lock(), region, buffer, offset, is_upload)?;
                 continue;
             }
             if let Some((region, span, offset)) = self.exported_end(command) {
@@ -243,6 +234,17 @@ impl VulkanDevice {
             _ => return None,
         };
         Some((*region, self.exporter.find(place)?, *offset))
+    }
+
+    /// The same for host memory that this has pinned, or can.
+    fn pinned_end(&mut self, command: &Command) -> Option<(Region, vk::Buffer, usize)> {
+        let (region, memory, offset) = match command {
+            Command::Upload { from, offset, to } => (to, from.pinnable()?, offset),
+            Command::Download { from, to, offset } => (from, to.pinnable()?, offset),
+            _ => return None,
+        };
+        assert!(offset + region.bytes() <= memory.pages().len(), "a transfer fits its memory");
+        Some((*region, self.pins.buffer(self.queue.device(), &self.ash, memory)?, *offset))
     }
 
     fn enqueue(&self, slot: &Slot) -> Result<(), DeviceError> {

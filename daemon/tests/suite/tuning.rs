@@ -11,9 +11,9 @@ fn the_tuned_config_beats_every_built_in_strategy_on_uneven_cards() {
         assert_eq!(code, 0, "{report}");
         report
     };
-    // The slow cards are slower than their rates say.
+    // The slow cards are slower than their rates say, and so short a solve does not try them first.
     let work =
-        "sizes: [8192], sets: [(name: \"a\\nb\", simulated: [(count: 2, slowdown: 3.0), ()])]";
+        "sizes: [4096], sets: [(name: \"a\\nb\", simulated: [(count: 2, slowdown: 3.0), ()])]";
     fs::write(folder.path().join("e.ron"), format!("({work})")).unwrap();
     let promised = &run("tune e.ron -o best.ron")["finalists"][0]["simulated_ms"];
     let best = fs::read_to_string(folder.path().join("best.ron")).unwrap();

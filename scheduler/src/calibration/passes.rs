@@ -18,7 +18,7 @@ const MOST_BANDS: usize = 6;
 const CUTS: [&[usize]; 3] = [PARTS, &[0, 16384], PARTS];
 const PARTS: &[usize] = &[0, 512, 1536, 3584, 7680, 15872];
 
-type Step<'a> = &'a dyn Fn(&mut Plan, [Region; 2]);
+type Visit<'a> = &'a dyn Fn(&mut Plan, [Region; 2]);
 
 /// Bands on the first device, each in `f64` and `f32`, and what their kernels need.
 pub struct Passes {
@@ -51,7 +51,7 @@ impl Passes {
             let exponents = self.table.columns(..band.width);
             Equilibrate { pass, band, top: 0, exponents, row_sums: results[0].rows(..1) }
         };
-        let passes: [Step; 6] = [
+        let passes: [Visit; 6] = [
             &|plan, [a, _]| plan.upload(entries.bytes().slice(..a.bytes()), a),
             &|plan, [a, _]| plan.run(equilibrate(Pass::Survey, a)),
             &|plan, [a, _]| plan.run(equilibrate(Pass::Scale, a)),

@@ -1,4 +1,4 @@
-//! Sends the bands of A on the transfer lanes and scales each as it arrives, so that factoring need not wait for the last.
+//! Sends the bands of A, and scales each as it arrives, so that factoring need not wait for the last.
 //!
 //! A row's scale is known from the row alone, but a column's only from all rows. So this serves a
 //! symmetric matrix, whose scales come from its diagonal, and one whose columns need none.

@@ -3,12 +3,13 @@
 use super::blas::{self, Factor, distinct, middle, syrk, trsm};
 use super::factorisation::{Factorisation, Pivots};
 use super::fetch::diagonal;
-use super::matrix::{Band, BandMatrix, Upper, Vectors};
+use super::matrix::{Band, BandMatrix, Upper};
 use super::packing::Packing;
 use super::placement::Placement;
 use super::residence::Residence;
 use super::substitution::divide;
 use super::sweep::{Progress, Steps, sweep};
+use super::vectors::Vectors;
 use crate::runtime::{Halt, Pending, Plan};
 use rowband_core::internal::accuracy::determinant::Determinant;
 use rowband_core::internal::array::Dtype;

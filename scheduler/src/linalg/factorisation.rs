@@ -1,7 +1,8 @@
 //! All that the ladder, refinement and the condition estimate know of a matrix's factors.
 
-use super::matrix::{BandMatrix, Vectors};
+use super::matrix::BandMatrix;
 use super::placement::Placement;
+use super::vectors::Vectors;
 use crate::runtime::{Halt, Plan};
 use rowband_core::internal::accuracy::determinant::Determinant;
 use rowband_core::internal::kernels::cholesky::Breakdown;

@@ -7,12 +7,12 @@
 use super::factorisation::Factorisation;
 use super::fetch;
 use super::ladder::Ladder;
-use super::matrix::Vectors;
 use super::probe::Probed;
 use super::problem::{Matrices, Problem, identities};
 use super::rhs;
 use super::solution::{Grade, Solution, Subject};
 use super::system::System;
+use super::vectors::Vectors;
 use crate::host::HostBuffer;
 use crate::job::Precision;
 use crate::report::{Error, Rung};

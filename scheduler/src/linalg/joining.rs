@@ -51,13 +51,11 @@ fn alone(placement: &Placement, info: &DeviceInfo) -> Vec<usize> {
 /// during that turn's work, and a band each at least.
 fn in_team(placement: &Placement, devices: &[DeviceInfo]) -> Vec<usize> {
     let owners = &placement.owners;
-    let owned =
-        |device, above: usize| owners[..above].iter().filter(|&&it| it == device).count() as f64;
-    let team = Vec::from_iter(
-        placement.team().into_iter().map(|it| (&devices[it], owned(it, owners.len()))),
-    );
+    let owned = |device, above: usize| owners[..above].iter().filter(|&&it| it == device).count();
+    let member = |device| (&devices[device], owned(device, owners.len()) as f64);
+    let team = Vec::from_iter(placement.team().into_iter().map(member));
     let least = team.iter().map(|(_, bands)| bands.recip()).fold(0.0, f64::max);
-    // The part that has set out by each turn.
+    // For each turn, the part above the last band that has set out.
     let mut parts = vec![least];
     let mut coming = least;
     for turn in 0..owners.len() {
@@ -70,8 +68,8 @@ fn in_team(placement: &Placement, devices: &[DeviceInfo]) -> Vec<usize> {
         parts.push(parts[turn] + coming);
     }
     let join = |(index, &owner): (usize, &usize)| {
-        let part = owned(owner, index) / owned(owner, owners.len());
-        index.min(1 + parts.partition_point(|&sent| sent < part))
+        let before = owned(owner, index) as f64 / owned(owner, owners.len()) as f64;
+        index.min(1 + parts.partition_point(|&sent| sent < before))
     };
     owners.iter().enumerate().map(join).collect()
 }

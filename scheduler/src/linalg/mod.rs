@@ -27,6 +27,7 @@ mod fused;
 mod given;
 mod gmres;
 mod householder;
+mod intake;
 mod inverse;
 mod joining;
 mod kept;
@@ -56,6 +57,7 @@ mod sweep;
 mod system;
 mod transpose;
 mod triangular;
+mod vectors;
 
 use crate::report::Error;
 use crate::runtime::Context;

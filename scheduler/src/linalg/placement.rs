@@ -87,12 +87,15 @@ impl Placement {
         if is_sent { kept + 1 } else { 0 }
     }
 
-    /// The first band that need not be factored before band `factored` is applied to all the rest.
-    pub fn horizon(&self, factored: usize) -> usize {
+    /// For each band, the first that need not be factored before it is applied to all the rest.
+    pub fn horizons(&self) -> Vec<usize> {
         let longest = if self.finishes_runs { LONGEST_RUN.min(self.inboxes() - 1) } else { 0 };
-        let next = &self.owners[factored + 1..];
-        let run = next.iter().take(longest).take_while(|&&owner| owner == next[0]).count();
-        factored + 1 + self.look_ahead.max(run)
+        let horizon = |next: usize| {
+            let owners = &self.owners[next..];
+            let run = owners.iter().take(longest).take_while(|&&owner| owner == owners[0]).count();
+            next + self.look_ahead.max(run)
+        };
+        (1..=self.owners.len()).map(horizon).collect()
     }
 
     /// The same with other `joins`, and with room for them.

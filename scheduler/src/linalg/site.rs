@@ -186,12 +186,12 @@ impl Site<'_> {
             .unwrap_or(best.min(tallest.saturating_sub(self.granule)).max(STRIP))
     }
 
-    /// Cores differ in pace from moment to moment, which one more band of slack evens out.
-    fn look_ahead(&self, team: &[usize]) -> usize {
+    /// Cores differ in pace from moment to moment, which one more band of slack evens out, if there is room.
+    fn look_ahead(&self, team: &[usize], holding: Holding) -> usize {
         let has_gpu = team.iter().any(|&device| self.info(device).kind == DeviceKind::Gpu);
         match team.len() {
             1 => 0,
-            4.. if !has_gpu => 2,
+            4.. if !has_gpu && holding == Holding::FactorsAndA => 2,
             _ => 1,
         }
     }
@@ -236,7 +236,7 @@ impl Site<'_> {
         let rung = self.rung(team, height);
         let is_packed = matches!(rung, Rung::SplitF16 | Rung::Sliced);
         let padded = self.order.next_multiple_of(if is_packed { self.granule } else { STRIP });
-        let look_ahead = options.look_ahead.unwrap_or_else(|| self.look_ahead(team));
+        let look_ahead = options.look_ahead.unwrap_or_else(|| self.look_ahead(team, holding));
         let block = (BLOCK_ENTRIES.min(least_room / 8 / BYTES_OF_AN_ENTRY) / padded).max(32);
         let buffers = team.iter().map(|&device| self.info(device).largest_buffer);
         let slab = buffers.fold(least_room / 16, usize::min) / (padded * size_of::<f64>());

@@ -5,8 +5,9 @@
 
 use super::blas;
 use super::factorisation::Factorisation;
-use super::matrix::{BandMatrix, Vectors};
+use super::matrix::BandMatrix;
 use super::rhs::ENTRIES_FOR_A_THREAD;
+use super::vectors::Vectors;
 use crate::runtime::{Halt, Pending, Plan};
 use rayon::prelude::*;
 use rowband_core::internal::accuracy::refinement::Refinement;

@@ -4,7 +4,8 @@
 //! wait for each other: a device does the far part of its products between its turns.
 
 use super::blas::{self, Factor};
-use super::matrix::{Band, BandMatrix, Vectors};
+use super::matrix::{Band, BandMatrix};
+use super::vectors::Vectors;
 use crate::report::Error;
 use crate::runtime::Plan;
 use rowband_core::internal::form::Half;
@@ -86,20 +87,12 @@ impl Division<'_> {
             let others = places.iter().filter(|place| *place.0 != device);
             let targets = Vec::from_iter(others.map(|(_, [_, x])| x.columns(changed.clone())));
             plan.send(x.columns(changed), &targets)?;
-            for (&other, &[b, x]) in &places {
-                let is_next = |&next: &usize| runs[next][0].device() == other;
-                let is_due = |next: &usize| {
-                    next - at > 1 && (other == device || (next - at).is_power_of_two())
-                };
-                let Some(next) = (at + 1..runs.len()).find(is_next).filter(is_due) else {
-                    continue;
-                };
-                let columns =
-                    self.far_columns(std::mem::replace(&mut subtracted[next], settled)..settled);
-                for band in runs[next].iter().filter(|_| !columns.is_empty()) {
-                    let block = band.entries().columns(columns.clone()).transposed();
-                    let [own, known] = [b.columns(band.rows.clone()), x.columns(columns.clone())];
-                    blas::gemv(plan, Product::subtract(own, known, block));
+            for (&other, &place) in &places {
+                let distance = runs[at + 1..].iter().position(|next| next[0].device() == other);
+                let is_due = |&it: &usize| it > 1 && (other == device || it.is_power_of_two());
+                if let Some(next) = distance.map(|it| it + 1).filter(is_due).map(|it| at + it) {
+                    let counts = std::mem::replace(&mut subtracted[next], settled)..settled;
+                    subtract_known(plan, runs[next], place, self.far_columns(counts));
                 }
             }
         }
@@ -169,5 +162,16 @@ impl Division<'_> {
             Half::Lower => counts,
             Half::Upper => order - counts.end..order - counts.start,
         }
+    }
+}
+
+/// Takes the share of the answers in some `columns` from a run's right-hand sides.
+fn subtract_known(plan: &mut Plan, run: Run, [b, x]: [Region; 2], columns: Range<usize>) {
+    for band in run.iter().filter(|_| !columns.is_empty()) {
+        let [known, block] = [x, band.entries()].map(|it| it.columns(columns.clone()));
+        blas::gemv(
+            plan,
+            Product::subtract(b.columns(band.rows.clone()), known, block.transposed()),
+        );
     }
 }

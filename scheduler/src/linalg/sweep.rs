@@ -34,10 +34,11 @@ pub fn sweep(
     steps: &mut impl Steps,
 ) -> Result<(BandMatrix, Progress), Halt> {
     let bands = residence.working.bands.clone();
+    let horizons = &placement.horizons();
     let mut progress = Progress::new(bands.len());
     for panel in &placement.panels {
         residence.load(plan, panel.clone().filter(|&index| placement.joins[index] == 0))?;
-        let mut updates = Updates { placement, panel, applied: vec![0; panel.end] };
+        let mut updates = Updates { placement, horizons, panel, applied: vec![0; panel.end] };
         for (index, band) in bands[..panel.end].iter().enumerate() {
             if steps.has_failed(plan)? {
                 break;
@@ -70,6 +71,7 @@ pub fn sweep(
 /// once it has factored and published them, so that no other device waits meanwhile.
 struct Updates<'a> {
     placement: &'a Placement,
+    horizons: &'a [usize],
     panel: &'a Range<usize>,
     /// How many each band has had.
     applied: Vec<usize>,
@@ -83,7 +85,7 @@ impl Updates<'_> {
         let mut due = BTreeMap::<_, Vec<_>>::new();
         for index in open.clone().filter(|&index| joins[index] <= latest + 1) {
             let can_wait = |factored: usize| {
-                let horizon = self.placement.horizon(factored).clamp(open.start, open.end);
+                let horizon = self.horizons[factored].clamp(open.start, open.end);
                 index >= horizon && owners[open.start..horizon].contains(&owners[index])
             };
             while self.applied[index] <= latest && !can_wait(self.applied[index]) {

@@ -1,13 +1,12 @@
 //! One rung of the ladder: A on the devices, its factors, and whether those are good enough.
 
-use super::arrival::{Arrival, Convoy};
+use super::arrival::Arrival;
 use super::cholesky::Cholesky;
 use super::condition::Condition;
-use super::cost;
-use super::equilibration::{Findings, Scales, equilibrate, symmetric_exponents};
+use super::equilibration::{Findings, Scales};
 use super::factorisation::{Factorisation, Pivots};
 use super::given::Given;
-use super::joining;
+use super::intake::Intake;
 use super::lu::Lu;
 use super::matrix::BandMatrix;
 use super::placement::Placement;
@@ -22,7 +21,6 @@ use super::triangular::Triangular;
 use crate::report::{Error, Method, Rung, Step};
 use crate::runtime::{Context, Halt, Plan};
 use rowband_core::internal::accuracy::{Stability, Standard, scaling::Scaling};
-use rowband_core::internal::array::Dtype;
 use std::time::Duration;
 
 /// A, equilibrated, with factors unless the last ones failed.
@@ -53,7 +51,7 @@ impl System {
         context: &Context,
         matrix: &Given,
         method: Method,
-        placement: Placement,
+        mut placement: Placement,
         old: Option<Self>,
         uploading: &mut Duration,
     ) -> Result<Self, Halt> {
@@ -71,7 +69,23 @@ impl System {
                 old.orient(false)?;
                 (Self { placement, method, ..old }, None)
             }
-            None => Self::upload(context, matrix, (method, placement), may_start_early, uploading)?,
+            None => {
+                let mut plan = context.plan();
+                plan.reserve(&placement.bytes)?;
+                let intake = Intake { matrix, is_symmetric, may_start_early };
+                let (a, findings) = intake.run(&mut plan, &mut placement, uploading)?;
+                let system = Self {
+                    plan,
+                    placement,
+                    method,
+                    a,
+                    scales: Scales::default(),
+                    is_transposed: false,
+                    is_scaled_roughly: false,
+                    factors: None,
+                };
+                (system, findings)
+            }
         };
 
         let Self { plan, placement, a, scales, is_scaled_roughly, .. } = &mut system;
@@ -101,61 +115,6 @@ impl System {
         }
         system.factors = Some(Factors { factorisation, pivots, condition: None });
         Ok(system)
-    }
-
-    /// Uploads `matrix` and starts to equilibrate it, unless it gets an arrival. That serves to factor it
-    /// before it is all there, or out of core to spare the host a pass.
-    fn upload(
-        context: &Context,
-        matrix: &Given,
-        (method, mut placement): (Method, Placement),
-        may_start_early: bool,
-        uploading: &mut Duration,
-    ) -> Result<(Self, Option<Findings>), Halt> {
-        let mut plan = context.plan();
-        plan.reserve(&placement.bytes)?;
-        let started = plan.now();
-        let symmetric = (method == Method::Cholesky).then_some(matrix);
-        let may_arrive = may_start_early && Arrival::can_take(matrix);
-        let early = may_arrive.then(|| start_early(&mut plan, &placement)).flatten();
-        let map = placement.map_of_a();
-        let (mut a, convoy) = match &early {
-            Some(early) => {
-                let a = BandMatrix::zeros(&mut plan, Dtype::F64, map, 0, matrix.order);
-                let places = a.bands.iter().map(|band| band.store);
-                let convoy =
-                    Convoy::new(matrix, joining::departures(early).into_iter().zip(places));
-                (a, convoy)
-            }
-            None => (BandMatrix::upload(&mut plan, matrix, map), Convoy::default()),
-        };
-        convoy.send(&mut plan, ..1);
-        let arrives = (early.is_some() || may_arrive && placement.resting_place.is_some())
-            && (symmetric.is_some() || plan.is_simulated() || Arrival::has_even_columns(matrix));
-        if let Some(early) = early.filter(|_| arrives) {
-            placement = early;
-        } else {
-            convoy.send(&mut plan, 1..);
-            plan.drain()?;
-            *uploading += plan.now() - started;
-        }
-        plan.begin(Some(Step::Equilibrate), None);
-        let exponents = || symmetric.map(symmetric_exponents);
-        a.arrival = arrives
-            .then(|| Arrival::new(&mut plan, convoy, &a.devices(), matrix.order, exponents()));
-        let findings = (!arrives).then(|| equilibrate(&mut plan, &a, symmetric)).transpose()?;
-        let scales = Scales::default();
-        let system = Self {
-            plan,
-            placement,
-            method,
-            a,
-            scales,
-            is_transposed: false,
-            is_scaled_roughly: false,
-            factors: None,
-        };
-        Ok((system, findings))
     }
 
     pub fn is_factored(&self) -> bool {
@@ -265,12 +224,4 @@ impl System {
             }
         }
     }
-}
-
-/// The placement for a start while A arrives, if that pays and the plan can reserve room for it.
-fn start_early(plan: &mut Plan, placement: &Placement) -> Option<Placement> {
-    let pays = placement.keepers.iter().all(|&keeper| plan.has_transfer_lane(keeper))
-        && cost::repays_early_start(placement, plan.devices());
-    let early = pays.then(|| placement.joining(joining::joins(placement, plan.devices())))?;
-    (early.bytes == placement.bytes || plan.reserve(&early.bytes).is_ok()).then_some(early)
 }

@@ -4,8 +4,9 @@
 use super::blas;
 use super::factorisation::Factorisation;
 use super::fetch::fetch;
-use super::matrix::{BandMatrix, Vectors};
+use super::matrix::BandMatrix;
 use super::placement::Placement;
+use super::vectors::Vectors;
 use crate::runtime::{Halt, Plan};
 use rowband_core::internal::accuracy::determinant::Determinant;
 use rowband_core::internal::accuracy::norm_of;

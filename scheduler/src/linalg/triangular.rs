@@ -3,9 +3,10 @@
 use super::blas::Factor;
 use super::factorisation::Factorisation;
 use super::fetch::diagonal;
-use super::matrix::{BandMatrix, Vectors};
+use super::matrix::BandMatrix;
 use super::placement::Placement;
 use super::substitution::divide;
+use super::vectors::Vectors;
 use crate::runtime::{Halt, Plan};
 use rowband_core::internal::accuracy::determinant::Determinant;
 use rowband_core::internal::layout::Region;

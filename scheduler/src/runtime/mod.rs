@@ -2,7 +2,8 @@
 //!
 //! A planner has a [`Context`], and writes to a [`Plan`], whose `stream` for each `lane` cuts the
 //! commands into lists. The `master` decides which list runs next. The `executor` gives it a lock, a
-//! clock and a channel to each of the `slaves`, or the `simulator` in their place.
+//! clock and a channel to each of the `slaves`, or the `simulator` in their place. Data goes
+//! from one device to another through a `relay` on the host.
 
 mod context;
 mod control;

@@ -21,7 +21,7 @@ pub struct Relay {
 
 impl Pinnable for Relay {
     fn pages(&self) -> NonNull<[u8]> {
-        self.buffer.write().values_mut().into()
+        self.buffer.read().as_ref().into()
     }
 
     fn keep(&self, pin: Arc<dyn Any + Send + Sync>) {

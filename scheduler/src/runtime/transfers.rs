@@ -4,7 +4,7 @@ use super::lane::{Fence, Lane};
 use super::plan::{Halt, Plan};
 use super::relay::{RELAY_BYTES, Relay};
 use super::stream::piece_bytes;
-use crate::host::{HostBuffer, Readback};
+use crate::host::{HostBuffer, Readback, budget};
 use crate::report::Error;
 use bytes::Bytes;
 use rowband_core::internal::array::{Element, bytes_of};
@@ -134,7 +134,8 @@ impl Plan {
 
     /// One that the next commands of `lane` may write.
     fn next_relay(&mut self, lane: Lane) -> Result<Arc<Relay>, Error> {
-        if self.relays.len() < RELAYS {
+        let held = self.relays.len();
+        if held < 2 || held < RELAYS && budget::is_roomy() {
             return Ok(self.session.executor.relays.take()?);
         }
         let (relay, readers) = self.relays.pop_front().expect("there are some");
