@@ -131,6 +131,27 @@ fn factoring_starts_before_a_has_arrived_unless_its_columns_need_scales() {
     }
 }
 
+/// A band that was overwritten in its inbox before its last use would change the estimate.
+#[test]
+fn no_deal_changes_the_factors_of_an_early_start() {
+    let random = &mut Random::new(19);
+    let mut options = Options { precision: Precision::F64, ..thin_bands() };
+    options.experimental.pivot_group = Some(128);
+    for (a, _) in &matrices(768)[..2] {
+        let expected = solve(&stand_ins(1, 1 << 30), a, &options).report.solve.unwrap().rcond;
+        for count in [2, 2, 3, 3, 4] {
+            let run = |device| vec![device; 1 + random.below(6 / count + 1)];
+            let pattern = Some((0..count).flat_map(run).collect());
+            let look_ahead = Some(random.below(8)).filter(|&bands| bands < 3);
+            let options = Options { pattern, look_ahead, ..options.clone() };
+            let outcome = solve(&stand_ins(count, 1 << 30), a, &options);
+            assert!(starts_early(&outcome) && codes(&outcome).is_empty(), "{options:?}");
+            let found = outcome.report.solve.unwrap().rcond;
+            assert!((found / expected - 1.0).abs() < 1e-6, "{found} for {expected}: {options:?}");
+        }
+    }
+}
+
 #[test]
 fn a_team_with_no_room_to_keep_the_first_bands_waits_for_a() {
     let a = random_matrix(ORDER, |_, _| 1.0);
