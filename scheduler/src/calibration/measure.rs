@@ -3,7 +3,7 @@
 
 use super::curve::Curve;
 use super::model::{Calibration, class, work};
-use super::passes::{BAND, Passes};
+use super::passes::{Passes, shape_within};
 use super::probe::{Probe, Readings};
 use crate::engine::Engine;
 use crate::host::{HostBuffer, budget};
@@ -166,7 +166,7 @@ impl Bench {
         options.experimental.profile = true;
         let room = self.info.memory.min(budget::budget()) / 4;
         let plan = &mut self.engine.plan(&options);
-        let passes = Passes::new(plan, random(&BAND)?, room)?;
+        let passes = Passes::new(plan, &random(&shape_within(room))?)?;
         *self.readings.lock() = Readings::default();
         passes.run(plan)?;
         let readings = std::mem::take(&mut *self.readings.lock());

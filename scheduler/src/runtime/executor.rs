@@ -283,6 +283,7 @@ impl Executor {
             let is_on_gpu =
                 |device| self.is_gpu(device) && master.load(Lane::compute(device)).plans > 0;
             if (0..self.devices.len()).any(is_on_gpu)
+                && self.are_cores_free(&master)
                 && let Some(_turn) = self.spinner.try_lock()
             {
                 MutexGuard::unlocked(&mut master, || spin_until(|| self.changes() != seen));
@@ -291,6 +292,17 @@ impl Executor {
                 self.sleep(&mut master, deadline);
             }
         }
+    }
+
+    /// Whether a thread may spin without taking a core from the CPU's own lists.
+    fn are_cores_free(&self, master: &Master) -> bool {
+        let mut cpus =
+            (0..self.devices.len()).filter(|&it| self.devices[it].kind == DeviceKind::Cpu);
+        cpus.all(|cpu| master.busy_since(cpu).is_none())
+    }
+
+    pub fn has_free_cores(&self) -> bool {
+        self.are_cores_free(&self.master.lock())
     }
 
     fn wait_in_virtual_time(&self, simulator: &Mutex<Simulator>, master: &mut MutexGuard<Master>) {

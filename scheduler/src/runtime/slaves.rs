@@ -131,8 +131,8 @@ impl Slave {
             if load.loss.is_some() || self.link.is_dismissed() {
                 return false;
             }
-            let expects_news =
-                self.executor.is_gpu(self.lane.device()) && self.in_flight + load.plans > 0;
+            let expects_news = self.executor.is_gpu(self.lane.device())
+                && (self.in_flight > 0 || load.plans > 0 && self.executor.has_free_cores());
             if !expects_news
                 || !spin_until(|| has_news() || self.executor.changes() != seen)
                 || has_news()

@@ -3,6 +3,7 @@
 mod batch;
 mod lanes;
 mod members;
+mod survey;
 
 use super::heap::Claim;
 use faer::linalg::{matmul::matmul, triangular_solve};
@@ -13,11 +14,15 @@ use rowband_core::internal::accuracy::dot;
 use rowband_core::internal::element::Real;
 use rowband_core::internal::kernel::Kernel;
 use rowband_core::internal::kernels::batch::SolveBatch;
+use rowband_core::internal::kernels::equilibrate::{Equilibrate, Pass};
 use rowband_core::internal::kernels::product::{Product, THIN};
 use rowband_core::internal::kernels::residual::Residual;
 use rowband_core::internal::kernels::substitute::Substitute;
 use rowband_core::internal::with_real;
 use std::any::Any;
+
+/// The entries that a core's own cache holds with ease.
+const SLAB_ENTRIES: usize = 1 << 15;
 
 /// Runs a claim's kernel in about so many pieces.
 type FastPath = fn(Claim, usize);
@@ -33,6 +38,8 @@ pub fn path(kernel: &dyn Kernel) -> Option<FastPath> {
         Some(with_real!(substitute.rows.dtype, T => trsm::<T> as FastPath))
     } else if let Some(batch) = kernel.downcast_ref::<SolveBatch>() {
         batch::suits(batch).then_some(batch::solve)
+    } else if let Some(equilibrate) = kernel.downcast_ref::<Equilibrate>() {
+        (equilibrate.pass == Pass::Survey).then_some(survey::run)
     } else {
         kernel.is::<Residual>().then_some(residual)
     }
@@ -65,7 +72,10 @@ fn gemm<T: Real + RealField>(claim: Claim, shares: usize) {
             return matmul(result, accumulate, left, right, factor, Par::Seq);
         }
         // faer would repack `right`. Its product with one vector does not, and a slab stays in the cache.
-        let slab = if is_transposed { 16 } else { right.ncols() };
+        let slab = match is_transposed {
+            true => (SLAB_ENTRIES / right.nrows().max(1)).clamp(1, 16),
+            false => right.ncols(),
+        };
         for start in (0..right.ncols()).step_by(slab) {
             let right = right.subcols(start, slab.min(right.ncols() - start));
             for row in 0..left.nrows() {
