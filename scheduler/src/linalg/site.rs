@@ -174,7 +174,8 @@ impl Site<'_> {
             _ if is_all(DeviceKind::Cpu) => 256,
             // A GPU's time on a small system is its count of dispatches, which is least in one band.
             ..=1024 if team.len() == 1 => 1024,
-            ..4096 => 512,
+            // The more devices there are, the longer they wait for each band.
+            rows if rows < 2048 * team.len().max(2) => 512,
             _ => 1024,
         };
         let largest =

@@ -122,9 +122,11 @@ impl Simulator {
             let staged = list.commands.iter().filter(|it| is_staged && it.pinnable().is_none());
             let staging = staged.map(Command::transferred).sum::<usize>() as f64
                 / rates.link.max(LEAST_COPY_RATE);
+            // The CPU takes no list in while it runs another.
+            let in_turn = if model.info().kind == DeviceKind::Cpu { rates.submit } else { 0.0 };
             station.in_flight.push_back(Flight {
-                arrival: station.recorded + rates.submit + staging,
-                seconds: model.seconds(&list),
+                arrival: station.recorded + rates.submit - in_turn + staging,
+                seconds: in_turn + model.seconds(&list),
                 transferred,
                 end: None,
             });
