@@ -27,6 +27,9 @@ const QUICK: f64 = 0.03;
 /// How long a GPU is kept at work before it is timed. It lowers its clocks while shaders compile.
 const HEATING: Duration = Duration::from_millis(200);
 
+/// How long the CPU makes passes. Other programs take a share of the memory's speed that changes by the moment.
+const PASSING: Duration = Duration::from_secs(1);
+
 /// The uploads in a row that are timed, so that their first piece, which overlaps nothing, hardly counts.
 const UPLOADS: u32 = 4;
 
@@ -168,7 +171,10 @@ impl Bench {
         let plan = &mut self.engine.plan(&options);
         let passes = Passes::new(plan, &random(&shape_within(room))?)?;
         *self.readings.lock() = Readings::default();
-        passes.run(plan)?;
+        let started = Instant::now();
+        while started.elapsed() < PASSING {
+            passes.run(plan)?;
+        }
         let readings = std::mem::take(&mut *self.readings.lock());
         self.keep(&readings);
         Ok(())

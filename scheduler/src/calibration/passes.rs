@@ -22,8 +22,7 @@ pub fn shape_within(bytes: usize) -> [usize; 2] {
 }
 
 /// Where the bands are cut, in each cycle of all passes. No pass meets entries that it has just met.
-const CUTS: [&[usize]; 3] = [PARTS, &[0, 16384], PARTS];
-const PARTS: &[usize] = &[0, 512, 1536, 3584, 7680, 15872];
+const CUTS: [&[usize]; 2] = [&[0, 512, 1536, 3584, 7680, 15872], &[0, 16384]];
 
 type Visit<'a> = &'a dyn Fn(&mut Plan, Bytes, [Region; 2]);
 

@@ -22,6 +22,8 @@ pub struct Residence<'a> {
     pub working: BandMatrix,
     /// The factors on the host, if they are out of core.
     resting: Option<BandMatrix>,
+    /// How many of those it has filled.
+    prepared: usize,
     /// Where each device receives bands, which take turns. An update is put off for fewer turns than
     /// there are, and one more band may be arriving meanwhile.
     inboxes: BTreeMap<usize, Vec<Region>>,
@@ -42,7 +44,15 @@ impl<'a> Residence<'a> {
         let inboxes = rooms(&|_| placement.inboxes());
         let empty = (0..factors.bands.len()).collect();
         if placement.resting_place.is_none() {
-            return Self { a, empty, turn: 0, working: factors, resting: None, inboxes };
+            return Self {
+                a,
+                empty,
+                turn: 0,
+                working: factors,
+                resting: None,
+                prepared: 0,
+                inboxes,
+            };
         }
         let mut rooms = rooms(&|device| placement.most_bands_on(device));
         let borrow = |(band, owner): (&Band, &usize)| {
@@ -52,7 +62,7 @@ impl<'a> Residence<'a> {
         };
         let bands = factors.bands.iter().zip(&placement.owners).map(borrow).collect();
         let working = BandMatrix::new(bands, factors.is_complex);
-        Self { a, empty, turn: 0, working, resting: Some(factors), inboxes }
+        Self { a, empty, turn: 0, working, resting: Some(factors), prepared: 0, inboxes }
     }
 
     /// Fills those of `some` bands that are still empty.
@@ -62,15 +72,27 @@ impl<'a> Residence<'a> {
             return Ok(());
         }
         plan.begin(Some(Step::Equilibrate), None);
-        let bands = &self.working.bands;
-        let Some(resting) = &self.resting else { return Ok(self.a.copy_into(plan, bands, &some)?) };
+        if self.resting.is_none() {
+            return Ok(self.a.copy_into(plan, &self.working.bands, &some)?);
+        }
         // Sends that are recorded hold host memory, so the planner stays within one panel.
         plan.drain()?;
-        self.a.copy_into(plan, &resting.bands, &some)?;
         for index in some {
-            plan.send_beside(resting.bands[index].entries(), &[bands[index].entries()])?;
+            self.prepare(plan, index + 1)?;
+            let [from, to] = [self.resting.as_ref().expect("it is out of core"), &self.working]
+                .map(|it| it.bands[index].entries());
+            plan.send_beside(from, &[to])?;
         }
         Ok(())
+    }
+
+    /// Out of core, has the host fill its own bands from A, down to band `end`.
+    fn prepare(&mut self, plan: &mut Plan, end: usize) -> Result<(), Error> {
+        let Some(resting) = &self.resting else { return Ok(()) };
+        let some = Vec::from_iter(self.prepared..end.min(resting.bands.len()));
+        self.prepared += some.len();
+        plan.begin(Some(Step::Equilibrate), None);
+        self.a.copy_into(plan, &resting.bands, &some)
     }
 
     /// Sends for the bands of A that set out by this `turn`.
@@ -124,7 +146,8 @@ impl<'a> Residence<'a> {
             plan.send_beside(band.store, &[resting.bands[index].store])?;
         }
         self.send_for(plan, index + 1);
-        Ok(())
+        // The host would otherwise stand idle while the owners work.
+        self.prepare(plan, self.prepared + 1)
     }
 
     /// Frees all but the factors. A sweep that has failed still leaves A whole, for the next.
