@@ -1,4 +1,4 @@
-//! The CPU's work beside a GPU with too little room: passes through a matrix that no cache holds.
+//! The CPU's work beside a GPU with too little room: passes through a matrix far larger than most caches.
 //!
 //! It could not factor such a matrix quickly, so the same kernels run on random bands.
 

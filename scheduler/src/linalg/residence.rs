@@ -72,15 +72,14 @@ impl<'a> Residence<'a> {
             return Ok(());
         }
         plan.begin(Some(Step::Equilibrate), None);
-        if self.resting.is_none() {
-            return Ok(self.a.copy_into(plan, &self.working.bands, &some)?);
-        }
+        let bands = &self.working.bands;
+        let Some(resting) = &self.resting else { return Ok(self.a.copy_into(plan, bands, &some)?) };
+        let ends = |index: usize| (index, resting.bands[index].entries(), bands[index].entries());
+        let sends = Vec::from_iter(some.into_iter().map(ends));
         // Sends that are recorded hold host memory, so the planner stays within one panel.
         plan.drain()?;
-        for index in some {
+        for (index, from, to) in sends {
             self.prepare(plan, index + 1)?;
-            let [from, to] = [self.resting.as_ref().expect("it is out of core"), &self.working]
-                .map(|it| it.bands[index].entries());
             plan.send_beside(from, &[to])?;
         }
         Ok(())
