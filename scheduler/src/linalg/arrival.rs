@@ -4,11 +4,12 @@
 //! symmetric matrix, whose scales come from its diagonal, and one whose columns need none.
 
 use super::given::Given;
+use super::tables::Tables;
 use crate::runtime::Plan;
 use rowband_core::internal::accuracy::norm_of;
 use rowband_core::internal::array::{Array, Dtype};
 use rowband_core::internal::form::Form;
-use rowband_core::internal::kernels::equilibrate::{BIAS, Equilibrate, Pass, TABLE_ROWS};
+use rowband_core::internal::kernels::equilibrate::{BIAS, Pass};
 use rowband_core::internal::layout::Region;
 use std::collections::BTreeSet;
 use std::ops::RangeBounds;
@@ -52,9 +53,7 @@ impl Convoy {
 /// An equilibration that is under way.
 pub struct Arrival {
     pub convoy: Convoy,
-    /// A table on each device, with a row of sums.
-    pub exponents: Vec<Region>,
-    pub row_sums: Vec<Region>,
+    pub tables: Tables,
     is_symmetric: bool,
 }
 
@@ -92,38 +91,23 @@ impl Arrival {
         order: usize,
         symmetric: Option<Vec<u32>>,
     ) -> Self {
-        let mut on_each = |dtype, height| -> Vec<_> {
-            devices.iter().map(|&device| plan.allocate(device, dtype, height, order)).collect()
-        };
-        let exponents = on_each(Dtype::U32, TABLE_ROWS);
-        let row_sums = on_each(Dtype::F64, 1);
-        for table in &exponents {
-            match symmetric.clone() {
-                Some(chosen) => plan.upload_values(chosen, table.rows(4..)),
-                // In place of a second survey: columns first is hopeless, and rows first leaves them even.
-                None => {
-                    let surveyed =
-                        [2 * BIAS, BIAS].map(|stored| vec![stored as u32; order]).concat();
-                    plan.upload_values(surveyed, table.rows(2..4));
-                }
+        let tables = Tables::new(plan, devices, order);
+        match &symmetric {
+            Some(chosen) => tables.set(plan, 4, chosen),
+            // In place of a second survey: columns first is hopeless, and rows first leaves them even.
+            None => {
+                tables.set(plan, 2, &[2 * BIAS, BIAS].map(|it| vec![it as u32; order]).concat())
             }
         }
-        Self { convoy, exponents, row_sums, is_symmetric: symmetric.is_some() }
+        Self { convoy, tables, is_symmetric: symmetric.is_some() }
     }
 
     /// Scales some bands, each given with its first row.
     pub fn scale(&self, plan: &mut Plan, bands: &[(Region, usize)]) {
-        let choosing = if self.is_symmetric { 0 } else { 1 };
-        for (&exponents, row_sums) in self.exponents.iter().zip(&self.row_sums) {
-            let own = bands.iter().filter(|it| it.0.buffer.device == exponents.buffer.device);
-            for (pass, count) in
-                [(Pass::Survey, bands.len()), (Pass::Choose, choosing), (Pass::Scale, bands.len())]
-            {
-                for &(band, top) in own.clone().take(count) {
-                    let row_sums = row_sums.columns(top..top + band.height);
-                    plan.run(Equilibrate { pass, band, top, exponents, row_sums });
-                }
-            }
+        self.tables.run(plan, Pass::Survey, bands);
+        if !self.is_symmetric {
+            self.tables.run(plan, Pass::Choose, bands);
         }
+        self.tables.run(plan, Pass::Scale, bands);
     }
 }

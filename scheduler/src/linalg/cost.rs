@@ -100,7 +100,7 @@ pub fn repays_early_start(placement: &Placement, devices: &[DeviceInfo]) -> bool
     let Placement { order, height, ref owners, ref keepers, .. } = *placement;
     let repays = |device: usize| {
         let Rates { link, submit, .. } = devices[device].rates;
-        let bands = owners.iter().filter(|&&owner| owner == device).count();
+        let bands = placement.bands_on(device, 0..owners.len());
         let rows = order.min(bands * height);
         bands >= 4 && (8 * rows * order) as f64 / link > LEAST_EARLY_UPLOAD * submit
     };

@@ -2,16 +2,14 @@
 
 use super::given::Given;
 use super::matrix::BandMatrix;
+use super::tables::Tables;
 use crate::report::Error;
 use crate::runtime::{Fault, Halt, Pending, Plan};
 use rowband_core::internal::accuracy::{
     exponent, norm, scaling::COLUMNS_FIRST_LEAD, scaling::Scaling,
 };
-use rowband_core::internal::array::Dtype;
 use rowband_core::internal::device::DeviceError;
-use rowband_core::internal::kernels::equilibrate::{
-    BIAS, Equilibrate, NOT_FINITE, Pass, TABLE_ROWS,
-};
+use rowband_core::internal::kernels::equilibrate::{BIAS, NOT_FINITE, Pass, TABLE_ROWS};
 use rowband_core::internal::layout::Region;
 
 /// The numbers that a [`Scaling`] borrows.
@@ -48,37 +46,19 @@ pub fn equilibrate(
     a: &BandMatrix,
     symmetric: Option<&Given>,
 ) -> Result<Findings, Halt> {
-    let devices = Vec::from_iter(a.devices());
-    let mut on_each = |dtype, height| -> Vec<_> {
-        devices.iter().map(|&device| plan.allocate(device, dtype, height, a.order())).collect()
-    };
-    // A device leaves zeros in the places of the others' rows.
-    let tables = on_each(Dtype::U32, TABLE_ROWS);
-    let sums = on_each(Dtype::F64, 1);
-    let run = |plan: &mut Plan, pass| {
-        for (&exponents, sums) in tables.iter().zip(&sums) {
-            let bands = a.bands_on(exponents.buffer.device);
-            for band in bands.take(if pass == Pass::Choose { 1 } else { usize::MAX }) {
-                let row_sums = sums.columns(band.rows.clone());
-                let top = band.rows.start;
-                plan.run(Equilibrate { pass, band: band.entries(), top, exponents, row_sums });
-            }
-        }
-    };
-    run(plan, Pass::Survey);
+    let tables = Tables::new(plan, &a.devices(), a.order());
+    let bands = Vec::from_iter(a.bands.iter().map(|band| (band.entries(), band.rows.start)));
+    tables.run(plan, Pass::Survey, &bands);
     pool(plan, &tables)?;
     if let Some(given) = symmetric {
-        let chosen = symmetric_exponents(given);
-        for table in &tables {
-            plan.upload_values(chosen.clone(), table.rows(TABLE_ROWS - 2..));
-        }
+        tables.set(plan, TABLE_ROWS - 2, &symmetric_exponents(given));
     } else {
-        run(plan, Pass::SurveyScaled);
+        tables.run(plan, Pass::SurveyScaled, &bands);
         pool(plan, &tables)?;
-        run(plan, Pass::Choose);
+        tables.run(plan, Pass::Choose, &bands);
     }
-    run(plan, Pass::Scale);
-    Ok(Findings::download(plan, &tables, &sums)?)
+    tables.run(plan, Pass::Scale, &bands);
+    Ok(Findings::download(plan, tables)?)
 }
 
 /// The last two rows of the table, for a matrix that must stay symmetric.
@@ -96,14 +76,16 @@ pub struct Findings {
 
 impl Findings {
     /// Takes them from each device's table and sums, which it frees.
-    pub fn download(plan: &mut Plan, tables: &[Region], sums: &[Region]) -> Result<Self, Error> {
-        let device = tables[0].buffer.device;
+    pub fn download(
+        plan: &mut Plan,
+        Tables { exponents, row_sums }: Tables,
+    ) -> Result<Self, Error> {
         let this = Self {
-            tables: download_all(plan, tables)?,
-            row_sums: download_all(plan, sums)?,
-            device,
+            tables: download_all(plan, &exponents)?,
+            row_sums: download_all(plan, &row_sums)?,
+            device: exponents[0].buffer.device,
         };
-        tables.iter().chain(sums).for_each(|&region| plan.free(region));
+        exponents.into_iter().chain(row_sums).for_each(|region| plan.free(region));
         Ok(this)
     }
 
@@ -134,11 +116,11 @@ impl Findings {
 }
 
 /// Gives each of several devices what all have found.
-fn pool(plan: &mut Plan, tables: &[Region]) -> Result<(), Halt> {
-    if tables.len() > 1 {
-        let pending = download_all(plan, tables)?;
-        let pooled = largest::<u32>(plan, pending)?;
-        tables.iter().for_each(|&table| plan.upload_values(pooled.clone(), table));
+fn pool(plan: &mut Plan, tables: &Tables) -> Result<(), Halt> {
+    if tables.exponents.len() > 1 {
+        let pending = download_all(plan, &tables.exponents)?;
+        let pooled = largest(plan, pending)?;
+        tables.set(plan, 0, &pooled);
     }
     Ok(())
 }

@@ -51,7 +51,7 @@ fn alone(placement: &Placement, info: &DeviceInfo) -> Vec<usize> {
 /// during that turn's work, and a band each at least.
 fn in_team(placement: &Placement, devices: &[DeviceInfo]) -> Vec<usize> {
     let owners = &placement.owners;
-    let owned = |device, above: usize| owners[..above].iter().filter(|&&it| it == device).count();
+    let owned = |device, above| placement.bands_on(device, 0..above);
     let member = |device| (&devices[device], owned(device, owners.len()) as f64);
     let team = Vec::from_iter(placement.team().into_iter().map(member));
     let least = team.iter().map(|(_, bands)| bands.recip()).fold(0.0, f64::max);

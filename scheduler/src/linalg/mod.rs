@@ -55,6 +55,7 @@ mod structure;
 mod substitution;
 mod sweep;
 mod system;
+mod tables;
 mod transpose;
 mod triangular;
 mod vectors;

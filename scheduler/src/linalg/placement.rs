@@ -72,12 +72,14 @@ impl Placement {
         self.owners.iter().copied().collect()
     }
 
-    /// The most bands that `device` owns in one panel.
+    /// How many of `some` bands `device` owns.
+    pub fn bands_on(&self, device: usize, some: Range<usize>) -> usize {
+        self.owners[some].iter().filter(|&&owner| owner == device).count()
+    }
+
+    /// The most that it owns in one panel.
     pub fn most_bands_on(&self, device: usize) -> usize {
-        let owned = |panel: &Range<usize>| {
-            self.owners[panel.clone()].iter().filter(|&&owner| owner == device).count()
-        };
-        self.panels.iter().map(owned).max().unwrap_or(0)
+        self.panels.iter().map(|panel| self.bands_on(device, panel.clone())).max().unwrap_or(0)
     }
 
     /// The bands in transit that each owner has room for. The first ones are kept until the last has joined.

@@ -43,26 +43,19 @@ impl<'a> Residence<'a> {
         };
         let inboxes = rooms(&|_| placement.inboxes());
         let empty = (0..factors.bands.len()).collect();
-        if placement.resting_place.is_none() {
-            return Self {
-                a,
-                empty,
-                turn: 0,
-                working: factors,
-                resting: None,
-                prepared: 0,
-                inboxes,
+        let (working, resting) = if placement.resting_place.is_none() {
+            (factors, None)
+        } else {
+            let mut rooms = rooms(&|device| placement.most_bands_on(device));
+            let borrow = |(band, owner): (&Band, &usize)| {
+                let rooms = rooms.get_mut(owner).expect("it is of the team");
+                rooms.rotate_left(1);
+                Band { store: rooms[0].rows(..band.store.height), ..band.clone() }
             };
-        }
-        let mut rooms = rooms(&|device| placement.most_bands_on(device));
-        let borrow = |(band, owner): (&Band, &usize)| {
-            let rooms = rooms.get_mut(owner).expect("it is of the team");
-            rooms.rotate_left(1);
-            Band { store: rooms[0].rows(..band.store.height), ..band.clone() }
+            let bands = factors.bands.iter().zip(&placement.owners).map(borrow).collect();
+            (BandMatrix::new(bands, factors.is_complex), Some(factors))
         };
-        let bands = factors.bands.iter().zip(&placement.owners).map(borrow).collect();
-        let working = BandMatrix::new(bands, factors.is_complex);
-        Self { a, empty, turn: 0, working, resting: Some(factors), prepared: 0, inboxes }
+        Self { a, empty, turn: 0, working, resting, prepared: 0, inboxes }
     }
 
     /// Fills those of `some` bands that are still empty.

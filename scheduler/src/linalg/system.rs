@@ -98,7 +98,7 @@ impl System {
         if let Some(findings) = findings {
             *scales = findings.receive(plan, matrix)?;
         }
-        let late = |it: Arrival| Findings::download(plan, &it.exponents, &it.row_sums);
+        let late = |it: Arrival| Findings::download(plan, it.tables);
         let late = a.arrival.take().map(late).transpose()?;
         let pivots = factorisation.finish(plan)?;
         if let Some(findings) = late {
