@@ -8,7 +8,7 @@ pub mod kernels;
 pub mod layout;
 pub mod random;
 pub mod scalar;
-mod simd;
+pub mod simd;
 pub mod small;
 
 pub use element::with_real;

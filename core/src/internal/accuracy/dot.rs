@@ -1,5 +1,6 @@
 //! Residuals, on the host.
 
+use crate::internal::simd::{AHEAD, prefetch};
 use pulp::{Simd, WithSimd};
 
 /// The terms that a lane sums before they join its total. Long sums of one sign would otherwise lose
@@ -9,47 +10,53 @@ const BLOCK: usize = 32;
 /// Gives `b` - `row` . `x`, and |`row`| . |`x`|. If it `is_precise`, the first is as if computed in
 /// twice the precision (Ogita, Rump and Oishi's Dot2).
 pub fn residual(b: f64, row: &[f64], x: &[f64], is_precise: bool) -> (f64, f64) {
-    pulp::Arch::new().dispatch(Residual { b, row, x, is_precise })
+    residuals([b], row, [x], is_precise)[0]
 }
 
-struct Residual<'a> {
-    b: f64,
+/// The same for several of each, in one pass through the row.
+pub fn residuals<const N: usize>(
+    b: [f64; N],
+    row: &[f64],
+    x: [&[f64]; N],
+    is_precise: bool,
+) -> [(f64, f64); N] {
+    pulp::Arch::new().dispatch(Residuals { b, row, x, is_precise })
+}
+
+struct Residuals<'a, const N: usize> {
+    b: [f64; N],
     row: &'a [f64],
-    x: &'a [f64],
+    x: [&'a [f64]; N],
     is_precise: bool,
 }
 
-impl WithSimd for Residual<'_> {
-    type Output = (f64, f64);
+impl<const N: usize> WithSimd for Residuals<'_, N> {
+    type Output = [(f64, f64); N];
 
     #[inline(always)]
-    fn with_simd<S: Simd>(self, simd: S) -> (f64, f64) {
+    fn with_simd<S: Simd>(self, simd: S) -> Self::Output {
         let zeros = simd.splat_f64s(0.0);
-        let mut lanes = Lanes { simd, sums: zeros, lost: zeros, magnitudes: zeros };
+        let mut all = [Lanes { simd, sums: zeros, lost: zeros, magnitudes: zeros }; N];
         let (row, row_end) = S::as_simd_f64s(self.row);
-        let (x, x_end) = S::as_simd_f64s(self.x);
-        if self.is_precise {
-            for (&a, &x) in row.iter().zip(x) {
-                lanes.add_product(a, x);
-            }
-        } else {
-            for (row, x) in row.chunks(BLOCK).zip(x.chunks(BLOCK)) {
-                lanes.add_block(row, x);
+        let x = self.x.map(S::as_simd_f64s);
+        for (first, block) in (0..).step_by(BLOCK).zip(row.chunks(BLOCK)) {
+            let lines = block.iter().step_by(64 / size_of::<S::f64s>());
+            lines.for_each(|line| prefetch(core::ptr::from_ref(line).wrapping_byte_add(AHEAD)));
+            for (lanes, (x, _)) in all.iter_mut().zip(x) {
+                lanes.add_block(block, &x[first..], self.is_precise);
             }
         }
-        lanes.add_product(simd.partial_load_f64s(row_end), simd.partial_load_f64s(x_end));
-
-        let mut residual = self.b;
-        let mut lost = -simd.reduce_sum_f64s(lanes.lost);
-        for &sum in bytemuck::cast_slice::<_, f64>(&[lanes.sums]) {
-            lost += sum_error(residual, -sum);
-            residual -= sum;
+        let mut results = [(0.0, 0.0); N];
+        for (index, mut lanes) in all.into_iter().enumerate() {
+            lanes.add_product(simd.partial_load_f64s(row_end), simd.partial_load_f64s(x[index].1));
+            results[index] = lanes.take_from(self.b[index]);
         }
-        (residual + lost, simd.reduce_sum_f64s(lanes.magnitudes))
+        results
     }
 }
 
 /// A sum in each lane of a vector register, with what rounding has taken from it.
+#[derive(Clone, Copy)]
 struct Lanes<S: Simd> {
     simd: S,
     sums: S::f64s,
@@ -78,7 +85,13 @@ impl<S: Simd> Lanes<S> {
     }
 
     #[inline(always)]
-    fn add_block(&mut self, row: &[S::f64s], x: &[S::f64s]) {
+    fn add_block(&mut self, row: &[S::f64s], x: &[S::f64s], is_precise: bool) {
+        if is_precise {
+            for (&a, &x) in row.iter().zip(x) {
+                self.add_product(a, x);
+            }
+            return;
+        }
         let simd = self.simd;
         let mut sums = simd.splat_f64s(0.0);
         for (&a, &x) in row.iter().zip(x) {
@@ -87,6 +100,18 @@ impl<S: Simd> Lanes<S> {
             self.magnitudes = simd.add_f64s(self.magnitudes, simd.abs_f64s(term));
         }
         self.add(sums);
+    }
+
+    /// `b` less the sums, and the magnitude.
+    #[inline(always)]
+    fn take_from(self, b: f64) -> (f64, f64) {
+        let mut residual = b;
+        let mut lost = -self.simd.reduce_sum_f64s(self.lost);
+        for &sum in bytemuck::cast_slice::<_, f64>(&[self.sums]) {
+            lost += sum_error(residual, -sum);
+            residual -= sum;
+        }
+        (residual + lost, self.simd.reduce_sum_f64s(self.magnitudes))
     }
 }
 

@@ -3,6 +3,7 @@
 mod batch;
 mod lanes;
 mod members;
+mod streaming;
 mod survey;
 
 use super::heap::Claim;
@@ -10,7 +11,6 @@ use faer::linalg::{matmul::matmul, triangular_solve};
 use faer::traits::RealField;
 use faer::{Accum, Mat, MatMut, MatRef, Par};
 use rayon::prelude::*;
-use rowband_core::internal::accuracy::dot;
 use rowband_core::internal::element::Real;
 use rowband_core::internal::kernel::Kernel;
 use rowband_core::internal::kernels::batch::SolveBatch;
@@ -21,9 +21,6 @@ use rowband_core::internal::kernels::substitute::Substitute;
 use rowband_core::internal::with_real;
 use std::any::Any;
 
-/// The entries that a core's own cache holds with ease.
-const SLAB_ENTRIES: usize = 1 << 15;
-
 /// Runs a claim's kernel in about so many pieces.
 type FastPath = fn(Claim, usize);
 
@@ -31,8 +28,12 @@ type FastPath = fn(Claim, usize);
 pub fn path(kernel: &dyn Kernel) -> Option<FastPath> {
     let kernel: &dyn Any = kernel;
     if let Some(product) = kernel.downcast_ref::<Product>() {
-        Some(with_real!(product.result.dtype, T => {
-            if product.drops_signs { gemm_of_magnitudes::<T> } else { gemm::<T> as FastPath }
+        let Product { result, left, right, drops_signs, .. } = product;
+        let streams = result.height <= THIN && right.is_transposed && !left.is_transposed;
+        Some(with_real!(result.dtype, T => match (drops_signs, streams) {
+            (true, _) => gemm_of_magnitudes::<T>,
+            (false, true) => streaming::inner_products::<T>,
+            (false, false) => gemm::<T> as FastPath,
         }))
     } else if let Some(substitute) = kernel.downcast_ref::<Substitute>() {
         Some(with_real!(substitute.rows.dtype, T => trsm::<T> as FastPath))
@@ -41,7 +42,7 @@ pub fn path(kernel: &dyn Kernel) -> Option<FastPath> {
     } else if let Some(equilibrate) = kernel.downcast_ref::<Equilibrate>() {
         (equilibrate.pass == Pass::Survey).then_some(survey::run)
     } else {
-        kernel.is::<Residual>().then_some(residual)
+        kernel.is::<Residual>().then_some(streaming::residual)
     }
 }
 
@@ -60,28 +61,18 @@ fn share_columns<T: Real>(
 
 fn gemm<T: Real + RealField>(claim: Claim, shares: usize) {
     let &Product { result, left, right, subtracts, .. } = claim.kernel_as();
-    let is_transposed = right.is_transposed;
     let (result, [left, right]) = claim.into_matrices::<T, 2>(result, [left, right]);
     let accumulate = if subtracts { Accum::Add } else { Accum::Replace };
     let factor = T::of(if subtracts { -1.0 } else { 1.0 });
-    // A band's few rows must give every thread some inner products.
-    let granule = if is_transposed && result.nrows() <= THIN { 8 } else { 64 };
-    share_columns(result, granule, shares, |first, mut result| {
+    share_columns(result, 64, shares, |first, mut result| {
         let right = right.subcols(first, result.ncols());
         if result.nrows() > THIN {
             return matmul(result, accumulate, left, right, factor, Par::Seq);
         }
-        // faer would repack `right`. Its product with one vector does not, and a slab stays in the cache.
-        let slab = match is_transposed {
-            true => (SLAB_ENTRIES / right.nrows().max(1)).clamp(1, 16),
-            false => right.ncols(),
-        };
-        for start in (0..right.ncols()).step_by(slab) {
-            let right = right.subcols(start, slab.min(right.ncols() - start));
-            for row in 0..left.nrows() {
-                let result = result.as_mut().submatrix_mut(row, start, 1, right.ncols());
-                matmul(result, accumulate, left.subrows(row, 1), right, factor, Par::Seq);
-            }
+        // faer would repack `right`. Its product with one vector does not.
+        for row in 0..left.nrows() {
+            let result = result.as_mut().subrows_mut(row, 1);
+            matmul(result, accumulate, left.subrows(row, 1), right, factor, Par::Seq);
         }
     });
 }
@@ -113,27 +104,5 @@ fn trsm<T: Real + RealField>(claim: Claim, shares: usize) {
             (false, false) => triangular_solve::solve_upper_triangular_in_place,
         };
         solve(square, rhs, Par::Seq);
-    });
-}
-
-fn residual(claim: Claim, shares: usize) {
-    fn row(matrix: MatRef<'_, f64>, index: usize) -> &[f64] {
-        matrix.row(index).try_as_row_major().expect("it is not transposed").as_slice()
-    }
-    let &Residual { matrix, x, results, is_precise } = claim.kernel_as();
-    let (results, [matrix, x]) = claim.into_matrices::<f64, 2>(results, [matrix, x]);
-    share_columns(results, 8, shares, |first, mut results| {
-        for at in 0..results.ncols() {
-            for vector in 0..x.nrows() {
-                let (residual, magnitude) = dot::residual(
-                    results[(vector, at)],
-                    row(matrix, first + at),
-                    row(x, vector),
-                    is_precise,
-                );
-                results[(vector, at)] = residual;
-                results[(x.nrows() + vector, at)] = magnitude;
-            }
-        }
     });
 }
