@@ -98,6 +98,13 @@ impl Engine {
         Ok(context.finish(arrays))
     }
 
+    /// Gives the devices a job's usual work, whatever they make of it.
+    pub(crate) fn rehearse(&self, job: &Job) -> Result<(), Error> {
+        let mut context = self.context(&job.options, &Arc::default())?;
+        context.rehearse();
+        routines::find(&job.operation)?.run(&mut context, job).map(drop)
+    }
+
     /// A plan of its own, for code that runs kernels directly, such as a benchmark or a test.
     pub fn plan(&self, options: &Options) -> Plan {
         Context::new(&self.slaves.executor, &Arc::default(), options, Vec::new()).plan()

@@ -104,7 +104,7 @@ impl Machine {
         notes: &mut Vec<String>,
     ) -> Option<Rates> {
         let measure = || {
-            let measured = self.calibrate(config, 1);
+            let measured = self.measure(config, |device| calibrate(device, 1));
             let calibration = measured.map_err(|error| notes.push(error.message)).ok()?;
             notes.push(format!("calibrated {}, which is done once", calibration.info.id));
             Some(calibration)
@@ -122,16 +122,32 @@ impl Machine {
         })
     }
 
-    /// A device's calibration: the one that was kept, or else a new one.
+    /// A device's calibration for the simulator: the one that was kept, or else a new one.
     pub fn calibration(&self, config: &DeviceConfig) -> Result<Calibration, Error> {
-        self.cache_entry(config)?.load().map_or_else(|| self.calibrate(config, 1), Ok)
+        let kept = self.cache_entry(config)?.load().filter(|it| !it.lacks_rehearsal());
+        kept.map_or_else(|| self.calibrate(config, 1), Ok)
     }
 
-    /// Measures a device afresh in so many `rounds`, with no injected fault or delay, and keeps the result if it can.
+    /// Makes a new one in so many `rounds`.
     pub fn calibrate(&self, config: &DeviceConfig, rounds: usize) -> Result<Calibration, Error> {
+        self.measure(config, |device| {
+            let mut calibration = calibrate(device, rounds)?;
+            if calibration.lacks_rehearsal() {
+                calibration.rehearse(rounds)?;
+            }
+            Ok(calibration)
+        })
+    }
+
+    /// Has `method` measure a device with no injected fault or delay, and keeps the result if it can.
+    fn measure(
+        &self,
+        config: &DeviceConfig,
+        method: impl FnOnce(Box<dyn Device>) -> Result<Calibration, Error>,
+    ) -> Result<Calibration, Error> {
         let entry = self.cache_entry(config)?;
         let sound = DeviceConfig { experimental: Handicap::default(), ..config.clone() };
-        let calibration = calibrate(self.open(&sound)?, rounds)
+        let calibration = method(self.open(&sound)?)
             .map_err(|error| error.context(format!("cannot calibrate {}", entry.id)))?;
         entry.store(&calibration);
         Ok(calibration)

@@ -1,7 +1,26 @@
 //! A kernel's time as a function of its work: flat while latency rules, and then a straight line.
 
+use super::model::{class, work};
+use super::probe::Readings;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
+
+/// Pairs of work and seconds, under the names of their curves.
+#[derive(Default)]
+pub struct Samples(BTreeMap<String, Vec<(f64, f64)>>);
+
+impl Samples {
+    pub fn keep(&mut self, readings: &Readings) {
+        for &(name, cost, seconds) in readings.samples.iter().filter(|it| work(it.1) >= 1.0) {
+            self.0.entry(class(name, cost)).or_default().push((work(cost), seconds));
+        }
+    }
+
+    pub fn curves(self) -> BTreeMap<String, Curve> {
+        let curve = |(class, samples): (String, Vec<_>)| Some((class, Curve::through(&samples)?));
+        self.0.into_iter().filter_map(curve).collect()
+    }
+}
 
 /// Points of work and seconds, at least one, in order of work.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -10,7 +29,7 @@ pub struct Curve(Vec<(f32, f32)>);
 
 impl Curve {
     /// Averages the samples whose work lies between the same powers of two. One point cannot tell latency from rate.
-    pub(super) fn through(samples: &[(f64, f64)]) -> Option<Self> {
+    fn through(samples: &[(f64, f64)]) -> Option<Self> {
         let mut octaves = BTreeMap::<i32, [f64; 3]>::new();
         for &(work, seconds) in samples {
             let sums = octaves.entry(work.log2().floor() as i32).or_default();
@@ -19,6 +38,13 @@ impl Curve {
         let mean =
             |[work, seconds, count]: [f64; 3]| ((work / count) as f32, (seconds / count) as f32);
         (octaves.len() > 1).then(|| Self(octaves.into_values().map(mean).collect()))
+    }
+
+    /// Puts the points of a `better` curve in place of those that are not an octave beyond its ends.
+    pub(super) fn splice(&mut self, Self(better): &Self) {
+        let start = self.0.partition_point(|point| point.0 <= better[0].0 / 2.0);
+        let end = self.0.partition_point(|point| point.0 < better[better.len() - 1].0 * 2.0);
+        self.0.splice(start..end, better.iter().copied());
     }
 
     pub(super) fn is_sound(&self) -> bool {
@@ -59,6 +85,13 @@ impl Curve {
 #[cfg(test)]
 mod tests {
     use super::Curve;
+
+    #[test]
+    fn a_splice_keeps_the_far_points_on_both_sides() {
+        let mut curve = Curve([1.0, 3.0, 6.0, 12.0, 24.0].map(|work| (work, 1.0)).into());
+        curve.splice(&Curve(vec![(4.0, 2.0), (8.0, 3.0)]));
+        assert_eq!(curve.0, [(1.0, 1.0), (4.0, 2.0), (8.0, 3.0), (24.0, 1.0)]);
+    }
 
     #[test]
     fn a_latency_and_a_rate_are_recovered_far_beyond_the_samples() {

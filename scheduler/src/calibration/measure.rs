@@ -1,22 +1,19 @@
 //! Measures a device. The real planners supply the kernels, at sizes that grow while the device is
 //! quick with them, so a calibration follows the kernels as they change and is short on any device.
 
-use super::curve::Curve;
-use super::model::{Calibration, class, work};
-use super::passes::{Passes, shape_within};
-use super::probe::{Probe, Readings};
+use super::curve::Samples;
+use super::model::Calibration;
+use super::probe::{Probe, Readings, Readout};
 use crate::engine::Engine;
-use crate::host::{HostBuffer, budget};
+use crate::host::HostBuffer;
 use crate::job::{Job, Options};
 use crate::report::{Code, Error};
 use crate::runtime::{Halt, Timeouts};
-use parking_lot::Mutex;
 use rayon::prelude::*;
 use rowband_core::internal::array::{Array, Dtype};
 use rowband_core::internal::device::{Device, DeviceInfo, DeviceKind, Rates};
 use rowband_core::internal::kernel::{Arithmetic, Cost};
 use rowband_core::internal::random::Random;
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -27,31 +24,25 @@ const QUICK: f64 = 0.03;
 /// How long a GPU is kept at work before it is timed. It lowers its clocks while shaders compile.
 const HEATING: Duration = Duration::from_millis(200);
 
-/// How long the CPU makes passes. Other programs take a share of the memory's speed that changes by the moment.
-const PASSING: Duration = Duration::from_secs(1);
-
 /// The uploads in a row that are timed, so that their first piece, which overlaps nothing, hardly counts.
 const UPLOADS: u32 = 4;
 
 /// Measures `device` so many times over, and closes it. A rate that it cannot show keeps its guess.
 pub fn calibrate(device: Box<dyn Device>, rounds: usize) -> Result<Calibration, Error> {
     let info = device.info();
-    let readings = Arc::default();
-    let probe =
-        Probe { inner: device, in_flight: Default::default(), readings: Arc::clone(&readings) };
+    let (probe, readout) = Probe::new(device);
     let engine = Engine::new(vec![Box::new(probe)], Timeouts::default());
-    let mut bench = Bench { engine, info, readings, samples: BTreeMap::new() };
+    let mut bench = Bench { engine, info, readout, samples: Samples::default() };
     let rounds = (0..rounds).map(|_| bench.round()).collect::<Result<Vec<_>, _>>()?;
     let info = DeviceInfo { rates: medians(&rounds), ..bench.info };
-    let curve = |(class, samples): (String, Vec<_>)| Some((class, Curve::through(&samples)?));
-    Ok(Calibration { info, kernels: bench.samples.into_iter().filter_map(curve).collect() })
+    Ok(Calibration { kernels: bench.samples.curves(), ..info.into() })
 }
 
 struct Bench {
     engine: Engine,
     info: DeviceInfo,
-    readings: Arc<Mutex<Readings>>,
-    samples: BTreeMap<String, Vec<(f64, f64)>>,
+    readout: Readout,
+    samples: Samples,
 }
 
 impl Bench {
@@ -59,9 +50,6 @@ impl Bench {
         self.products()?;
         self.batches()?;
         self.solves()?;
-        if self.info.kind == DeviceKind::Cpu {
-            self.passes().map_err(|halt| halt.on(&self.info))?;
-        }
         // Last, since an idle GPU slows its link too.
         self.transfers().map_err(|halt| halt.on(&self.info))?;
         Ok(self.info.rates)
@@ -164,29 +152,6 @@ impl Bench {
         Ok(())
     }
 
-    fn passes(&mut self) -> Result<(), Halt> {
-        let mut options = Options::default();
-        options.experimental.profile = true;
-        let room = self.info.memory.min(budget::budget()) / 4;
-        let plan = &mut self.engine.plan(&options);
-        let passes = Passes::new(plan, &random(&shape_within(room))?)?;
-        *self.readings.lock() = Readings::default();
-        let started = Instant::now();
-        while started.elapsed() < PASSING {
-            passes.run(plan)?;
-        }
-        let readings = std::mem::take(&mut *self.readings.lock());
-        self.keep(&readings);
-        Ok(())
-    }
-
-    fn keep(&mut self, readings: &Readings) {
-        for &(name, cost, seconds) in readings.samples.iter().filter(|sample| work(sample.1) >= 1.0)
-        {
-            self.samples.entry(class(name, cost)).or_default().push((work(cost), seconds));
-        }
-    }
-
     /// Profiles a job at the first two sizes, and at the others while they are quick and fit.
     fn grow(
         &mut self,
@@ -219,16 +184,16 @@ impl Bench {
                 readings.deflate(plain);
             }
         }
-        all.iter().for_each(|readings| self.keep(readings));
+        all.iter().for_each(|readings| self.samples.keep(readings));
         Ok(all)
     }
 
     fn run(&self, job: &Job, is_profiled: bool) -> Result<Readings, Error> {
         let mut job = job.clone();
         job.options.experimental.profile = is_profiled;
-        *self.readings.lock() = Readings::default();
+        self.readout.take();
         self.engine.run(&job, &Arc::default())?;
-        Ok(std::mem::take(&mut self.readings.lock()))
+        Ok(self.readout.take())
     }
 }
 
@@ -270,7 +235,7 @@ fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
 }
 
 /// One random system, or a batch of them if `count` has an entry.
-fn system(count: &[usize], order: usize) -> Result<Job, Error> {
+pub(super) fn system(count: &[usize], order: usize) -> Result<Job, Error> {
     let a = random(&[count, &[order, order]].concat())?;
     let b = random(&[count, &[order]].concat())?;
     Ok(Job::solve(a, b, Options::default()))

@@ -19,6 +19,9 @@ pub struct Calibration {
     pub info: DeviceInfo,
     /// The time of each kernel that was measured. The others are estimated from the rates.
     pub kernels: BTreeMap<String, Curve>,
+    /// Whether those have been corrected for matrices that no cache holds.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) is_rehearsed: bool,
 }
 
 /// A device to simulate.
@@ -48,7 +51,7 @@ impl Model for Simulated {
 
 impl From<DeviceInfo> for Calibration {
     fn from(info: DeviceInfo) -> Self {
-        Self { info, kernels: BTreeMap::new() }
+        Self { info, kernels: BTreeMap::new(), is_rehearsed: false }
     }
 }
 

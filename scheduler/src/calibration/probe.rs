@@ -46,10 +46,28 @@ impl Readings {
     }
 }
 
+/// Where a probe leaves its readings.
+#[derive(Clone, Default)]
+pub struct Readout(Arc<Mutex<Readings>>);
+
+impl Readout {
+    /// Those since the last call.
+    pub fn take(&self) -> Readings {
+        std::mem::take(&mut self.0.lock())
+    }
+}
+
 pub struct Probe {
-    pub inner: Box<dyn Device>,
-    pub in_flight: VecDeque<Vec<Stretch>>,
-    pub readings: Arc<Mutex<Readings>>,
+    inner: Box<dyn Device>,
+    in_flight: VecDeque<Vec<Stretch>>,
+    readout: Readout,
+}
+
+impl Probe {
+    pub fn new(inner: Box<dyn Device>) -> (Self, Readout) {
+        let readout = Readout::default();
+        (Self { inner, in_flight: VecDeque::new(), readout: readout.clone() }, readout)
+    }
 }
 
 impl Device for Probe {
@@ -63,7 +81,7 @@ impl Device for Probe {
         let started = Instant::now();
         self.inner.submit(list)?;
         if commands >= 16 {
-            self.readings.lock().recording.push(started.elapsed().as_secs_f64() / commands as f64);
+            self.readout.0.lock().recording.push(started.elapsed().as_secs_f64() / commands as f64);
         }
         self.in_flight.push_back(stretches);
         Ok(())
@@ -72,7 +90,7 @@ impl Device for Probe {
     fn wait(&mut self) -> Result<Timing, DeviceError> {
         let stretches = self.in_flight.pop_front().expect("a list is in flight");
         let timing = self.inner.wait()?;
-        let mut readings = self.readings.lock();
+        let mut readings = self.readout.0.lock();
         readings.stretches += stretches.len();
         readings.busy += timing.busy.as_secs_f64();
         if timing.kernels.len() != stretches.len() {

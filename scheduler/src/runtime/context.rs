@@ -49,6 +49,7 @@ impl Context {
                 control: control.clone(),
                 profile: Arc::default(),
                 frame: None,
+                is_simulated: executor.is_simulated(),
             },
             started: executor.now(),
             options: options.clone(),
@@ -70,7 +71,12 @@ impl Context {
 
     /// Whether the devices compute nothing, so that every download is zeros.
     pub fn is_simulated(&self) -> bool {
-        self.session.executor.is_simulated()
+        self.session.is_simulated
+    }
+
+    /// Makes the job go as a simulated one does, though its devices take real time.
+    pub(crate) fn rehearse(&mut self) {
+        self.session.is_simulated = true;
     }
 
     /// The bytes that all plans together may hold on `device` now. Asking a driver takes a while.

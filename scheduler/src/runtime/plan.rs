@@ -61,6 +61,8 @@ pub(super) struct Session {
     pub profile: Arc<Mutex<Profile>>,
     /// The member of a batch that they are for.
     pub frame: Option<usize>,
+    /// Whether they must not heed what their devices give back.
+    pub is_simulated: bool,
 }
 
 /// One attempt at some work.
@@ -105,7 +107,7 @@ impl Plan {
 
     /// Whether the devices compute nothing, so that every download is zeros.
     pub fn is_simulated(&self) -> bool {
-        self.session.executor.is_simulated()
+        self.session.is_simulated
     }
 
     /// Whether `device` can compute while it transfers.

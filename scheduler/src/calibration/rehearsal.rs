@@ -1,0 +1,128 @@
+//! Times the CPU's work beside a GPU with too little room: passes through a matrix that no cache holds.
+//!
+//! The CPU could not factor such a matrix quickly. So the real planner solves it out of core beside a
+//! stand-in for the GPU, which computes nothing.
+
+use super::curve::Samples;
+use super::measure::system;
+use super::model::Calibration;
+use super::probe::{Probe, Readings};
+use crate::devices::Cpu;
+use crate::engine::Engine;
+use crate::host::budget;
+use crate::report::Error;
+use crate::runtime::Timeouts;
+use rowband_core::internal::device::{Device, DeviceError, DeviceInfo, DeviceKind, Rates, Timing};
+use rowband_core::internal::list::{Command, List};
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+/// The largest takes 5 GiB.
+const ORDERS: [usize; 3] = [4096, 8192, 16384];
+
+/// The bytes for each entry of a matrix: as it is given, scaled and factored.
+const BYTES_OF_AN_ENTRY: usize = 20;
+
+/// The time at each order, for each round. Other programs take a share of the memory's speed that
+/// changes by the moment.
+const ROUND: Duration = Duration::from_millis(500);
+
+impl Calibration {
+    /// Whether a simulation would gain by [`Self::rehearse`]. Planners never do.
+    pub fn lacks_rehearsal(&self) -> bool {
+        self.info.kind == DeviceKind::Cpu && !self.is_rehearsed
+    }
+
+    /// Corrects a CPU's curves by so many `rounds` of solves out of core. They grow while they are
+    /// quick, and fit in a quarter of the memory.
+    pub fn rehearse(&mut self, rounds: usize) -> Result<(), Error> {
+        let room = self.info.memory.min(budget::budget()) / 4;
+        let mut samples = Samples::default();
+        for order in ORDERS.into_iter().take_while(|it| BYTES_OF_AN_ENTRY * it * it <= room) {
+            let (readings, solves) = profile(&self.info, order, ROUND * rounds as u32)?;
+            samples.keep(&readings);
+            if solves == 1 {
+                break;
+            }
+        }
+        for (class, curve) in samples.curves() {
+            self.kernels.entry(class).and_modify(|old| old.splice(&curve)).or_insert(curve);
+        }
+        self.is_rehearsed = true;
+        Ok(())
+    }
+}
+
+/// Solves for some `time` beside a GPU with room for half the factors, and counts the solves.
+fn profile(info: &DeviceInfo, order: usize, time: Duration) -> Result<(Readings, usize), Error> {
+    let mut cpu = Cpu::default();
+    cpu.info = info.clone();
+    let (probe, readout) = Probe::new(Box::new(cpu));
+    let gpu = StandIn { memory: order * order * size_of::<f32>() / 2, in_flight: VecDeque::new() };
+    let engine = Engine::new(vec![Box::new(gpu), Box::new(probe)], Timeouts::default());
+    let mut job = system(&[], order)?;
+    job.options.devices = vec![StandIn::ID.into()];
+    // The first run fills the pools.
+    engine.rehearse(&job)?;
+    readout.take();
+    job.options.experimental.profile = true;
+    let started = Instant::now();
+    let mut solves = 0;
+    while solves == 0 || started.elapsed() < time {
+        engine.rehearse(&job)?;
+        solves += 1;
+    }
+    Ok((readout.take(), solves))
+}
+
+/// A GPU whose downloads are zeros, as in a simulation.
+struct StandIn {
+    memory: usize,
+    in_flight: VecDeque<List>,
+}
+
+impl StandIn {
+    const ID: &str = "stand-in";
+}
+
+impl Device for StandIn {
+    fn info(&self) -> DeviceInfo {
+        DeviceInfo {
+            id: Self::ID.into(),
+            kind: DeviceKind::Gpu,
+            memory: self.memory,
+            rates: Rates::typical(DeviceKind::Gpu),
+            ..Cpu::default().info
+        }
+    }
+
+    fn submit(&mut self, list: List) -> Result<(), DeviceError> {
+        self.in_flight.push_back(list);
+        Ok(())
+    }
+
+    fn wait(&mut self) -> Result<Timing, DeviceError> {
+        for command in self.in_flight.pop_front().expect("a list is in flight").commands {
+            if let Command::Download { from, to, offset } = command {
+                to.write(&mut |host| host[offset..][..from.bytes()].fill(0));
+            }
+        }
+        Ok(Timing::default())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::collections::BTreeSet;
+
+    #[test]
+    fn the_cpu_does_all_of_a_solve_but_the_factoring() {
+        let (readings, _) = profile(&Cpu::default().info, 1024, Duration::ZERO).unwrap();
+        let names = BTreeSet::from_iter(readings.samples.iter().map(|sample| sample.0));
+        for name in ["(transfer)", "survey", "equilibrate", "convert", "thin_product", "residual"] {
+            assert!(names.contains(name), "{name} is not among {names:?}");
+        }
+        assert!(!names.contains("pivot_round"));
+    }
+}
