@@ -388,6 +388,7 @@ fn product() {
         (65, 40, 127),
         (130, 16, 68),
         (1400, 9, 1540),
+        (2, 1100, 43),
     ];
     for (dtype, (index, (height, depth, width))) in REALS
         .into_iter()
