@@ -1,26 +1,7 @@
 //! A kernel's time as a function of its work: flat while latency rules, and then a straight line.
 
-use super::model::{class, work};
-use super::probe::Readings;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
-
-/// Pairs of work and seconds, under the names of their curves.
-#[derive(Default)]
-pub struct Samples(BTreeMap<String, Vec<(f64, f64)>>);
-
-impl Samples {
-    pub fn keep(&mut self, readings: &Readings) {
-        for &(name, cost, seconds) in readings.samples.iter().filter(|it| work(it.1) >= 1.0) {
-            self.0.entry(class(name, cost)).or_default().push((work(cost), seconds));
-        }
-    }
-
-    pub fn curves(self) -> BTreeMap<String, Curve> {
-        let curve = |(class, samples): (String, Vec<_>)| Some((class, Curve::through(&samples)?));
-        self.0.into_iter().filter_map(curve).collect()
-    }
-}
 
 /// Points of work and seconds, at least one, in order of work.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,7 +10,7 @@ pub struct Curve(Vec<(f32, f32)>);
 
 impl Curve {
     /// Averages the samples whose work lies between the same powers of two. One point cannot tell latency from rate.
-    fn through(samples: &[(f64, f64)]) -> Option<Self> {
+    pub(super) fn through(samples: &[(f64, f64)]) -> Option<Self> {
         let mut octaves = BTreeMap::<i32, [f64; 3]>::new();
         for &(work, seconds) in samples {
             let sums = octaves.entry(work.log2().floor() as i32).or_default();

@@ -1,9 +1,8 @@
 //! Measures a device. The real planners supply the kernels, at sizes that grow while the device is
 //! quick with them, so a calibration follows the kernels as they change and is short on any device.
 
-use super::curve::Samples;
 use super::model::Calibration;
-use super::probe::{Probe, Readings, Readout};
+use super::probe::{Probe, Readings, Readout, Samples};
 use crate::engine::Engine;
 use crate::host::HostBuffer;
 use crate::job::{Job, Options};

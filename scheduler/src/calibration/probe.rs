@@ -1,13 +1,14 @@
 //! A device that wraps another, and pairs each time in its profiles with the work that took it.
 
-use super::model::{Stretch, stretches};
+use super::curve::Curve;
+use super::model::{Stretch, class, stretches, work};
 use parking_lot::Mutex;
 use rowband_core::internal::device::{
     Device, DeviceError, DeviceInfo, Gauge, SinceCompiling, Timing,
 };
 use rowband_core::internal::kernel::Cost;
 use rowband_core::internal::list::List;
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -43,6 +44,23 @@ impl Readings {
         self.samples.iter_mut().for_each(|sample| sample.2 *= (1.0 - owed / left).max(0.5));
         self.computing -= excess;
         self.recording = plain.recording;
+    }
+}
+
+/// Pairs of work and seconds, under the names of their curves.
+#[derive(Default)]
+pub struct Samples(BTreeMap<String, Vec<(f64, f64)>>);
+
+impl Samples {
+    pub fn keep(&mut self, readings: &Readings) {
+        for &(name, cost, seconds) in readings.samples.iter().filter(|it| work(it.1) >= 1.0) {
+            self.0.entry(class(name, cost)).or_default().push((work(cost), seconds));
+        }
+    }
+
+    pub fn curves(self) -> BTreeMap<String, Curve> {
+        let curve = |(class, samples): (String, Vec<_>)| Some((class, Curve::through(&samples)?));
+        self.0.into_iter().filter_map(curve).collect()
     }
 }
 

@@ -3,10 +3,9 @@
 //! The CPU could not factor such a matrix quickly. So the real planner solves it out of core beside a
 //! stand-in for the GPU, which computes nothing.
 
-use super::curve::Samples;
 use super::measure::system;
 use super::model::Calibration;
-use super::probe::{Probe, Readings};
+use super::probe::{Probe, Readings, Samples};
 use crate::devices::Cpu;
 use crate::engine::Engine;
 use crate::host::budget;
