@@ -3,14 +3,14 @@
 mod batch;
 mod lanes;
 mod members;
+mod share;
 mod streaming;
 mod survey;
 
 use super::heap::Claim;
 use faer::linalg::{matmul::matmul, triangular_solve};
 use faer::traits::RealField;
-use faer::{Accum, Mat, MatMut, MatRef, Par};
-use rayon::prelude::*;
+use faer::{Accum, Mat, MatRef, Par};
 use rowband_core::internal::element::Real;
 use rowband_core::internal::kernel::Kernel;
 use rowband_core::internal::kernels::batch::SolveBatch;
@@ -19,6 +19,7 @@ use rowband_core::internal::kernels::product::{Product, THIN};
 use rowband_core::internal::kernels::residual::Residual;
 use rowband_core::internal::kernels::substitute::Substitute;
 use rowband_core::internal::with_real;
+use share::share_columns;
 use std::any::Any;
 
 /// Runs a claim's kernel in about so many pieces.
@@ -44,19 +45,6 @@ pub fn path(kernel: &dyn Kernel) -> Option<FastPath> {
     } else {
         kernel.is::<Residual>().then_some(streaming::residual)
     }
-}
-
-/// Cuts `matrix` into at most `shares` runs of whole `granule`s of columns, for the pool's threads.
-/// `work` gets each with its first column.
-fn share_columns<T: Real>(
-    matrix: MatMut<T>,
-    granule: usize,
-    shares: usize,
-    work: impl Fn(usize, MatMut<T>) + Sync,
-) {
-    let width = matrix.ncols().div_ceil(shares).max(1).next_multiple_of(granule);
-    let runs = matrix.par_col_chunks_mut(width).enumerate().with_max_len(1);
-    runs.for_each(|(index, run)| work(index * width, run));
 }
 
 fn gemm<T: Real + RealField>(claim: Claim, shares: usize) {

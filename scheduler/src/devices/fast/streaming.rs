@@ -2,7 +2,7 @@
 //!
 //! Vectors go in pairs, since refinement has two: the answer and the probe.
 
-use super::share_columns;
+use super::share::share_columns;
 use crate::devices::heap::Claim;
 use faer::MatRef;
 use rowband_core::internal::accuracy::dot;
