@@ -187,7 +187,7 @@ impl VulkanDevice {
                 continue;
             }
             match command {
-                Command::Allocate(region) => {
+                Command::Allocate { region, .. } => {
                     if region.bytes() > self.info.largest_buffer {
                         return Err(DeviceError::OutOfMemory);
                     }

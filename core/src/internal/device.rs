@@ -205,7 +205,7 @@ impl Rates {
     /// The time that any command should take.
     pub fn seconds_for(&self, command: &Command) -> f64 {
         match command {
-            Command::Allocate(region) => region.bytes() as f64 / self.memory,
+            Command::Allocate { region, .. } => region.bytes() as f64 / self.memory,
             Command::Free(_) => 0.0,
             Command::Upload { to: region, .. } | Command::Download { from: region, .. } => {
                 self.dispatch + region.bytes() as f64 / self.link

@@ -63,8 +63,11 @@ pub trait Sink: Send + Sync {
 /// One thing for a device to do. On the host, the rows of a region lie with no gaps from `offset`.
 #[allow(missing_docs)]
 pub enum Command {
-    /// Makes a buffer full of zeros.
-    Allocate(Region),
+    /// Makes a buffer full of zeros. One that `is_overwritten` before it is read may hold anything.
+    Allocate {
+        region: Region,
+        is_overwritten: bool,
+    },
     /// Gives a buffer back. One that does not exist is ignored, so cleaning up never fails.
     Free(BufferId),
     Upload {
@@ -85,7 +88,7 @@ impl Command {
     pub fn name(&self) -> &'static str {
         match self {
             Self::Dispatch(kernel) => kernel.name(),
-            Self::Allocate(_) | Self::Free(_) => "(clear)",
+            Self::Allocate { .. } | Self::Free(_) => "(clear)",
             Self::Upload { .. } | Self::Download { .. } => "(transfer)",
         }
     }
@@ -111,7 +114,7 @@ impl Command {
     pub fn accesses(&self) -> ArrayVec<Access, 12> {
         let only = |region, writes| ArrayVec::from_iter([Access { region, writes }]);
         match self {
-            Self::Allocate(region) | Self::Upload { to: region, .. } => only(*region, true),
+            Self::Allocate { region, .. } | Self::Upload { to: region, .. } => only(*region, true),
             Self::Download { from, .. } => only(*from, false),
             Self::Free(_) => ArrayVec::new(),
             Self::Dispatch(kernel) => {

@@ -91,7 +91,7 @@ pub static ENGINE: LazyLock<Engine> = LazyLock::new(|| {
             let is_card = info.id != "cpu";
             let compile = move |list: &mut List| {
                 is_card.then(|| compilers::compile(list));
-                list.commands.retain(|command| matches!(command, Allocate(_) | Free(_)));
+                list.commands.retain(|command| matches!(command, Allocate { .. } | Free(_)));
             };
             Box::new(Hooked::cpu(info, compile)) as Box<dyn Device>
         };

@@ -124,7 +124,8 @@ impl Stretch {
                 DeviceKind::Cpu => Cost::moving(2 * command.transferred()),
                 _ => return self.uploaded += command.transferred(),
             },
-            Command::Allocate(region) => Cost::moving(region.bytes()),
+            Command::Allocate { is_overwritten: true, .. } if device == DeviceKind::Cpu => return,
+            Command::Allocate { region, .. } => Cost::moving(region.bytes()),
             Command::Dispatch(kernel) => kernel.cost(),
         };
         let kind = (command.name(), cost.arithmetic);

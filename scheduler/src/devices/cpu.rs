@@ -65,8 +65,8 @@ impl Cpu {
     /// Runs a command other than a kernel.
     fn execute(&mut self, command: &Command) -> Result<(), DeviceError> {
         match command {
-            Command::Allocate(region) => {
-                let buffer = self.zeros(region.bytes())?;
+            Command::Allocate { region, is_overwritten } => {
+                let buffer = self.buffer(region.bytes(), *is_overwritten)?;
                 self.heap.insert(region.buffer, buffer);
             }
             Command::Free(buffer) => {
@@ -89,7 +89,7 @@ impl Cpu {
         Ok(())
     }
 
-    fn zeros(&mut self, bytes: usize) -> Result<HostBuffer, DeviceError> {
+    fn buffer(&mut self, bytes: usize, is_overwritten: bool) -> Result<HostBuffer, DeviceError> {
         let Some(index) = self.spare.iter().position(|buffer| buffer.as_ref().len() == bytes)
         else {
             while bytes >= SHARE
@@ -104,7 +104,9 @@ impl Cpu {
             return fresh.map_err(|_| DeviceError::OutOfMemory);
         };
         let mut buffer = self.spare.remove(index);
-        buffer.values_mut::<u8>().par_chunks_mut(SHARE).for_each(|share| share.fill(0));
+        if !is_overwritten {
+            buffer.values_mut::<u8>().par_chunks_mut(SHARE).for_each(|share| share.fill(0));
+        }
         Ok(buffer)
     }
 

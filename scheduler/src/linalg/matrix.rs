@@ -106,13 +106,19 @@ impl BandMatrix {
     /// Uploads a matrix as it is stored, and has the devices make it plain and `f64`.
     pub fn upload(plan: &mut Plan, given: &Given, map: BandMap) -> Self {
         let Given { stored, order, form, .. } = given;
-        let zeros = Self::zeros(plan, Dtype::F64, map, 0, given.order);
-        let matrix = Self { triangle: given.triangle(), is_complex: form.is_complex, ..zeros };
+        let is_plain = stored.dtype() == Dtype::F64 && *form == Form::default();
+        let band = |(rows, device): (Range<usize>, usize)| Band {
+            store: plan.allocate_with(device, Dtype::F64, [rows.len(), *order], is_plain),
+            rows,
+            inverses: [None; 2],
+        };
+        let bands = map.into_iter().map(band).collect();
+        let matrix = Self { triangle: given.triangle(), ..Self::new(bands, form.is_complex) };
         for (index, source) in matrix.bands.iter().enumerate() {
             plan.begin(None, Some(index));
             let rows = source.rows.start / form.parts()..source.rows.end / form.parts();
             let bytes = Arc::new(stored.rows(rows.clone(), *order));
-            if stored.dtype() == Dtype::F64 && *form == Form::default() {
+            if is_plain {
                 plan.upload_from(bytes, source.store);
                 continue;
             }

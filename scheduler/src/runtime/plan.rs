@@ -189,10 +189,21 @@ impl Plan {
 
     /// Makes a matrix of zeros.
     pub fn allocate(&mut self, device: usize, dtype: Dtype, height: usize, width: usize) -> Region {
+        self.allocate_with(device, dtype, [height, width], false)
+    }
+
+    /// The same, except that one that `is_overwritten` before it is read may hold anything.
+    pub fn allocate_with(
+        &mut self,
+        device: usize,
+        dtype: Dtype,
+        [height, width]: [usize; 2],
+        is_overwritten: bool,
+    ) -> Region {
         let buffer = BufferId { device, serial: self.session.executor.next_serial() };
         let region = Region::dense(buffer, dtype, height, width);
         self.buffers.insert(buffer);
-        self.push(Lane::compute(device), Command::Allocate(region));
+        self.push(Lane::compute(device), Command::Allocate { region, is_overwritten });
         region
     }
 

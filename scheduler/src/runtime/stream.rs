@@ -94,7 +94,7 @@ impl Stream {
                 (Phase::Compute, kernel.cost().operations + kernel.cost().bytes)
             }
             Command::Download { .. } => (Phase::Download, 0.0),
-            Command::Upload { .. } | Command::Allocate(_) => (Phase::Upload, 0.0),
+            Command::Upload { .. } | Command::Allocate { .. } => (Phase::Upload, 0.0),
             Command::Free(_) => return self.draft.commands.push(command),
         };
         let draft = &mut self.draft;
