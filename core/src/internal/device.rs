@@ -112,6 +112,10 @@ pub struct Rates {
     pub link: f64,
     /// Bytes a second to fresh pages on the host.
     pub download: f64,
+    /// Seconds for each byte of its first list, by which an upload from idle outlasts the link's time. It
+    /// is 0 where it is not measured.
+    #[serde(default)]
+    pub staging: f64,
     /// Seconds for a small dispatch.
     pub dispatch: f64,
     /// The host's seconds to record a command.
@@ -148,6 +152,7 @@ impl Rates {
             memory,
             link,
             download,
+            staging: 0.0,
             dispatch,
             record,
             submit,
@@ -166,7 +171,8 @@ impl Rates {
             self.link,
             self.download,
         ];
-        let mut times = [self.dispatch, self.record, self.submit].into_iter().chain(self.column);
+        let mut times =
+            [self.staging, self.dispatch, self.record, self.submit].into_iter().chain(self.column);
         rates.iter().all(|rate| (1.0..1e30).contains(rate))
             && times.all(|time| (0.0..1e3).contains(&time))
     }

@@ -7,7 +7,7 @@ use crate::engine::Engine;
 use crate::host::HostBuffer;
 use crate::job::{Job, Options};
 use crate::report::{Code, Error};
-use crate::runtime::{Halt, Timeouts};
+use crate::runtime::{Halt, LIST_BYTES, Timeouts};
 use rayon::prelude::*;
 use rowband_core::internal::array::{Array, Dtype};
 use rowband_core::internal::device::{Device, DeviceInfo, DeviceKind, Rates};
@@ -25,6 +25,9 @@ const HEATING: Duration = Duration::from_millis(200);
 
 /// The uploads in a row that are timed, so that their first piece, which overlaps nothing, hardly counts.
 const UPLOADS: u32 = 4;
+
+/// The pause after which the host's threads are asleep, as they are when a job comes.
+const IDLE: Duration = Duration::from_millis(5);
 
 /// Measures `device` so many times over, and closes it. A rate that it cannot show keeps its guess.
 pub fn calibrate(device: Box<dyn Device>, rounds: usize) -> Result<Calibration, Error> {
@@ -63,30 +66,31 @@ impl Bench {
         let bytes = most.min(self.info.memory / 4).min(self.info.largest_buffer);
         let source = random(&[bytes / 8])?;
         let mut plan = self.engine.plan(&Options::default());
-        let mut rounds = Vec::new();
-        for length in [1; 21].into_iter().chain([source.len(); 5]) {
+        let mut round = |length: usize, repeats: u32| -> Result<[f64; 2], Halt> {
             let started = plan.now();
             let region = plan.allocate(0, Dtype::F64, 1, length);
-            let repeats = if length == 1 { 1 } else { UPLOADS };
             (0..repeats).for_each(|_| plan.upload(source.bytes().slice(..8 * length), region));
             plan.drain()?;
             let uploaded = plan.now();
             let pending = plan.download(region)?;
             plan.receive(pending)?;
-            rounds.push(
-                [(uploaded - started) / repeats, plan.now() - uploaded]
-                    .map(|time| time.as_secs_f64()),
-            );
+            let times = [(uploaded - started) / repeats, plan.now() - uploaded];
             plan.free(region);
-            plan.drain()?;
+            plan.drain().and(Ok(times.map(|time| time.as_secs_f64())))
+        };
+        let least = (0..21).map(|_| round(1, 1)).collect::<Result<Vec<_>, _>>()?;
+        let mut large = Vec::new();
+        for _ in 0..5 {
+            let [upload, download] = round(source.len(), UPLOADS)?;
+            std::thread::sleep(IDLE);
+            large.push([upload, download, round(source.len(), 1)?[0] - upload]);
         }
-        let (least, large) = rounds.split_at(21);
+        let [upload, download, delay] =
+            [0, 1, 2].map(|at| median(large.iter().map(|it| it[at])).expect("there are five"));
         let rates = &mut self.info.rates;
         rates.submit = median(least.iter().map(|round| round[1])).unwrap_or(rates.submit);
-        [rates.link, rates.download] = [0, 1].map(|direction| {
-            bytes as f64
-                / median(large.iter().map(|round| round[direction])).expect("there are five")
-        });
+        [rates.link, rates.download] = [upload, download].map(|time| bytes as f64 / time);
+        rates.staging = delay.max(0.0) / bytes.min(LIST_BYTES) as f64;
         Ok(())
     }
 
@@ -220,6 +224,7 @@ fn medians(rounds: &[Rates]) -> Rates {
         memory: of(&|it| it.memory),
         link: of(&|it| it.link),
         download: of(&|it| it.download),
+        staging: of(&|it| it.staging),
         dispatch: of(&|it| it.dispatch),
         record: of(&|it| it.record),
         submit: of(&|it| it.submit),

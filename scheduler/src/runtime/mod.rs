@@ -30,4 +30,5 @@ pub(crate) use recorder::PlanRecorder;
 pub(crate) use relay::RELAY_BYTES;
 pub use simulator::Model;
 pub(crate) use slaves::Slaves;
+pub(crate) use stream::LIST_BYTES;
 pub use transfers::Pending;

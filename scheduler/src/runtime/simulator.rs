@@ -121,7 +121,7 @@ impl Simulator {
             let is_staged = model.info().kind == DeviceKind::Gpu && station.in_flight.is_empty();
             let staged = list.commands.iter().filter(|it| is_staged && it.pinnable().is_none());
             let staging = staged.map(Command::transferred).sum::<usize>() as f64
-                / rates.link.max(LEAST_COPY_RATE);
+                * rates.staging.max(rates.link.max(LEAST_COPY_RATE).recip());
             // The CPU takes no list in while it runs another.
             let in_turn = if model.info().kind == DeviceKind::Cpu { rates.submit } else { 0.0 };
             station.in_flight.push_back(Flight {

@@ -9,7 +9,7 @@ use rowband_core::internal::list::{Command, List};
 
 /// The most bytes that one list transfers, which bounds a device's staging memory. They take 1.6 ms
 /// at a typical link's 20 GB/s, beside 0.05 ms to submit the list.
-const LIST_BYTES: usize = 32 << 20;
+pub const LIST_BYTES: usize = 32 << 20;
 
 /// The estimated seconds at which a list ends: short enough to keep a desktop's watchdog quiet and
 /// to let a cancel or another job in soon, and 80 times a typical GPU's cost of submitting it.
