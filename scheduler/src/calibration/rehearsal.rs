@@ -13,7 +13,7 @@ use crate::report::Error;
 use crate::runtime::Timeouts;
 use rowband_core::internal::device::{Device, DeviceError, DeviceInfo, DeviceKind, Rates, Timing};
 use rowband_core::internal::list::{Command, List};
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
 /// The largest takes 5 GiB.
@@ -22,9 +22,8 @@ const ORDERS: [usize; 3] = [4096, 8192, 16384];
 /// The bytes for each entry of a matrix: as it is given, scaled and factored.
 const BYTES_OF_AN_ENTRY: usize = 20;
 
-/// The time at each order, for each round. Other programs take a share of the memory's speed that
-/// changes by the moment.
-const ROUND: Duration = Duration::from_millis(500);
+/// The time at each order in a round.
+const ROUND: Duration = Duration::from_millis(600);
 
 impl Calibration {
     /// Whether a simulation would gain by [`Self::rehearse`]. Planners never do.
@@ -36,14 +35,19 @@ impl Calibration {
     /// quick, and fit in a quarter of the memory.
     pub fn rehearse(&mut self, rounds: usize) -> Result<(), Error> {
         let room = self.info.memory.min(budget::budget()) / 4;
-        let mut samples = Samples::default();
-        for order in ORDERS.into_iter().take_while(|it| BYTES_OF_AN_ENTRY * it * it <= room) {
-            let (readings, solves) = profile(&self.info, order, ROUND * rounds as u32)?;
-            samples.keep(&readings);
-            if solves == 1 {
-                break;
+        let mut by_order = BTreeMap::<_, Vec<_>>::new();
+        for _ in 0..rounds {
+            for order in ORDERS.into_iter().take_while(|it| BYTES_OF_AN_ENTRY * it * it <= room) {
+                let solves = profile(&self.info, order, ROUND)?;
+                let is_slow = solves.len() == 1;
+                by_order.entry(order).or_default().extend(solves);
+                if is_slow {
+                    break;
+                }
             }
         }
+        let mut samples = Samples::default();
+        by_order.values_mut().flat_map(|it| middle_third(it)).for_each(|it| samples.keep(it));
         for (class, curve) in samples.curves() {
             self.kernels.entry(class).and_modify(|old| old.splice(&curve)).or_insert(curve);
         }
@@ -52,8 +56,14 @@ impl Calibration {
     }
 }
 
-/// Solves for some `time` beside a GPU with room for half the factors, and counts the solves.
-fn profile(info: &DeviceInfo, order: usize, time: Duration) -> Result<(Readings, usize), Error> {
+/// The usual solves. Other programs take a share of the memory's speed that changes by the moment.
+fn middle_third(solves: &mut [Readings]) -> &[Readings] {
+    solves.sort_by(|a, b| a.busy.total_cmp(&b.busy));
+    &solves[solves.len() / 3..solves.len() - solves.len() / 3]
+}
+
+/// The readings of each solve in some `time`, beside a GPU with room for half the factors.
+fn profile(info: &DeviceInfo, order: usize, time: Duration) -> Result<Vec<Readings>, Error> {
     let mut cpu = Cpu::default();
     cpu.info = info.clone();
     let (probe, readout) = Probe::new(Box::new(cpu));
@@ -66,12 +76,12 @@ fn profile(info: &DeviceInfo, order: usize, time: Duration) -> Result<(Readings,
     readout.take();
     job.options.experimental.profile = true;
     let started = Instant::now();
-    let mut solves = 0;
-    while solves == 0 || started.elapsed() < time {
+    let mut solves = Vec::new();
+    while solves.is_empty() || started.elapsed() < time {
         engine.rehearse(&job)?;
-        solves += 1;
+        solves.push(readout.take());
     }
-    Ok((readout.take(), solves))
+    Ok(solves)
 }
 
 /// A GPU whose downloads are zeros, as in a simulation.
@@ -117,8 +127,8 @@ mod tests {
 
     #[test]
     fn the_cpu_does_all_of_a_solve_but_the_factoring() {
-        let (readings, _) = profile(&Cpu::default().info, 1024, Duration::ZERO).unwrap();
-        let names = BTreeSet::from_iter(readings.samples.iter().map(|sample| sample.0));
+        let solves = profile(&Cpu::default().info, 1024, Duration::ZERO).unwrap();
+        let names = BTreeSet::from_iter(solves[0].samples.iter().map(|sample| sample.0));
         for name in ["(transfer)", "survey", "equilibrate", "convert", "thin_product", "residual"] {
             assert!(names.contains(name), "{name} is not among {names:?}");
         }
