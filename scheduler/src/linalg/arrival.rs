@@ -7,8 +7,7 @@ use super::given::Given;
 use super::tables::Tables;
 use crate::runtime::Plan;
 use rowband_core::internal::accuracy::norm_of;
-use rowband_core::internal::array::{Array, Dtype};
-use rowband_core::internal::form::Form;
+use rowband_core::internal::array::Array;
 use rowband_core::internal::kernels::equilibrate::{BIAS, Pass};
 use rowband_core::internal::layout::Region;
 use std::collections::BTreeSet;
@@ -60,9 +59,7 @@ pub struct Arrival {
 impl Arrival {
     /// Whether the bands of `given` have far to come, and are of use just as they arrive.
     pub fn can_take(given: &Given) -> bool {
-        !given.stored.is_resident()
-            && given.stored.dtype() == Dtype::F64
-            && given.form == Form::default()
+        !given.stored.is_resident() && given.is_plain()
     }
 
     /// Whether the first rows, which are the first to arrive, or else evenly spaced ones prove that no

@@ -10,7 +10,7 @@ use faer::linalg::cholesky::llt::factor::{LltError, cholesky_in_place, cholesky_
 use faer::{MatMut, c64};
 use rayon::prelude::*;
 use rowband_core::internal::accuracy::{Standard, exponent, scale};
-use rowband_core::internal::array::Array;
+use rowband_core::internal::array::{Array, Dtype};
 use rowband_core::internal::element::Real;
 use rowband_core::internal::form::{Form, Half};
 use rowband_core::internal::with_real;
@@ -91,6 +91,11 @@ impl Given {
     /// Whether it is said to be.
     pub fn is_triangular(&self) -> bool {
         self.form.half.is_some() && !self.form.is_hermitian
+    }
+
+    /// Whether it is stored just as the devices hold it.
+    pub fn is_plain(&self) -> bool {
+        self.stored.dtype() == Dtype::F64 && self.form == Form::default()
     }
 
     /// The triangle that it is said to be. A complex one has blocks on its diagonal, and so is none.

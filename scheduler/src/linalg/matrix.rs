@@ -106,7 +106,7 @@ impl BandMatrix {
     /// Uploads a matrix as it is stored, and has the devices make it plain and `f64`.
     pub fn upload(plan: &mut Plan, given: &Given, map: BandMap) -> Self {
         let Given { stored, order, form, .. } = given;
-        let is_plain = stored.dtype() == Dtype::F64 && *form == Form::default();
+        let is_plain = given.is_plain();
         let band = |(rows, device): (Range<usize>, usize)| Band {
             store: plan.allocate_with(device, Dtype::F64, [rows.len(), *order], is_plain),
             rows,

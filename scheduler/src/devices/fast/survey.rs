@@ -3,10 +3,10 @@
 
 use crate::devices::heap::Claim;
 use parking_lot::Mutex;
-use pulp::Arch;
 use rowband_core::internal::accuracy::exponent;
 use rowband_core::internal::kernel::Kernel;
 use rowband_core::internal::kernels::equilibrate::{BIAS, Equilibrate};
+use rowband_core::internal::simd::dispatch;
 use std::cell::Cell;
 
 /// Each thread takes some rows, and then adds what it has found of the columns, in its turn.
@@ -21,7 +21,7 @@ pub fn run(claim: Claim, shares: usize) {
         let mut columns = vec![0; band.width];
         let [first, end] = [parts.start, parts.end].map(|part| part * band.height / kernel.parts());
         for row in first..end {
-            let largest = Arch::new().dispatch(|| raise(&mut columns, entries.row_cells(row)));
+            let largest = dispatch(|| raise(&mut columns, entries.row_cells(row)));
             found.set(0, top + row, stored(largest));
         }
         let columns = Vec::from_iter(columns.into_iter().map(stored));
