@@ -133,9 +133,17 @@ impl Machine {
         self.measure(config, |device| {
             let mut calibration = calibrate(device, rounds)?;
             if calibration.lacks_rehearsal() {
-                calibration.rehearse(rounds)?;
+                calibration.rehearse(rounds, |memory| self.open_any_gpu(memory))?;
             }
             Ok(calibration)
+        })
+    }
+
+    /// The first automatic one that opens, held to so many bytes of `memory`.
+    fn open_any_gpu(&self, memory: usize) -> Option<Box<dyn Device>> {
+        self.automatic().into_iter().filter(|config| config.select != "cpu").find_map(|config| {
+            let rates = self.kept_rates(&config);
+            self.open_at(&DeviceConfig { memory_mib: Some(memory >> 20), ..config }, rates).ok()
         })
     }
 

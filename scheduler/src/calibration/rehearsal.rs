@@ -1,7 +1,7 @@
 //! Times the CPU's work beside a GPU with too little room: passes through a matrix that no cache holds.
 //!
 //! The CPU could not factor such a matrix quickly. So the real planner solves it out of core beside a
-//! stand-in for the GPU, which computes nothing.
+//! GPU, whose transfers and threads slow the CPU as in any solve, or else beside a stand-in.
 
 use super::measure::system;
 use super::model::Calibration;
@@ -32,13 +32,19 @@ impl Calibration {
     }
 
     /// Corrects a CPU's curves by so many `rounds` of solves out of core. They grow while they are
-    /// quick, and fit in a quarter of the memory.
-    pub fn rehearse(&mut self, rounds: usize) -> Result<(), Error> {
+    /// quick, and fit in a quarter of the memory. `open_gpu` gives one with so many bytes, if it can.
+    pub fn rehearse(
+        &mut self,
+        rounds: usize,
+        open_gpu: impl Fn(usize) -> Option<Box<dyn Device>>,
+    ) -> Result<(), Error> {
         let room = self.info.memory.min(budget::budget()) / 4;
         let mut by_order = BTreeMap::<_, Vec<_>>::new();
         for _ in 0..rounds {
             for order in ORDERS.into_iter().take_while(|it| BYTES_OF_AN_ENTRY * it * it <= room) {
-                let solves = profile(&self.info, order, ROUND)?;
+                let memory = half_the_factors(order);
+                let gpu = open_gpu(memory).unwrap_or_else(|| StandIn::with(memory));
+                let solves = profile(&self.info, gpu, order, ROUND)?;
                 let is_slow = solves.len() == 1;
                 by_order.entry(order).or_default().extend(solves);
                 if is_slow {
@@ -62,15 +68,24 @@ fn middle_third(solves: &mut [Readings]) -> &[Readings] {
     &solves[solves.len() / 3..solves.len() - solves.len() / 3]
 }
 
-/// The readings of each solve in some `time`, beside a GPU with room for half the factors.
-fn profile(info: &DeviceInfo, order: usize, time: Duration) -> Result<Vec<Readings>, Error> {
+/// In bytes.
+fn half_the_factors(order: usize) -> usize {
+    order * order * size_of::<f32>() / 2
+}
+
+/// The CPU's readings of each solve in some `time`.
+fn profile(
+    info: &DeviceInfo,
+    gpu: Box<dyn Device>,
+    order: usize,
+    time: Duration,
+) -> Result<Vec<Readings>, Error> {
     let mut cpu = Cpu::default();
     cpu.info = info.clone();
     let (probe, readout) = Probe::new(Box::new(cpu));
-    let gpu = StandIn { memory: order * order * size_of::<f32>() / 2, in_flight: VecDeque::new() };
-    let engine = Engine::new(vec![Box::new(gpu), Box::new(probe)], Timeouts::default());
     let mut job = system(&[], order)?;
-    job.options.devices = vec![StandIn::ID.into()];
+    job.options.devices = vec![gpu.info().id];
+    let engine = Engine::new(vec![gpu, Box::new(probe)], Timeouts::default());
     // The first run fills the pools.
     engine.rehearse(&job)?;
     readout.take();
@@ -91,13 +106,15 @@ struct StandIn {
 }
 
 impl StandIn {
-    const ID: &str = "stand-in";
+    fn with(memory: usize) -> Box<dyn Device> {
+        Box::new(Self { memory, in_flight: VecDeque::new() })
+    }
 }
 
 impl Device for StandIn {
     fn info(&self) -> DeviceInfo {
         DeviceInfo {
-            id: Self::ID.into(),
+            id: "stand-in".into(),
             kind: DeviceKind::Gpu,
             memory: self.memory,
             rates: Rates::typical(DeviceKind::Gpu),
@@ -127,7 +144,8 @@ mod tests {
 
     #[test]
     fn the_cpu_does_all_of_a_solve_but_the_factoring() {
-        let solves = profile(&Cpu::default().info, 1024, Duration::ZERO).unwrap();
+        let gpu = StandIn::with(half_the_factors(1024));
+        let solves = profile(&Cpu::default().info, gpu, 1024, Duration::ZERO).unwrap();
         let names = BTreeSet::from_iter(solves[0].samples.iter().map(|sample| sample.0));
         for name in ["(transfer)", "survey", "equilibrate", "convert", "thin_product", "residual"] {
             assert!(names.contains(name), "{name} is not among {names:?}");
