@@ -11,7 +11,6 @@ use rowband_core::internal::device::{
 use rowband_core::internal::layout::Region;
 use rowband_core::internal::list::{Command, List};
 use std::collections::VecDeque;
-use std::sync::Arc;
 use std::time::Instant;
 
 /// The work, in bytes moved, under which another thread costs more than it saves: 5 µs at a
@@ -32,9 +31,10 @@ pub struct Cpu {
     /// Large buffers that were freed. Clearing one is several times faster than touching a new one.
     spare: Vec<HostBuffer>,
     queued: VecDeque<List>,
-    /// Its own, started with the first list. A download holds a lock while it shares its copying
-    /// out, and in a common pool one of those threads could take up a list that wants that lock.
-    threads: Option<Arc<ThreadPool>>,
+    /// A pool for each thread that has run lists, which is its first member. Handing a list to others
+    /// would cost two wakings. And a download holds a lock while it shares its copying out, so in a
+    /// common pool one of those threads could take up a list that wants that lock.
+    pools: Vec<ThreadPool>,
 }
 
 impl Default for Cpu {
@@ -56,7 +56,7 @@ impl Default for Cpu {
             heap: Heap::default(),
             spare: Vec::new(),
             queued: VecDeque::new(),
-            threads: None,
+            pools: Vec::new(),
         }
     }
 }
@@ -189,15 +189,10 @@ impl Device for Cpu {
     /// The work is done here, so that the master hears of each list as soon as it ends.
     fn wait(&mut self) -> Result<Timing, DeviceError> {
         let list = self.queued.pop_front().expect("a list is in flight");
-        let threads = match self.threads.clone() {
-            Some(threads) => threads,
-            None => {
-                let started = ThreadPoolBuilder::new()
-                    .build()
-                    .map_err(|error| DeviceError::Refused(error.to_string()))?;
-                self.threads.insert(Arc::new(started)).clone()
-            }
-        };
-        threads.install(|| self.run(&list))
+        if rayon::current_thread_index().is_none() {
+            let pool = ThreadPoolBuilder::new().use_current_thread().build();
+            self.pools.push(pool.map_err(|error| DeviceError::Refused(error.to_string()))?);
+        }
+        self.run(&list)
     }
 }
