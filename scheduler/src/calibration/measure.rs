@@ -23,8 +23,9 @@ const QUICK: f64 = 0.03;
 /// How long a GPU is kept at work before it is timed. It lowers its clocks while shaders compile.
 const HEATING: Duration = Duration::from_millis(200);
 
-/// The uploads in a row that are timed, so that their first piece, which overlaps nothing, hardly counts.
-const UPLOADS: u32 = 4;
+/// The uploads of full size that are timed in a row, so that their first piece, which overlaps nothing,
+/// hardly counts. A device with little room gets more and smaller ones.
+const UPLOADS: usize = 4;
 
 /// The pause after which the host's threads are asleep, as they are when a job comes.
 const IDLE: Duration = Duration::from_millis(5);
@@ -81,7 +82,7 @@ impl Bench {
         let least = (0..21).map(|_| round(1, 1)).collect::<Result<Vec<_>, _>>()?;
         let mut large = Vec::new();
         for _ in 0..5 {
-            let [upload, download] = round(source.len(), UPLOADS)?;
+            let [upload, download] = round(source.len(), (UPLOADS * most / bytes) as u32)?;
             std::thread::sleep(IDLE);
             large.push([upload, download, round(source.len(), 1)?[0] - upload]);
         }
