@@ -25,7 +25,7 @@ const MOST_STEERED: usize = 512;
 /// that, beside an H100, it takes 3.7 ms a step, and the device 1.3.
 const LIGHT_ENTRIES: usize = 1 << 16;
 
-/// The host's seconds for each row in a step, as measured beside an H100.
+/// The host's seconds for each row in a step, and in setting out, as measured beside an H100.
 const JUDGING: f64 = 60e-9;
 
 /// The orders from which a uniform random matrix usually takes one more correction with `f32` factors.
@@ -165,13 +165,15 @@ fn converge(
         {
             deflation = Some(Deflation::new(solver, &slow.iterate)?);
         }
-        for (each, gmres) in all.iter_mut().zip(&mut gmres) {
-            if each.is_far_from_goal() {
-                gmres.accelerate(&mut each.iterate);
-            } else if each.is_short_of_goal() {
-                gmres.project(&mut each.iterate);
-            }
-        }
+        all.par_iter_mut().zip(&mut gmres).with_min_len(solver.share()).for_each(
+            |(each, gmres)| {
+                if each.is_far_from_goal() {
+                    gmres.accelerate(&mut each.iterate);
+                } else if each.is_short_of_goal() {
+                    gmres.project(&mut each.iterate);
+                }
+            },
+        );
         if let Some(deflation) = &deflation {
             let open = all.iter_mut().filter(|each| each.is_short_of_goal());
             open.for_each(|each| deflation.apply(&mut each.iterate));
@@ -212,6 +214,7 @@ pub fn rehearse(solver: &mut Solver, request: Request) -> Result<(Array, Quality
     // The condition estimate's solves run while the host judges the second step and the third.
     let mut estimate = [None, Some(true), Some(false)].into_iter();
     for first in (0..count).step_by(MOST_STEERED) {
+        solver.plan.spend(JUDGING * order as f64);
         let mut open: Vec<_> = all.iter_mut().take(count - first).collect();
         for _ in 0..=steps {
             let stepping = solver.start_step(&open)?;
