@@ -17,6 +17,10 @@ const GRANULE: usize = 8;
 /// The sums that are kept apart, so that the compiler can use vector instructions: a cache line of `f32`.
 const LANES: usize = 16;
 
+/// The terms of each that are summed on their own first. In one long sum, a substitution's rounding would
+/// outgrow that of the factors, and cost steps of refinement.
+const BLOCK: usize = 32;
+
 fn row<T>(matrix: MatRef<'_, T>, index: usize) -> &[T] {
     matrix.row(index).try_as_row_major().expect("it is not transposed").as_slice()
 }
@@ -74,21 +78,49 @@ fn dots<T: Real, const N: usize>(row: &[T], x: [&[T]; N], later: &[T]) -> [T; N]
     let sums = dispatch(
         #[inline(always)]
         || {
-            let mut sums = [[T::of(0.0); LANES]; N];
-            for (index, chunk) in chunks.iter().enumerate() {
-                prefetch(later.as_ptr().wrapping_add(index * LANES));
-                for (sums, (x, _)) in sums.iter_mut().zip(x) {
-                    let x = x[index];
-                    for lane in 0..LANES {
-                        sums[lane] = sums[lane] + chunk[lane] * x[lane];
+            let mut totals = [[T::of(0.0); LANES]; N];
+            for (block, first) in chunks.chunks(BLOCK).zip((0..).step_by(BLOCK)) {
+                let mut sums = [[T::of(0.0); LANES]; N];
+                for (chunk, index) in block.iter().zip(first..) {
+                    prefetch(later.as_ptr().wrapping_add(index * LANES));
+                    for (sums, (x, _)) in sums.iter_mut().zip(x) {
+                        let x = x[index];
+                        for lane in 0..LANES {
+                            sums[lane] = sums[lane] + chunk[lane] * x[lane];
+                        }
                     }
                 }
+                for (total, &sum) in totals.as_flattened_mut().iter_mut().zip(sums.as_flattened()) {
+                    *total = *total + sum;
+                }
             }
-            sums
+            totals
         },
     );
     array::from_fn(|vector| {
         let terms = end.iter().zip(x[vector].1).map(|(&a, &x)| a * x);
         terms.chain(sums[vector]).fold(T::of(0.0), |sum, term| sum + term)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::dots;
+    use rowband_core::internal::random::Random;
+
+    #[test]
+    fn a_long_row_loses_few_roundoffs() {
+        let mut random = Random::new(1);
+        let mut draw = || Vec::from_iter((0..65536).map(|_| random.centred() as f32));
+        let [mut errors, mut sizes] = [0.0; 2];
+        for _ in 0..20 {
+            let [row, x] = [draw(), draw()];
+            let terms = row.iter().zip(&x).map(|(&a, &x)| f64::from(a) * f64::from(x));
+            let [found] = dots(&row, [&x], &row);
+            errors += (f64::from(found) - terms.clone().sum::<f64>()).powi(2);
+            sizes += terms.map(|term| term * term).sum::<f64>();
+        }
+        let roundoffs = (errors / sizes).sqrt() / f64::from(f32::EPSILON / 2.0);
+        assert!(roundoffs < 6.0, "{roundoffs}");
+    }
 }
