@@ -95,8 +95,15 @@ impl BandMatrix {
         width: usize,
     ) -> Self {
         let width = width.max(map.iter().map(|(rows, _)| rows.len()).sum());
+        Self::with_stores(map, |device, height| {
+            plan.allocate(device, dtype, height + spare_rows, width)
+        })
+    }
+
+    /// A real one. `store` makes each band's, given its device and how many rows it has.
+    fn with_stores(map: BandMap, mut store: impl FnMut(usize, usize) -> Region) -> Self {
         let band = |(rows, device): (Range<usize>, usize)| Band {
-            store: plan.allocate(device, dtype, rows.len() + spare_rows, width),
+            store: store(device, rows.len()),
             rows,
             inverses: [None; 2],
         };
@@ -107,13 +114,10 @@ impl BandMatrix {
     pub fn upload(plan: &mut Plan, given: &Given, map: BandMap) -> Self {
         let Given { stored, order, form, .. } = given;
         let is_plain = given.is_plain();
-        let band = |(rows, device): (Range<usize>, usize)| Band {
-            store: plan.allocate_with(device, Dtype::F64, [rows.len(), *order], is_plain),
-            rows,
-            inverses: [None; 2],
-        };
-        let bands = map.into_iter().map(band).collect();
-        let matrix = Self { triangle: given.triangle(), ..Self::new(bands, form.is_complex) };
+        let room = Self::with_stores(map, |device, height| {
+            plan.allocate_with(device, Dtype::F64, [height, *order], is_plain)
+        });
+        let matrix = Self { triangle: given.triangle(), is_complex: form.is_complex, ..room };
         for (index, source) in matrix.bands.iter().enumerate() {
             plan.begin(None, Some(index));
             let rows = source.rows.start / form.parts()..source.rows.end / form.parts();
