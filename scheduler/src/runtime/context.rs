@@ -69,7 +69,7 @@ impl Context {
         self.session.executor.now()
     }
 
-    /// Whether the devices compute nothing, so that every download is zeros.
+    /// Whether downloads must go unheeded, since the devices may compute nothing and leave zeros.
     pub fn is_simulated(&self) -> bool {
         self.session.is_simulated
     }

@@ -105,7 +105,7 @@ impl Plan {
         &self.session.executor.devices
     }
 
-    /// Whether the devices compute nothing, so that every download is zeros.
+    /// Whether downloads must go unheeded, since the devices may compute nothing and leave zeros.
     pub fn is_simulated(&self) -> bool {
         self.session.is_simulated
     }
